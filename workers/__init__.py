@@ -1,0 +1,1 @@
+"""The example agents, and the app that hosts them."""
