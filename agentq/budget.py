@@ -1,0 +1,39 @@
+"""A cap on what model calls may cost."""
+
+import math
+from dataclasses import dataclass
+
+from agentq.errors import InvalidInput
+
+MICRO = 1_000_000
+# Lua's JSON keeps 14 digits.
+_MOST = 10**13
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Tokens (input and output together), US dollars, or both."""
+
+    tokens: int | None = None
+    usd: float | None = None
+
+    def __post_init__(self) -> None:
+        amounts = [amount * unit for amount, unit in ((self.tokens, 1), (self.usd, MICRO)) if amount is not None]
+        if not amounts or not all(0 < amount <= _MOST for amount in amounts):
+            raise InvalidInput(
+                f"A budget needs tokens (above 0, up to {_MOST:,}) or usd (above 0, up to {_MOST // MICRO:,}).",
+                "budget",
+            )
+
+
+def measures(budget: Budget) -> dict[str, int]:
+    """The budget in the whole numbers that Redis counts."""
+    amounts = {"tokens": budget.tokens, "microdollars": budget.usd and round(budget.usd * MICRO, 3)}
+    return {measure: math.ceil(amount) for measure, amount in amounts.items() if amount is not None}
+
+
+def unpriced(model: str) -> str:
+    return (
+        f"The price of {model!r} is not known, so a budget in dollars cannot be kept. "
+        "Add the model to the `prices` setting, or use Budget(tokens=...)."
+    )

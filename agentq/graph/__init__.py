@@ -1,0 +1,1 @@
+"""Nodes, edges and their checks. Knows neither Redis nor Celery."""

@@ -1,0 +1,97 @@
+"""Finds a graph's mistakes before it runs."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, get_args, get_origin
+
+from pydantic import PydanticUserError
+
+from agentq.errors import ConfigError
+from agentq.graph.graph import Graph, all_graphs
+from agentq.graph.node import FunctionNode, Node
+from agentq.values import members, value_type
+
+AnyNode = Node[Any, Any]
+
+
+def check(graph: Graph[Any, Any]) -> None:
+    """Raises one `ConfigError` with every problem of the graph and its subgraphs."""
+    problems = [
+        f"- {f'In {path!r}: ' if path else ''}{problem}"
+        for path, inner in all_graphs(graph)
+        for find in (_names, _shape, _types)
+        for problem in find(inner)
+    ]
+    if problems:
+        raise ConfigError("\n".join([f"The graph {graph.name!r} cannot run:", *problems]))
+
+
+def _names(graph: Graph[Any, Any]) -> Iterator[str]:
+    for name, count in Counter(name for node in graph.nodes for name in (node.name, *node.formerly)).items():
+        if count > 1:
+            yield f"{count} nodes are named {name!r}. Give each its own name=."
+    for node in graph.nodes:
+        if isinstance(node, FunctionNode) and len({branch.name for branch in node.branches}) < len({*node.branches}):
+            yield f"Two branches of {node.name!r} have the same name. Give each graph its own."
+
+
+def _shape(graph: Graph[Any, Any]) -> Iterator[str]:
+    reached = reachable(graph.start)
+    if graph.finish.edges:
+        yield "An edge leaves 'finish', where the graph ends. Remove it."
+    for node in graph.nodes:
+        if node is graph.finish:
+            continue
+        if node not in reached:
+            yield f"Nothing leads to {node.name!r}. Add an edge to it, or remove it."
+        if not node.edges:
+            yield f"{node.name!r} is a dead end. Add an edge from it, such as {node.name}.to(graph.finish)."
+        elif graph.finish not in reachable(node):
+            yield f"There is no way from {node.name!r} to the finish. Add an edge to graph.finish."
+        for edge, later in zip(node.edges, node.edges[1:], strict=False):
+            if not any(stage.filters for stage in edge.stages):
+                yield (
+                    f"The edge from {node.name!r} to {later.target.name!r} is never tried, since the one to "
+                    f"{edge.target.name!r} always accepts. Give that one a condition, or declare it last."
+                )
+
+
+def _types(graph: Graph[Any, Any]) -> Iterator[str]:
+    for node in graph.nodes:
+        for kind in {node.input, node.output}:
+            try:
+                kind.schema()
+            except PydanticUserError:
+                yield f"{node.name!r} uses {kind.name}, which cannot be stored as JSON. Use a pydantic model."
+        for edge in node.edges:
+            given = next((stage.gives for stage in reversed(edge.stages) if stage.gives), node.output.annotation)
+            # A condition may narrow a union in ways that cannot be seen from here.
+            enough = any if edge.label else all
+            if not enough(_fits(member, edge.target.input.annotation) for member in members(given)):
+                yield (
+                    f"{node.name!r} gives {value_type(given).name}, but {edge.target.name!r} takes "
+                    f"{edge.target.input.name}. Put .transform(...) or .on(Type) on the edge."
+                )
+
+
+def reachable(start: AnyNode) -> set[AnyNode]:
+    found, frontier = {start}, [start]
+    while frontier:
+        fresh = {edge.target for edge in frontier.pop().edges} - found
+        found |= fresh
+        frontier += fresh
+    return found
+
+
+def _fits(given: Any, taken: Any) -> bool:
+    """False only for a plain mismatch. What this cannot judge is validated when the value passes."""
+    if len(members(given)) > 1 or len(members(taken)) > 1:
+        return any(_fits(one, other) for one in members(given) for other in members(taken))
+    given_class, taken_class = get_origin(given) or given, get_origin(taken) or taken
+    plain = all(isinstance(kind, type) and kind.__module__ != "typing" for kind in (given_class, taken_class))
+    if not plain or (given, taken) == (int, float):
+        return True
+    try:
+        return issubclass(given_class, taken_class) and all(map(_fits, get_args(given), get_args(taken)))
+    except TypeError:  # A TypedDict or a protocol cannot be compared.
+        return True

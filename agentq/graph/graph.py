@@ -1,0 +1,160 @@
+"""A strategy as nodes and edges."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar, Unpack, overload
+
+from agentq.errors import ConfigError
+from agentq.graph.node import FunctionNode, Node, NodeOptions, SubgraphNode, inner_graphs
+from agentq.limits import check_name
+from agentq.tools.registry import ToolRegistry, Tools
+
+if TYPE_CHECKING:
+    from agentq.context.context import Context
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+A = TypeVar("A")
+B = TypeVar("B")
+Given = TypeVar("Given", contravariant=True)
+Made = TypeVar("Made", covariant=True)
+
+
+class NodeDecorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[[Context, A], Awaitable[B]], /) -> Node[A, B]: ...
+    @overload
+    def __call__(self, function: Callable[[Context, A], B], /) -> Node[A, B]: ...
+    @overload
+    def __call__(self, function: Callable[[A], Awaitable[B]], /) -> Node[A, B]: ...
+    @overload
+    def __call__(self, function: Callable[[A], B], /) -> Node[A, B]: ...
+
+
+class Executes(Protocol[Given, Made]):
+    def execute(self, ctx: Context, input: Given, /) -> Made: ...
+
+
+class Graph(Generic[In, Out]):
+    """Nodes joined by edges, from `start` to `finish`.
+
+    While it runs, `tools` replaces the tools that the model has, `extra_tools` adds to them, and `model` names
+    another model. All three revert when it finishes.
+    """
+
+    @overload
+    def __init__(
+        self,
+        name: str,
+        *,
+        input: type[In],
+        output: type[Out],
+        tools: Tools | None = None,
+        extra_tools: Tools = (),
+        model: str | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Graph[Any, Any],
+        name: str,
+        *,
+        input: Any = str,
+        output: Any = str,
+        tools: Tools | None = None,
+        extra_tools: Tools = (),
+        model: str | None = None,
+    ) -> None: ...
+    def __init__(
+        self,
+        name: str,
+        *,
+        input: Any = str,
+        output: Any = str,
+        tools: Tools | None = None,
+        extra_tools: Tools = (),
+        model: str | None = None,
+    ) -> None:
+        self.name = check_name(name, "a graph")
+        self.tools = None if tools is None else ToolRegistry(tools)
+        self.extra_tools = ToolRegistry(extra_tools)
+        self.model = model
+        self.nodes: list[Node[Any, Any]] = []
+        self.start: Node[In, In] = self._adopt(Node("start", input, input))
+        self.finish: Node[Out, Out] = self._adopt(Node("finish", output, output))
+
+    def __repr__(self) -> str:
+        return f"<Graph {self.name}: {self.start.input.name} -> {self.finish.output.name}>"
+
+    @overload
+    def node(self, function: Callable[[Context, A], Awaitable[B]], /, **options: Unpack[NodeOptions]) -> Node[A, B]: ...
+    @overload
+    def node(self, function: Callable[[Context, A], B], /, **options: Unpack[NodeOptions]) -> Node[A, B]: ...
+    @overload
+    def node(self, function: Callable[[A], Awaitable[B]], /, **options: Unpack[NodeOptions]) -> Node[A, B]: ...
+    @overload
+    def node(self, function: Callable[[A], B], /, **options: Unpack[NodeOptions]) -> Node[A, B]: ...
+    @overload
+    def node(self, /, **options: Unpack[NodeOptions]) -> NodeDecorator: ...
+    def node(self, function: Callable[..., Any] | None = None, /, **options: Unpack[NodeOptions]) -> Any:
+        """Makes a node of a function of `(ctx, value)` or `(value)`. Its name and types come from the signature."""
+        if function is None:
+            return lambda function: self.node(function, **options)
+        return self._adopt(FunctionNode(function, **options))
+
+    def add(
+        self, part: Node[A, B] | Strategy[A, B], /, *, name: str | None = None, formerly: Sequence[str] = ()
+    ) -> Node[A, B]:
+        """Adds a built-in node, or any strategy as a subgraph. To add one twice, give each use a name."""
+        node: Node[A, B] = part._copy() if isinstance(part, Node) else SubgraphNode(as_graph(part))
+        node.name = check_name(name or node.name, "a node")
+        node.formerly += (formerly,) if isinstance(formerly, str) else tuple(formerly)
+        return self._adopt(node)
+
+    def _adopt(self, node: Node[A, B]) -> Node[A, B]:
+        node.owner = self
+        self.nodes.append(node)
+        return node
+
+
+Strategy: TypeAlias = (
+    "Graph[A, B] | Callable[[Context, A], Awaitable[B]] | Callable[[Context, A], B]"
+    " | Executes[A, Awaitable[B]] | Executes[A, B]"
+)
+
+
+def as_graph(strategy: Strategy[A, B]) -> Graph[A, B]:
+    """A function of `(ctx, input)`, or an object with such an `execute`, is a graph of one node."""
+    if isinstance(strategy, Graph):
+        return strategy
+    function = getattr(strategy, "execute", strategy)
+    if isinstance(strategy, type) or not callable(function):
+        raise ConfigError(
+            f"{strategy!r} is not a strategy. Pass a Graph, a function of (ctx, input), "
+            "or an instance with an execute(ctx, input) method."
+        )
+    name = getattr(strategy, "name", None) or getattr(strategy, "__name__", type(strategy).__name__)
+    node: Node[A, B] = FunctionNode(function, name="execute")
+    graph: Graph[A, B] = Graph(name, input=node.input.annotation, output=node.output.annotation)
+    graph.start.to(graph.add(node)).to(graph.finish)
+    return graph
+
+
+def join(path: str, name: str) -> str:
+    return f"{path}/{name}" if path else name
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def all_graphs(
+    graph: Graph[Any, Any], path: str = "", around: tuple[Graph[Any, Any], ...] = ()
+) -> Iterator[tuple[str, Graph[Any, Any]]]:
+    """The graph and every graph inside it, outermost first, each with its path."""
+    if graph in around:
+        raise ConfigError(f"The graph {graph.name!r} contains itself, at {path!r}. Loop with an edge instead.")
+    yield path, graph
+    for node in graph.nodes:
+        for inner_path, inner in inner_graphs(node, join(path, node.name)).items():
+            yield from all_graphs(inner, inner_path, (*around, graph))

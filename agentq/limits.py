@@ -1,0 +1,41 @@
+"""The fixed limits, and the checks that refuse what is past them."""
+
+import re
+from typing import Any
+
+from agentq.errors import ConfigError, InvalidInput, TooLarge
+
+INPUT_BYTES = 8 * 1024 * 1024
+JSON_DEPTH = 100
+FAN_OUT = 1000
+NAME_LENGTH = 64
+KEY_LENGTH = 256
+METADATA_ENTRIES = 32
+# Ten years: far enough for any timer, near enough for Redis and Lua to hold it exactly.
+SECONDS = 10 * 365 * 86400
+
+
+def check_name(name: str, what: str) -> str:
+    """Names appear in queues, task names and paths, so they hold nothing that needs escaping."""
+    if not isinstance(name, str) or not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{NAME_LENGTH}}}", name):
+        raise ConfigError(f"{name!r} cannot name {what}. Use 1 to {NAME_LENGTH} letters, digits, '_' or '-'.")
+    return name
+
+
+def check_size(encoded: bytes, field: str) -> None:
+    if len(encoded) > INPUT_BYTES:
+        raise TooLarge(
+            f"{field} is {len(encoded):,} bytes as JSON, and the limit is {INPUT_BYTES:,}. "
+            "Store the data elsewhere and pass a reference to it.",
+            field,
+        )
+
+
+def check_depth(value: Any, field: str) -> None:
+    level = [value]
+    for _ in range(JSON_DEPTH + 1):
+        containers = {id(item): item for item in level if isinstance(item, dict | list | tuple)}.values()
+        if not containers:
+            return
+        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+    raise InvalidInput(f"{field} is nested more than {JSON_DEPTH} levels deep. Flatten it.", field)

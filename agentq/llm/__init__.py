@@ -1,0 +1,1 @@
+"""Messages, the model protocol and the Anthropic adapter."""

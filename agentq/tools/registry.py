@@ -1,0 +1,59 @@
+"""A set of tools with distinct names."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol, runtime_checkable
+
+from agentq.errors import ConfigError, Unavailable
+from agentq.signals import HOLD_SECONDS, Park
+from agentq.tools.tool import AnyTool, Tool, tool
+
+
+@runtime_checkable
+class ToolSource(Protocol):
+    """Tools that are known only once a worker asks, such as a server's. While it is away, the step waits."""
+
+    def list_tools(self) -> Sequence[AnyTool]: ...
+
+
+Tools = Iterable[AnyTool | ToolSource | Callable[..., Any]]
+
+
+class ToolRegistry:
+    """Merges with `+`. A plain function becomes a tool with default options."""
+
+    def __init__(self, tools: Tools = ()) -> None:
+        if callable(tools) or isinstance(tools, str):
+            raise ConfigError(f"Tools go in a list: write tools=[{getattr(tools, 'name', '...')}].")
+        items = tools._items if isinstance(tools, ToolRegistry) else tools
+        self._items: list[AnyTool | ToolSource] = [
+            item if isinstance(item, Tool | ToolSource) else tool(item) for item in items
+        ]
+        self.declared = _by_name(item for item in self._items if isinstance(item, Tool))
+        """The tools that are known without asking a source."""
+
+    def by_name(self) -> dict[str, AnyTool]:
+        if len(self.declared) == len(self._items):
+            return self.declared
+        try:
+            groups = [[item] if isinstance(item, Tool) else item.list_tools() for item in self._items]
+        except Unavailable as error:
+            raise Park(HOLD_SECONDS, str(error)) from None
+        return _by_name(tool for group in groups for tool in group)
+
+    def __iter__(self) -> Iterator[AnyTool]:
+        return iter(self.by_name().values())
+
+    def __add__(self, other: Tools) -> "ToolRegistry":
+        return ToolRegistry([*self._items, *ToolRegistry(other)._items])
+
+    def __radd__(self, other: Tools) -> "ToolRegistry":
+        return ToolRegistry(other) + self
+
+
+def _by_name(tools: Iterable[AnyTool]) -> dict[str, AnyTool]:
+    named: dict[str, AnyTool] = {}
+    for item in tools:
+        if item.name in named:
+            raise ConfigError(f"Two tools are named {item.name!r}. Drop one, or rename it with @tool(name=...).")
+        named[item.name] = item
+    return named
