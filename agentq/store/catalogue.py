@@ -1,0 +1,91 @@
+"""What workers publish about their agents, so that a client with no agent code can route and check a job."""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from agentq.errors import NotFound, choices
+from agentq.graph.outline import Outline
+from agentq.store import indexes
+from agentq.store.records import Priority, Record, RunRecord
+from agentq.store.store import Store
+from agentq.values import digest
+
+
+class Listing(Record):
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    output_schema: dict[str, Any]
+    node_inputs: dict[str, dict[str, Any]]
+    queue: str
+    queues: list[str]
+    model: str
+    priced: bool
+    max_steps: int
+    retention: int
+    thread_retention: int
+    budget: dict[str, int] | None = None
+    tenant_concurrency: int | None = None
+    webhook_hosts: list[str] = []
+    echo: bool = False
+    graph: Outline
+
+    def new_run(
+        self,
+        id: str | None = None,
+        *,
+        tenant: str | None = None,
+        thread: str | None = None,
+        metadata: Mapping[str, str] = {},
+        batch: str | None = None,
+        parent: RunRecord | None = None,
+        **fields: Any,
+    ) -> RunRecord:
+        id = id or uuid.uuid4().hex
+        names = indexes.names(
+            agent=self.name,
+            tenant=tenant,
+            thread=thread,
+            metadata=metadata,
+            batch=batch,
+            parent=parent.id if parent else None,
+        )
+        return RunRecord(
+            id=id,
+            agent=self.name,
+            queue=self.queue,
+            model=self.model,
+            priority=Priority.STARTED if parent else Priority.BATCH if batch else Priority.NEW,
+            max_steps=self.max_steps,
+            retention=self.retention,
+            thread_retention=self.thread_retention,
+            space=parent.space if parent else id if thread is None else indexes.thread_space(tenant, thread),
+            indexes=" ".join([indexes.ALL, *names]),
+            tenant=tenant,
+            thread=thread,
+            in_thread=thread is not None,
+            metadata=dict(metadata),
+            batch=batch,
+            parent=parent.id if parent else None,
+            echo=self.echo,
+            caps={f"tenant:{digest(tenant)}": self.tenant_concurrency} if tenant and self.tenant_concurrency else {},
+            **fields,
+        )
+
+
+def publish(store: Store, listings: Iterable[Listing]) -> None:
+    store.commands(("HSET", store.key("catalogue"), item.name, item.model_dump_json()) for item in listings)
+
+
+def read_all(store: Store) -> list[Listing]:
+    listings = map(Listing.model_validate_json, store.command("HVALS", store.key("catalogue")))
+    return sorted(listings, key=lambda listing: listing.name)
+
+
+def read(store: Store, name: str) -> Listing:
+    if found := store.command("HGET", store.key("catalogue"), name.encode(errors="replace")):
+        return Listing.model_validate_json(found)
+    known = [listing.name for listing in read_all(store)]
+    hint = "" if known else f" No worker has yet started in the namespace {store.key.namespace!r}: start one."
+    raise NotFound(f"No agent is named {name[:100]!r}. {choices(name[:100], known)}{hint}")

@@ -1,0 +1,58 @@
+"""Opens Redis from the settings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from redis.sentinel import Sentinel
+
+from agentq.errors import Unavailable
+from agentq.settings import Settings
+
+# A replica refuses writes until its client finds the new master, and a full Redis until it is given room.
+OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.OutOfMemoryError)
+SOCKET_SECONDS = 10
+
+
+def connect(settings: Settings, connections: int = 16) -> redis.Redis:
+    """A client whose callers wait for a free connection. Its one retry replaces a connection that went stale."""
+    options: dict[str, Any] = {
+        "socket_timeout": SOCKET_SECONDS,
+        "socket_connect_timeout": 3,
+        "socket_keepalive": True,
+        "retry": Retry(NoBackoff(), 1, (redis.ConnectionError,)),
+        "protocol": 2,
+    }
+    if not settings.redis_url.startswith("sentinel:"):
+        pool = redis.BlockingConnectionPool.from_url(settings.redis_url, max_connections=connections, **options)
+        return redis.Redis.from_pool(pool)
+    places = [
+        redis.connection.parse_url("redis" + url.removeprefix("sentinel")) for url in settings.redis_url.split(";")
+    ]
+    addresses = [(place["host"], place.get("port", 26379)) for place in places]
+    account = {name: places[0][name] for name in ("username", "password", "db") if name in places[0]}
+    sentinel = Sentinel(addresses, **options, **account)
+    master: redis.Redis = sentinel.master_for(settings.redis_sentinel_master, max_connections=10_000)
+    return master
+
+
+def address(settings: Settings) -> str:
+    """Where Redis is, without the password."""
+    parts = urlsplit(settings.redis_url.split(";")[0])
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+@contextmanager
+def reaching(settings: Settings) -> Iterator[None]:
+    """Turns an outage into `Unavailable`."""
+    try:
+        yield
+    except OUTAGES as error:
+        raise Unavailable(
+            f"Redis at {address(settings)} is not available: {settings.redact(str(error)).rstrip('.')}. "
+            "Start it, set AGENTQ_REDIS_URL, or run `agentq dev` for a private one."
+        ) from None

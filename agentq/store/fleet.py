@@ -1,0 +1,25 @@
+"""The workers that are alive, as their sweeps report them."""
+
+from agentq.store.records import Record
+from agentq.store.store import Store
+
+
+class Presence(Record):
+    name: str
+    queues: str
+    agents: str
+    """Both are lists with spaces between the names."""
+    concurrency: int
+    seen: int
+    lease: int
+
+
+def now(store: Store) -> int:
+    seconds, microseconds = store.command("TIME")
+    return int(seconds * 1000 + microseconds // 1000)
+
+
+def workers(store: Store) -> list[Presence]:
+    present = now(store)
+    listed = map(Presence.model_validate_json, store.command("HVALS", store.key("workers")))
+    return sorted((worker for worker in listed if present - worker.seen < worker.lease), key=lambda worker: worker.name)

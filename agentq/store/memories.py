@@ -1,0 +1,26 @@
+"""Long-term memory, kept in Redis with no expiry."""
+
+from pydantic_core import from_json, to_json
+
+from agentq.store.store import Store
+from agentq.values import Json, digest
+
+
+class RedisMemory:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def get(self, tenant: str | None, key: str) -> Json:
+        return from_json(self._store.command("HGET", self._key(tenant), key) or "null")
+
+    def set(self, tenant: str | None, key: str, value: Json) -> None:
+        self._store.command("HSET", self._key(tenant), key, to_json(value))
+
+    def delete(self, tenant: str | None, key: str) -> None:
+        self._store.command("HDEL", self._key(tenant), key)
+
+    def keys(self, tenant: str | None) -> list[str]:
+        return sorted(key.decode() for key in self._store.command("HKEYS", self._key(tenant)))
+
+    def _key(self, tenant: str | None) -> str:
+        return self._store.key("memory", digest(tenant, size=16))
