@@ -1,0 +1,230 @@
+"""An agent: a strategy, a model and tools, under a name."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
+
+from pydantic import create_model
+from pydantic_core import to_json
+from typing_extensions import TypeVar
+
+from agentq import limits
+from agentq.blueprint import Blueprint
+from agentq.budget import Budget
+from agentq.context.base import Dependencies, ReadContext
+from agentq.context.memory import MemoryStore
+from agentq.context.tool import ToolContext, run_agent
+from agentq.errors import ConfigError, RunWaiting, choices
+from agentq.events import Event
+from agentq.graph import checks
+from agentq.graph.graph import Graph, Strategy, as_graph
+from agentq.hooks import HookChain, Hooks
+from agentq.llm.model import DEFAULT_MODEL, Model, ModelRequest
+from agentq.llm.providers import Claude
+from agentq.settings import Settings
+from agentq.tools.registry import ToolRegistry, Tools
+from agentq.tools.tool import AnyTool, Tool
+
+if TYPE_CHECKING:
+    from agentq.client.client import SubmitOptions
+    from agentq.client.run import Run
+    from agentq.local.session import Session
+
+Out = TypeVar("Out", default=Any)
+
+
+class AgentOptions(TypedDict, total=False):
+    description: str
+    system: str | Callable[[ReadContext], str] | None
+    model: str | Model
+    tools: Tools
+    hooks: Hooks | Sequence[Hooks]
+    max_steps: int
+    max_tokens: int
+    effort: str | None
+    dependencies: Dependencies | None
+    memory: MemoryStore | None
+    budget: Budget | None
+    retention: float | timedelta | None
+    interrupt_before: Sequence[str]
+    interrupt_after: Sequence[str]
+    interrupt_timeout: float | timedelta | None
+    id_generator: Callable[[], str] | None
+
+
+class Agent(Generic[Out]):
+    """With no `strategy`, it calls the model and runs the tools that each reply asks for, all at once, until a reply
+    asks for none. Tools that share state need `strategy=single_run(ToolCalls.SEQUENTIAL)`.
+    """
+
+    @overload
+    def __init__(self, name: str, *, strategy: Strategy[Any, Out], **options: Unpack[AgentOptions]) -> None: ...
+    @overload
+    def __init__(self, name: str, *, output: type[Out], **options: Unpack[AgentOptions]) -> None: ...
+    @overload
+    def __init__(self: Agent[str], name: str, **options: Unpack[AgentOptions]) -> None: ...
+    @overload
+    def __init__(self: Agent[Any], name: str, *, output: Any, **options: Unpack[AgentOptions]) -> None: ...
+    def __init__(self, name: str, *, strategy: Any = None, output: Any = str, **options: Unpack[AgentOptions]) -> None:
+        self.name = limits.check_name(name, "an agent")
+        if strategy is not None and output is not str:
+            raise ConfigError(f"The agent {name!r} has a strategy, which sets its output type. Drop output=.")
+        if strategy is None:
+            from agentq.strategies import ToolCalls, single_run  # Strategies are built on this module.
+
+            strategy = single_run(ToolCalls.PARALLEL, output=output)
+        self.graph: Graph[Any, Out] = as_graph(strategy)
+        self._options = options
+        self._blueprint = _blueprint(name, self.graph, options)
+        self._session: Session | None = None
+        self._opening = threading.Lock()
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.name}>"
+
+    def replace(self, **options: Unpack[AgentOptions]) -> Agent[Out]:
+        """The same agent with some options changed, such as a scripted model for a test."""
+        return Agent(self.name, strategy=self.graph, **(self._options | options))
+
+    def as_tool(self, *, name: str | None = None, description: str | None = None, approval: bool = False) -> AnyTool:
+        """A tool that runs this agent as a child run, which is cancelled with its parent and counted in its usage."""
+        kind = self.graph.start.input
+        arguments = create_model(self.name, input=(kind.annotation, ...))
+
+        def bind(given: dict[str, Any]) -> Callable[[ToolContext], Any]:
+            input = kind.to_json(dict(arguments.model_validate_json(to_json(given)))["input"])
+            return lambda ctx: run_agent(ctx, self.name, input)
+
+        return Tool(
+            name=name or self.name,
+            description=description or self._blueprint.description or f"Hands a task to the agent {self.name}.",
+            schema=arguments.model_json_schema(),
+            function=self.invoke,
+            bind=bind,
+            approval=approval,
+            agent=self,
+        )
+
+    def invoke(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Out:
+        """Runs it to its end in this process, on a private Redis. Raises `RunWaiting` if it needs a person."""
+        run = self._submit(input, options)
+        with _cancelled_if_left(run):
+            for event in run.events(timeout=timeout):
+                _raise_if_asked(run, event)
+        return run.result()
+
+    async def ainvoke(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Out:
+        from agentq.client.run import AsyncRun
+
+        run = await asyncio.to_thread(self._submit, input, options)
+        with _cancelled_if_left(run):
+            async for event in AsyncRun(run).events(timeout=timeout):
+                _raise_if_asked(run, event)
+        return await AsyncRun(run).result()
+
+    def stream(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Stream[Out]:
+        """Starts it as `invoke` does. Iterate for the events, and use `.run` to answer it or to get its result."""
+        return Stream(self._submit(input, options), timeout)
+
+    def _submit(self, input: Any, options: SubmitOptions) -> Run[Out]:
+        from agentq.local.session import Session  # Celery is slow to import, and defining an agent needs none of it.
+
+        with self._opening:
+            self._session = self._session or Session(hosted([self]), Settings())
+        return self._session.client.submit(self.name, input, output=self.graph.finish.output.annotation, **options)
+
+
+class Stream(Generic[Out]):
+    def __init__(self, run: Run[Out], timeout: float | None) -> None:
+        self.run = run
+        self._timeout = timeout
+
+    def __iter__(self) -> Iterator[Event]:
+        yield from self.run.events(timeout=self._timeout)
+        self.run.result()  # A failure is raised, so that a loop over the events cannot miss it.
+
+
+def hosted(agents: Sequence[Agent[Any]]) -> list[Blueprint]:
+    """These agents and those that they use as tools, checked."""
+    found: dict[str, Agent[Any]] = {}
+    waiting = list(agents)
+    while waiting:
+        agent = waiting.pop(0)
+        if not isinstance(agent, Agent):
+            raise ConfigError(f"An app hosts agents, and {agent!r} is not one. Write App(Agent('name', strategy=...)).")
+        if agent.name not in found:
+            found[agent.name] = agent
+            checks.check(agent.graph)
+            agent._blueprint.check_interrupts()
+            waiting += [tool.agent for tool in agent._blueprint.declared_tools() if tool.agent]
+        elif found[agent.name].graph is not agent.graph:
+            raise ConfigError(f"Two agents are named {agent.name!r}. Give each its own name.")
+    return [agent._blueprint for agent in found.values()]
+
+
+def _blueprint(name: str, graph: Graph[Any, Any], options: AgentOptions) -> Blueprint:
+    known = [*AgentOptions.__annotations__, "strategy", "output"]
+    for option in options.keys() - known:
+        raise ConfigError(f"An agent has no option {option!r}. {choices(option, known)}")
+    model, hooks = options.get("model", DEFAULT_MODEL), options.get("hooks", ())
+    if not isinstance(model, str) and not hasattr(model, "complete"):
+        raise ConfigError(f"{model!r} is not a model. Pass a model's name, or an object with `name` and `complete`.")
+    numbers: dict[str, Any] = {
+        "max_steps": 200,
+        "max_tokens": ModelRequest.max_tokens,
+        "retention": None,
+        "interrupt_timeout": None,
+    }
+    for option, default in numbers.items():
+        value: Any = options.get(option, default)
+        numbers[option] = value = value.total_seconds() if isinstance(value, timedelta) else value
+        if value is not None and not 0 < value <= limits.SECONDS:
+            raise ConfigError(f"The agent {name!r} has {option}={value!r}. Use a number from 1 to {limits.SECONDS:,}.")
+    dependencies = options.get("dependencies")
+    return Blueprint(
+        name=name,
+        description=options.get("description", ""),
+        graph=graph,
+        system=options.get("system"),
+        model=Claude(model) if isinstance(model, str) else model,
+        tools=ToolRegistry(options.get("tools", ())),
+        hooks=HookChain(hooks if isinstance(hooks, Sequence) else [hooks]),
+        effort=options.get("effort"),
+        dependencies={} if dependencies is None else dependencies,
+        memory=options.get("memory"),
+        budget=options.get("budget"),
+        interrupt_before=_names(options.get("interrupt_before", ())),
+        interrupt_after=_names(options.get("interrupt_after", ())),
+        id_generator=options.get("id_generator"),
+        **numbers,
+    )
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+@contextmanager
+def _cancelled_if_left(run: Run[Any]) -> Iterator[None]:
+    """After a time-out or a Ctrl-C nobody holds the run, so it must not go on spending."""
+    try:
+        yield
+    except RunWaiting:
+        raise
+    except BaseException as error:
+        run.cancel()
+        if isinstance(error, TimeoutError):
+            raise TimeoutError(f"The run {run.id} did not end in time, and was cancelled.") from None
+        raise
+
+
+def _raise_if_asked(run: Run[Any], event: Event) -> None:
+    if event.type == "asked":
+        raise RunWaiting(
+            f"The run waits for a person ({event.kind}: {event.name}). This error's `run` can answer it.", run
+        )

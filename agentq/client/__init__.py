@@ -1,0 +1,1 @@
+"""Submits and controls runs, with no agent code."""

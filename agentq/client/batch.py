@@ -1,0 +1,122 @@
+"""A handle on many runs that were submitted together."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from agentq.budget import Budget, measures
+from agentq.client.core import Core
+from agentq.client.following import Feed, threaded
+from agentq.client.run import AsyncRun, Run
+from agentq.client.views import RunError
+from agentq.errors import Conflict, NotFound
+from agentq.store import batches, indexes, runs
+from agentq.store.records import RunRecord, Status
+from agentq.values import digest
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class BatchResult(Generic[T]):
+    key: str
+    run_id: str
+    status: Status
+    output: T | None
+    error: RunError | None
+
+
+def item_id(batch: str, key: str) -> str:
+    return digest(batch, key, size=16)
+
+
+class Batch(Generic[T]):
+    def __init__(self, core: Core, id: str, output: Any = Any) -> None:
+        self.id = id
+        self._core = core
+        self._store = core.store
+        self._output = output
+
+    def __repr__(self) -> str:
+        return f"<Batch {self.id}>"
+
+    def counts(self) -> dict[Status, int]:
+        return batches.counts(self._store, self.id)
+
+    def run(self, key: str) -> Run[T]:
+        return Run(self._core, runs.load(self._store, item_id(self.id, key)).id, self._output)
+
+    def results(self, timeout: float | None = None) -> Iterator[BatchResult[T]]:
+        """Each item once, in the order they end, until all have."""
+        return iter(self._results(timeout))
+
+    def cancel(self) -> int:
+        """Cancels the items that have not ended, and gives their number."""
+        cancelled = 0
+        while unfinished := [id for status in Status if not status.ended for id in self._ids(status)]:
+            for id in unfinished:
+                cancelled += runs.cancel(self._store, id, "Its batch was cancelled.") is Status.CANCELLED
+        return cancelled
+
+    def retry(self, *, max_steps: int | None = None) -> int:
+        """Retries the items that failed, and gives their number."""
+        retried = 0
+        for id in self._ids(Status.FAILED):
+            with suppress(Conflict, NotFound):
+                Run(self._core, id).retry(max_steps=max_steps)
+                retried += 1
+        return retried
+
+    def top_up(self, budget: Budget) -> None:
+        runs.top_up(self._store, [f"budget:batch:{self.id}"], measures(budget))
+
+    def _ids(self, status: Status) -> list[str]:
+        return runs.ids(self._store, indexes.names(batch=self.id, status=status))
+
+    def _results(self, timeout: float | None) -> Feed[BatchResult[T]]:
+        position, seen = 0, set[str]()
+
+        def read() -> tuple[list[BatchResult[T]], bool]:
+            nonlocal position
+            settled = not any(count for status, count in self.counts().items() if not status.ended)
+            while True:
+                ids = batches.ended(self._store, self.id, position)
+                ended = {run.id: run for run in runs.load_many(self._store, ids) if run.status.ended}
+                results = [self._result(run) for id, run in ended.items() if id not in seen]
+                position += len(ids)
+                seen.update(ended)
+                if results or len(ids) < batches.PAGE:
+                    return results, settled and len(ids) < batches.PAGE
+
+        return Feed(
+            self._core, self._store.key("has_ended", self.id), read, timeout, f"The batch {self.id} did not end"
+        )
+
+    def _result(self, run: RunRecord) -> BatchResult[T]:
+        output = None if run.error else Run[T](self._core, run.id, self._output)._value(run)
+        return BatchResult(
+            run.key or "", run.id, run.status, output, RunError(**dict(run.error)) if run.error else None
+        )
+
+
+class AsyncBatch(Generic[T]):
+    """`Batch` for asyncio."""
+
+    def __init__(self, batch: Batch[T]) -> None:
+        self.id = batch.id
+        self._sync = batch
+
+    async def run(self, key: str) -> AsyncRun[T]:
+        return AsyncRun(await asyncio.to_thread(self._sync.run, key))
+
+    def results(self, timeout: float | None = None) -> AsyncIterator[BatchResult[T]]:
+        return aiter(self._sync._results(timeout))
+
+    counts = threaded(Batch.counts)
+    cancel = threaded(Batch.cancel)
+    retry = threaded(Batch.retry)
+    top_up = threaded(Batch.top_up)

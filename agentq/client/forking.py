@@ -1,0 +1,29 @@
+"""Starts a new run from a step of another."""
+
+from typing import Any
+
+from agentq import submission
+from agentq.errors import NotFound
+from agentq.store import catalogue, runs
+from agentq.store.records import RunRecord
+from agentq.store.store import Store
+
+
+def fork(store: Store, original: RunRecord, step: str, input: Any) -> str:
+    cursor = runs.document(store, original, f"checkpoint:{step}") if step.isascii() else None
+    if cursor is None:
+        inside = f" It is part of step {step.partition('.')[0]!r}: fork that." if "." in step else ""
+        raise NotFound(
+            f"The run {original.id} has no node visit {step[:100]!r}.{inside} "
+            "Use the `step` of one of its node_started events."
+        )
+    listing = catalogue.read(store, original.agent)
+    cursor["phase"] = "before"
+    if input is not ...:
+        cursor["value"] = {"json": submission.checked(input, listing.node_inputs.get(cursor["node"]), "input")}
+    run = listing.new_run(tenant=original.tenant, metadata=original.metadata, forked_from=original.id)
+    run.max_steps, run.head = original.max_steps, cursor["scope"].get("head")
+    new = runs.Submission(
+        run, runs.document(store, original, "input"), budget=listing.budget, fork=(original.space, cursor)
+    )
+    return runs.submit(store, new)[0]

@@ -1,0 +1,53 @@
+"""A handle on a conversation that several runs share."""
+
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from agentq.client.core import Core
+from agentq.client.following import threaded
+from agentq.client.run import Run
+from agentq.errors import NotFound
+from agentq.llm.messages import Message
+from agentq.store import histories, indexes, runs
+
+
+class Thread:
+    def __init__(self, core: Core, name: str, tenant: str | None) -> None:
+        self.name = name
+        self.tenant = tenant
+        self._core = core
+
+    def history(self) -> list[Message]:
+        """The full transcript of its runs that have ended."""
+        space = indexes.thread_space(self.tenant, self.name)
+        exists, head = histories.thread_head(self._core.store, space)
+        if not exists:
+            raise NotFound(f"No thread is named {self.name!r}. It may have expired, or belong to another tenant.")
+        return histories.transcript(self._core.store, space, head)
+
+    def export(self) -> dict[str, Any]:
+        """Its history and the runs that are still kept, as plain JSON."""
+        history, store = to_jsonable_python(self.history()), self._core.store
+        kept = runs.load_many(store, runs.ids(store, indexes.names(tenant=self.tenant, thread=self.name)))
+        exports = [Run(self._core, run.id).export() for run in kept]
+        # Each run's history is a beginning of the thread's.
+        turns = [{name: value for name, value in export.items() if name != "history"} for export in exports]
+        return {"thread": self.name, "tenant": self.tenant, "history": history, "runs": turns}
+
+    def delete(self) -> None:
+        """Removes the conversation and its runs, which must all have ended."""
+        runs.delete_thread(self._core.store, self.tenant, self.name)
+
+
+class AsyncThread:
+    """`Thread` for asyncio."""
+
+    def __init__(self, thread: Thread) -> None:
+        self.name = thread.name
+        self.tenant = thread.tenant
+        self._sync = thread
+
+    history = threaded(Thread.history)
+    export = threaded(Thread.export)
+    delete = threaded(Thread.delete)

@@ -1,0 +1,121 @@
+"""What a client is told about runs and agents."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from agentq.budget import MICRO
+from agentq.llm.messages import Usage
+from agentq.store.records import AskKind, RunRecord, Status
+
+
+class _View(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class RunError(_View):
+    code: str
+    message: str
+    node: str | None = None
+
+
+class BudgetInfo(_View):
+    """A budget's caps, and what has been spent under it by all the runs that share it."""
+
+    tokens: int | None
+    usd: float | None
+    spent_tokens: int
+    spent_usd: float
+
+    @classmethod
+    def of(cls, figures: dict[str, int]) -> Self:
+        return cls(
+            tokens=figures.get("cap:tokens"),
+            usd=figures["cap:microdollars"] / MICRO if "cap:microdollars" in figures else None,
+            spent_tokens=figures.get("spent:tokens", 0),
+            spent_usd=figures.get("spent:microdollars", 0) / MICRO,
+        )
+
+
+class RunSummary(_View):
+    id: str
+    agent: str
+    status: Status
+    tenant: str | None
+    thread: str | None
+    metadata: dict[str, str]
+    batch: str | None
+    key: str | None
+    """Its key in its batch."""
+    parent: str | None
+    forked_from: str | None
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    steps: int
+    model_calls: int
+    usage: Usage
+    """Its child runs' included."""
+    cost_usd: float | None
+    """None if a model's price is not known."""
+    error: RunError | None
+
+    @classmethod
+    def of(cls, run: RunRecord, **more: Any) -> Self:
+        shared = ("id", "agent", "status", "tenant", "thread", "metadata", "batch", "key", "parent", "forked_from")
+        return cls(
+            **{name: getattr(run, name) for name in shared},
+            created_at=moment(run.created),
+            started_at=moment(run.started) if run.started else None,
+            ended_at=moment(run.ended) if run.ended else None,
+            steps=run.visits,
+            model_calls=int(run.usage.get("model_calls", 0)),
+            usage=Usage.model_validate(run.usage),
+            cost_usd=None if run.usage.get("unpriced_calls") else run.usage.get("usd", 0),
+            error=RunError(**dict(run.error)) if run.error else None,
+            **more,
+        )
+
+
+class RunInfo(RunSummary):
+    running: list[str]
+    """The tasks that run now, each with its worker."""
+    waiting_for: list[str]
+    """Why the rest of it is not running."""
+    budgets: list[BudgetInfo]
+
+
+class Page(_View):
+    runs: list[RunSummary]
+    next: str | None
+    """Pass it as `after` for the next page."""
+
+
+class AgentInfo(_View):
+    name: str
+    description: str
+    model: str
+    queues: list[str]
+    input_schema: dict[str, Any]
+    output_schema: dict[str, Any]
+
+
+# A dataclass, because a pydantic model cannot have a field named `schema`.
+@dataclass(frozen=True)
+class Pending:
+    """Something that a run waits for a person to do: `approve` or `deny` it, `answer` it, or `resume` past it."""
+
+    id: str
+    kind: AskKind
+    name: str
+    """The tool, the question, or the interrupted node."""
+    arguments: dict[str, Any]
+    schema: dict[str, Any] | None
+    """What an answer, or edited arguments, must fit."""
+    expires_at: datetime | None
+
+
+def moment(millis: int) -> datetime:
+    return datetime.fromtimestamp(millis / 1000, UTC)

@@ -1,0 +1,217 @@
+"""`ctx.llm`: the conversation, the model's options and the calls to it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, overload
+
+from pydantic import ValidationError
+
+from agentq.context.history import History
+from agentq.context.scope import Scope
+from agentq.errors import ConfigError, RunFailed, choices, describe
+from agentq.llm.conversation import well_formed
+from agentq.llm.messages import Content, Message, Reply
+from agentq.llm.model import ModelRequest
+from agentq.loop import offload
+from agentq.tools.tool import AnyTool
+from agentq.values import ValueType, value_type
+
+if TYPE_CHECKING:
+    from agentq.context.context import Context
+
+T = TypeVar("T")
+Prompt = Content | Message | None
+
+REMINDERS = 3
+_CONTINUATIONS = 20
+_REMINDER = "Do not answer in text. Call one of your tools."
+_FENCED = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
+
+
+class CallOptions(TypedDict, total=False):
+    tools: Literal["allowed", "forbidden", "required"]
+    parallel_calls: bool
+    stream: bool
+    repairs: int
+
+
+class LLM:
+    """Changes last for the rest of the run, but those to the model, tools and parameters end with the subgraph."""
+
+    def __init__(self, ctx: Context, scope: Scope, history: History) -> None:
+        self._ctx = ctx
+        self._scope = scope
+        self._history = history
+
+    @property
+    def history(self) -> list[Message]:
+        """A copy of the conversation. Assign to rewrite it: the full transcript stays in the run's record."""
+        return self._history.messages
+
+    @history.setter
+    def history(self, messages: Iterable[Message]) -> None:
+        self._history.replace(messages)
+
+    def append(self, *messages: Message | str) -> None:
+        """Adds to the conversation without calling the model. A string is a user's message."""
+        self._history.append(Message.user(item) if isinstance(item, str) else item for item in messages)
+
+    @property
+    def system(self) -> str:
+        system = self._ctx._agent.system if self._scope.system is None else self._scope.system
+        return system(self._ctx) if callable(system) else system or ""
+
+    @system.setter
+    def system(self, text: str) -> None:
+        self._scope.system = text
+
+    @property
+    def model(self) -> str:
+        return self._scope.options.model or self._ctx._agent.model.name
+
+    @model.setter
+    def model(self, name: str) -> None:
+        self._set(model=name)
+
+    @property
+    def max_tokens(self) -> int:
+        return self._scope.options.max_tokens or self._ctx._agent.max_tokens
+
+    @max_tokens.setter
+    def max_tokens(self, count: int) -> None:
+        self._set(max_tokens=count)
+
+    @property
+    def effort(self) -> str | None:
+        return self._scope.options.effort or self._ctx._agent.effort
+
+    @effort.setter
+    def effort(self, level: str | None) -> None:
+        self._set(effort=level)
+
+    @property
+    def tools(self) -> Sequence[AnyTool]:
+        """The tools that the model is offered, which are also the only ones that its calls can run."""
+        known = self._ctx._agent.tools_at(self._ctx.node)
+        names = self._scope.options.tools
+        return [known[name] for name in (self._ctx._agent.tools.by_name() if names is None else names) if name in known]
+
+    @tools.setter
+    def tools(self, tools: Iterable[AnyTool | str]) -> None:
+        known = self._ctx._agent.tools_at(self._ctx.node)
+        names = list(dict.fromkeys(item if isinstance(item, str) else item.name for item in tools))
+        for name in set(names) - known.keys():
+            raise ConfigError(f"The tool {name!r} is not among the agent's or the graph's. {choices(name, known)}")
+        self._set(tools=names)
+
+    @contextmanager
+    def write_session(self) -> Iterator[LLM]:
+        """Changes that are kept together, or dropped together if the block raises."""
+        session = self._copy()
+        yield session
+        self._scope.system, self._scope.options = session._scope.system, session._scope.options
+        self.history = session.history
+
+    @contextmanager
+    def read_session(self) -> Iterator[LLM]:
+        """A copy to change and call freely. Nothing of it is kept, and its calls stay out of the text stream."""
+        yield self._copy(streams=False)
+
+    @overload
+    def call(self, prompt: Prompt = None, *, output: None = None, **options: Unpack[CallOptions]) -> Reply: ...
+    @overload
+    def call(self, prompt: Prompt = None, *, output: type[T], **options: Unpack[CallOptions]) -> T: ...
+    @overload
+    def call(self, prompt: Prompt = None, *, output: Any, **options: Unpack[CallOptions]) -> Any: ...
+    def call(self, prompt: Prompt = None, *, output: Any = None, **options: Unpack[CallOptions]) -> Any:
+        """Appends the prompt, calls the model and appends its reply. With `output`, gives the validated value."""
+        return self._call(prompt, output, **options)
+
+    @overload
+    async def acall(self, prompt: Prompt = None, *, output: None = None, **options: Unpack[CallOptions]) -> Reply: ...
+    @overload
+    async def acall(self, prompt: Prompt = None, *, output: type[T], **options: Unpack[CallOptions]) -> T: ...
+    @overload
+    async def acall(self, prompt: Prompt = None, *, output: Any, **options: Unpack[CallOptions]) -> Any: ...
+    async def acall(self, prompt: Prompt = None, *, output: Any = None, **options: Unpack[CallOptions]) -> Any:
+        """`call`, for async code."""
+        return await offload(lambda: self._call(prompt, output, **options))
+
+    def _call(
+        self,
+        prompt: Prompt,
+        output: Any,
+        tools: str = "allowed",
+        parallel_calls: bool = True,
+        stream: bool | None = None,
+        repairs: int = 2,
+    ) -> Any:
+        if tools not in ("allowed", "forbidden", "required"):
+            raise ConfigError(f"tools={tools!r} is not a choice. Use 'allowed', 'forbidden' or 'required'.")
+        if prompt is not None:
+            self.append(prompt if isinstance(prompt, Message) else Message.user(prompt))
+        request = ModelRequest(
+            model=self.model,
+            messages=(),
+            system=self.system,
+            tools=[tool.spec for tool in self.tools],
+            allow_tools=tools != "forbidden" and output is None,
+            parallel_calls=parallel_calls,
+            output_schema=None if output is None else value_type(output).schema(),
+            max_tokens=self.max_tokens,
+            effort=self.effort,
+        )
+        if stream is None:
+            stream = self._streams and output is None
+        if output is not None:
+            return self._structured(request, value_type(output), stream, repairs)
+        for reminders in range(REMINDERS + 1):
+            reply = self._turn(request, stream)
+            if tools != "required" or reply.tool_calls:
+                return reply
+            if reminders < REMINDERS:
+                self.append(_REMINDER)
+        raise RunFailed(
+            f"The model answered in text {REMINDERS + 1} times where it had to call a tool.", "no_tool_call"
+        )
+
+    def _structured(self, request: ModelRequest, output: ValueType[T], stream: bool, repairs: int) -> T:
+        draft = self._copy()
+        for repair in range(repairs + 1):
+            reply = draft._turn(request, stream and not repair)
+            fenced = _FENCED.fullmatch(reply.text)
+            try:
+                value = output.adapter.validate_json(fenced[1] if fenced else reply.text)
+            except ValidationError as error:
+                problem = describe(error)
+                draft.append(f"That is not valid: {problem}\nAnswer again with the corrected JSON alone.")
+            else:
+                self.append(reply.message)
+                return value
+        raise RunFailed(f"The model gave no valid {output.name} in {repairs + 1} tries: {problem}", "invalid_output")
+
+    def _turn(self, request: ModelRequest, stream: bool) -> Reply:
+        """One reply, however many calls the provider needs for it."""
+        parts = []
+        for _ in range(_CONTINUATIONS):
+            messages = self.history
+            reply = self._ctx._call_model(replace(request, messages=well_formed(messages)), messages[-1:], stream)
+            self.append(reply.message)
+            parts += reply.message.parts
+            if not reply.message.paused:
+                return reply.model_copy(update={"message": reply.message.model_copy(update={"parts": parts})})
+        raise RunFailed(f"The model paused its turn {_CONTINUATIONS} times without ending it.", "model_error")
+
+    _streams = True
+
+    def _copy(self, streams: bool = True) -> LLM:
+        twin = LLM(self._ctx, self._scope.model_copy(), self._history.copy())
+        twin._streams = streams and self._streams
+        return twin
+
+    def _set(self, **changes: Any) -> None:
+        self._scope.options = self._scope.options.model_validate(self._scope.options.model_dump() | changes)

@@ -1,0 +1,59 @@
+"""What a line of control carries from node to node. These shapes are stored."""
+
+from typing import Literal
+
+from pydantic import ValidationError
+
+from agentq.errors import describe
+from agentq.signals import Misfit
+from agentq.store.records import Record
+from agentq.values import Stored, T, ValueType
+
+
+class Options(Record):
+    """What a subgraph may change, and what reverts when it finishes. None means the agent's own."""
+
+    model: str | None = None
+    tools: list[str] | None = None
+    max_tokens: int | None = None
+    effort: str | None = None
+
+
+class Scope(Record):
+    head: str | None = None
+    storage: dict[str, Stored] = {}
+    system: str | None = None
+    options: Options = Options()
+
+
+class Cursor(Record):
+    """Where a line of control stands.
+
+    start: about to enter the graph at `node`.  before, after: on either side of the node, with its input or output.
+    running: the node has `value` as its input.
+    """
+
+    phase: Literal["start", "before", "running", "after"]
+    node: str
+    value: Stored
+    scope: Scope
+    frames: list[Options] = []
+    """For each graph that was entered, the options to go back to."""
+    children: int = 0
+    """How many ids it has given out."""
+
+
+class Outcome(Record):
+    """What a node or a branch ends with. `leaves` names the subgraph whose error hook supplied the value."""
+
+    value: Stored
+    scope: Scope
+    leaves: str | None = None
+
+
+def load(kind: ValueType[T], stored: Stored, what: str) -> T:
+    """A value that was stored by other code may no longer fit its type."""
+    try:
+        return kind.load(stored)
+    except ValidationError as error:
+        raise Misfit(f"{what} is no longer a valid {kind.name}: {describe(error)}") from None

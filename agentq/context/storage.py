@@ -1,0 +1,45 @@
+"""Typed values that last for one run."""
+
+from typing import Any, Generic, TypeVar, overload
+
+from agentq.context.scope import load
+from agentq.values import Stored, value_type
+
+T = TypeVar("T")
+
+
+class StorageKey(Generic[T]):
+    @overload
+    def __init__(self, name: str, type: type[T]) -> None: ...
+    @overload
+    def __init__(self: "StorageKey[Any]", name: str, type: Any) -> None: ...
+    def __init__(self, name: str, type: Any) -> None:
+        self.name = name
+        self._type = value_type(type)
+
+
+class ReadStorage:
+    def __init__(self, values: dict[str, Stored]) -> None:
+        self._values = values
+
+    def contains(self, key: StorageKey[Any]) -> bool:
+        return key.name in self._values
+
+    def get(self, key: StorageKey[T]) -> T | None:
+        return self.get_value(key) if self.contains(key) else None
+
+    def get_value(self, key: StorageKey[T]) -> T:
+        if not self.contains(key):
+            raise KeyError(f"Nothing is stored under {key.name!r}. Set it in an earlier node, or use get().")
+        value: T = load(key._type, self._values[key.name], f"the stored {key.name!r}")
+        return value
+
+
+class Storage(ReadStorage):
+    """Writes commit with the node, or not at all."""
+
+    def set(self, key: StorageKey[T], value: T) -> None:
+        self._values[key.name] = key._type.store(value)
+
+    def remove(self, key: StorageKey[Any]) -> None:
+        self._values.pop(key.name, None)

@@ -1,0 +1,81 @@
+"""The steps that a dispatcher or a suspending step starts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from agentq import limits
+from agentq.blueprint import Blueprint
+from agentq.context.scope import Cursor, Options
+from agentq.errors import RunFailed
+from agentq.graph.node import FunctionNode
+from agentq.llm.messages import ToolCall
+from agentq.store.records import Child, Priority, Question, StepKind, StepRecord, millis
+
+if TYPE_CHECKING:
+    from agentq.engine.runtime import Runtime
+
+
+def node(runtime: Runtime, agent: Blueprint, function: FunctionNode[Any, Any], cursor: Cursor) -> Child:
+    step = _step(
+        "node",
+        cursor.node,
+        name=f"{agent.name}.{cursor.node.replace('/', '.')}",
+        queue=runtime.queue(function.queue or agent.name),
+        timeout=millis(function.timeout or runtime.settings.step_timeout_seconds),
+    )
+    return Child(step, cursor.for_lua())
+
+
+def tools(runtime: Runtime, agent: Blueprint, path: str, options: Options, calls: Sequence[ToolCall]) -> list[Child]:
+    check_fan_out(len(calls), "tool calls")
+    known = agent.tools_at(path)
+    own = owner.tools.by_name() if isinstance(owner := agent.nodes[path], FunctionNode) else {}
+    offered = [
+        name for name in (*(agent.tools.by_name() if options.tools is None else options.tools), *own) if name in known
+    ]
+    children = []
+    for call in calls:
+        tool = known[call.name] if call.name in offered else None
+        step = _step(
+            "tool",
+            path,
+            # A name that the model made up stays out of task names and metric labels.
+            name=f"tool.{tool.name}" if tool else "tool.unknown",
+            queue=runtime.queue((tool and tool.queue) or agent.name),
+            timeout=millis((tool and tool.timeout) or runtime.settings.step_timeout_seconds),
+            caps={f"tool:{tool.name}": tool.concurrency} if tool and tool.concurrency else {},
+        )
+        children.append(Child(step, {"call": call} if tool else {"call": call, "offered": offered}))
+    return children
+
+
+def branch(runtime: Runtime, agent: str, cursor: Cursor) -> Child:
+    return Child(_step("dispatch", cursor.node, name=f"{agent}.dispatch", queue=runtime.queue(agent)), cursor.for_lua())
+
+
+def sleep(path: str, seconds: float) -> Child:
+    return Child(_step("sleep", path, timeout=_duration(seconds)))
+
+
+def ask(path: str, question: Question, timeout: float | None) -> Child:
+    return Child(_step("ask", path, timeout=None if timeout is None else _duration(timeout)), question=question)
+
+
+def run(path: str, **fields: Any) -> Child:
+    return Child(_step("run", path), **fields)
+
+
+def check_fan_out(count: int, what: str) -> None:
+    if count > limits.FAN_OUT:
+        raise RunFailed(f"{count:,} {what} at once is past the limit of {limits.FAN_OUT:,}.", "fan_out_too_large")
+
+
+def _step(kind: StepKind, path: str, **fields: Any) -> StepRecord:
+    """Whoever starts it gives it its id and its slot."""
+    return StepRecord(id="", kind=kind, priority=Priority.STARTED, node=path, **fields)
+
+
+def _duration(seconds: float) -> int:
+    return millis(min(max(seconds, 0), limits.SECONDS))

@@ -1,0 +1,165 @@
+"""The dispatcher's task: looks at one line of control, follows the edges, and starts what comes next.
+
+It holds no lease. Its one commit is a compare-and-set, so running it twice, late or for no reason is harmless.
+"""
+
+from __future__ import annotations
+
+import uuid
+from typing import TYPE_CHECKING, Any
+
+from agentq.context.scope import Cursor, Outcome, Scope, load
+from agentq.engine import children, failures
+from agentq.engine.failures import Summary
+from agentq.engine.walk import Arrival, Walk
+from agentq.errors import RunFailed, describe
+from agentq.graph.node import ExecuteNode, FunctionNode
+from agentq.llm.messages import ToolResult
+from agentq.signals import Park
+from agentq.store import steps
+from agentq.store.records import ROOT_STEP, Child, Claim, Failure, Progress, Question, Status
+
+if TYPE_CHECKING:
+    from agentq.engine.runtime import Runtime
+
+# Repeated messages are counted too, so this is far above the limit for a leased step.
+_CRASH_LIMIT = 12
+STALE = Summary("nothing due")
+
+
+def dispatch(runtime: Runtime, run: str, step: str) -> Summary:
+    claim = steps.look(runtime.store, run, step, uuid.uuid4().hex)
+    if claim is None:
+        return STALE
+    assert claim.step.token
+    hold = steps.Hold(runtime.store, run, step, claim.step.token)
+    try:
+        if claim.paused:
+            raise Park(claim.paused, "the model is backing off")
+        return _Dispatch(runtime, claim, hold).run()
+    except Park as park:
+        hold.park(Progress(), park.delay, park.reason)
+        return Summary(f"waiting: {park.reason}")
+
+
+class _Dispatch:
+    def __init__(self, runtime: Runtime, claim: Claim, hold: steps.Hold) -> None:
+        self.runtime = runtime
+        self.claim = claim
+        self.hold = hold
+        self.agent = runtime.agent(claim.run.agent)
+        first = Cursor(phase="start", node="", value={"json": claim.run_input}, scope=Scope(head=claim.run.head))
+        self.cursor = Cursor.model_validate(claim.input) if claim.input else first
+        self.walk = Walk(self.agent, claim.run, runtime.store, self.cursor)
+        self.results = [value for _, (_, value) in sorted(claim.journal.items())]
+
+    def run(self) -> Summary:
+        try:
+            if self.claim.step.lost >= _CRASH_LIMIT:
+                raise RunFailed("A condition or a hook keeps hanging or killing its worker.", "step_crashed")
+            return self._go_on()
+        except Exception as error:
+            return self._fail(error)
+
+    def _go_on(self) -> Summary:
+        cursor, walk = self.cursor, self.walk
+        path = self.agent.current_path(cursor.node)
+        if cursor.phase == "start":
+            return self._arrive(walk.enter(path, self._first_value(path)))
+        if cursor.phase != "running" and self.results == [None]:
+            failure = Failure(code="cancelled", message=f"Nobody resumed it {cursor.phase} {path!r} in time.")
+            self.hold.fail(walk.progress, failure, Status.CANCELLED)
+            return Summary("interrupt timed out")
+        node = self.agent.nodes[path]
+        if cursor.phase == "before":
+            return self._start(path, load(node.input, cursor.value, f"the input of {path!r}"))
+        if cursor.phase == "after":
+            return self._arrive(walk.leave(path, load(node.output, cursor.value, f"the output of {path!r}")))
+        if isinstance(node, ExecuteNode):
+            return self._after_tools(path, node, [ToolResult.model_validate(result) for result in self.results])
+        outcome = Outcome.model_validate(self.results[0])
+        walk.scope = outcome.scope
+        if outcome.leaves:
+            path = walk.unwind(path, self.agent.current_path(outcome.leaves))
+        return self._after(path, load(self.agent.nodes[path].output, outcome.value, f"the output of {path!r}"))
+
+    def _first_value(self, path: str) -> Any:
+        kind = self.agent.graphs[path].start.input
+        if path:
+            return load(kind, self.cursor.value, f"the input of {path!r}")
+        try:
+            return kind.load(self.cursor.value)
+        except ValueError as error:
+            raise RunFailed(f"The input is not a valid {kind.name}: {describe(error)}", "invalid_input") from None
+
+    def _after_tools(self, path: str, node: ExecuteNode[Any, Any], results: list[ToolResult]) -> Summary:
+        self.walk.emit("node_finished", path, self._id(self.cursor.children), seconds=0)
+        return self._after(path, self.walk.hook("after_node", path, results if node.many else results[0]))
+
+    def _after(self, path: str, output: Any) -> Summary:
+        if path in self.agent.interrupt_after:
+            return self._interrupt(self.walk.cursor("after", path, self.agent.nodes[path].output.store(output)))
+        return self._arrive(self.walk.leave(path, output))
+
+    def _arrive(self, arrival: Arrival) -> Summary:
+        path, value, walk = arrival.path, arrival.value, self.walk
+        node = self.agent.nodes[path]
+        if not arrival.finished:
+            if path in self.agent.interrupt_before:
+                return self._interrupt(walk.cursor("before", path, node.input.store(value)))
+            return self._start(path, value)
+        if self.claim.step.id == ROOT_STEP:
+            done = self.hold.succeed(walk.progress, node.output.store(value)["json"])
+        else:
+            done = self.hold.finish(walk.progress, Outcome(value=node.output.store(value), scope=walk.scope).for_lua())
+        return Summary("-> finish") if done else STALE
+
+    def _start(self, path: str, value: Any) -> Summary:
+        node, walk = self.agent.nodes[path], self.walk
+        if isinstance(node, ExecuteNode):
+            value = node.input.check(walk.hook("before_node", path, value))
+        cursor = walk.cursor("running", path, node.input.store(value))
+        visit = self._id(cursor.children)
+        if isinstance(node, FunctionNode):
+            started, in_sequence = [children.node(self.runtime, self.agent, node, cursor)], False
+            started[0].step.id = visit
+        else:
+            assert isinstance(node, ExecuteNode)
+            calls, in_sequence = value if node.many else [value], not node.parallel
+            started = children.tools(self.runtime, self.agent, path, walk.scope.options, calls)
+            for number, child in enumerate(started, 1):
+                child.step.id = f"{visit}.{number}"
+            walk.emit("node_started", path, visit, worker=self.runtime.worker)
+        answer = self._commit(cursor, started, in_sequence, visit)
+        if answer == "max_steps":
+            limit = self.claim.run.max_steps
+            raise RunFailed(f"It has run its {limit} steps. Retry it with a higher max_steps to go on.", "max_steps")
+        return Summary(f"-> {path}" + (f" ({len(started)} calls)" if len(started) > 1 else "")) if answer else STALE
+
+    def _interrupt(self, cursor: Cursor) -> Summary:
+        id = self._id(cursor.children)
+        question = Question(id=f"interrupt-{id}", kind="interrupt", name=cursor.node, arguments={"when": cursor.phase})
+        child = children.ask(cursor.node, question, self.agent.interrupt_timeout)
+        child.step.id = id
+        return Summary(f"interrupted {cursor.phase} {cursor.node}") if self._commit(cursor, [child]) else STALE
+
+    def _commit(self, cursor: Cursor, started: list[Child], in_sequence: bool = False, visit: str | None = None) -> Any:
+        for slot, child in enumerate(started):
+            child.step.slot, child.step.asked = slot, child.step.kind
+        return self.hold.suspend(self.walk.progress, started, in_sequence, cursor.for_lua(), visit)
+
+    def _fail(self, error: Exception) -> Summary:
+        # The edges taken on the way here were never committed, and a retry takes them again.
+        progress, path = Progress(), self.walk.at
+        try:
+            if (supplied := self.agent.hooks.rescue("on_run_error", self.walk.context(""), error)) is not None:
+                self.hold.succeed(progress, self.agent.graph.finish.output.store(supplied)["json"])
+                return Summary("rescued by on_run_error")
+        except Exception as from_hook:
+            error = from_hook
+        where = "The run" if isinstance(error, RunFailed) else f"An edge or a hook at {path or 'start'!r}"
+        failure = failures.failure(self.runtime.settings, error, where, path, "edge_failed")
+        return Summary(failure.code, failed=True) if self.hold.fail(progress, failure) else STALE
+
+    def _id(self, number: int) -> str:
+        return str(number) if self.claim.step.id == ROOT_STEP else f"{self.claim.step.id}.{number}"

@@ -1,0 +1,81 @@
+"""The Celery app that runs steps."""
+
+import os
+from functools import cached_property
+from typing import Any
+
+from celery import bootsteps
+from celery.apps.worker import Worker
+from celery.utils.nodenames import gethostname
+from kombu import Queue
+
+from agentq import telemetry
+from agentq.engine import tasks
+from agentq.engine.broker import Broker
+from agentq.engine.keeper import Keeper
+from agentq.engine.runtime import Runtime
+from agentq.settings import Settings
+
+
+class _Keep(bootsteps.StartStopStep):  # type: ignore[misc]
+    requires = ("celery.worker.components:Pool",)
+
+    def __init__(self, worker: Any, **options: Any) -> None:
+        super().__init__(worker, **options)
+        # Set before the pool forks, so that its children have them.
+        for runtime in worker.app.runtimes.values():
+            runtime.worker, runtime.main_pid = worker.hostname, os.getpid()
+            _ = runtime.listings, runtime.versions
+
+    def start(self, worker: Any) -> None:
+        Keeper(worker.app, worker).start()
+
+
+class _Worker(Worker):  # type: ignore[misc]
+    def __init__(self, app: Any = None, hostname: str | None = None, **options: Any) -> None:
+        # Workers on one machine need different names, or Flower and the suspect rule take them for one.
+        if hostname in (None, f"celery@{gethostname()}"):
+            hostname = f"agentq-{os.getpid()}@{gethostname()}"
+        # Mingle costs a second at each connect, and gossip grows with the square of the fleet.
+        super().__init__(app, hostname, **options | {"without_mingle": True, "without_gossip": True})
+
+    def on_init_blueprint(self) -> None:
+        super().on_init_blueprint()
+        telemetry.set_up_worker(self.app.settings)
+
+
+class Host(Broker):
+    supervised = True
+    """Whether the process is this worker's to stop."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.runtimes: dict[str, Runtime] = {}
+        self.tick = min(settings.lease_seconds / 4, 0.5)
+        self.conf.update(
+            worker_pool="threads",
+            worker_concurrency=settings.concurrency,
+            # The sweep judges a message lost by its queue, so a worker must take only what it can start.
+            worker_prefetch_multiplier=1,
+            worker_enable_prefetch_count_reduction=False,
+            worker_cancel_long_running_tasks_on_connection_loss=False,
+            worker_send_task_events=True,
+            task_queues=[Queue(settings.namespace, routing_key=settings.namespace)],
+        )
+        self.steps["worker"].add(_Keep)
+        tasks.register(self)
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.runtimes[self.settings.namespace]
+
+    def host(self, runtime: Runtime) -> None:
+        self.runtimes[runtime.settings.namespace] = runtime
+        known = {queue.name for queue in self.conf.task_queues}
+        names = {name for agent in runtime.agents.values() for name in runtime.queues(agent)} - known
+        self.conf.task_queues = [*self.conf.task_queues, *(Queue(name, routing_key=name) for name in sorted(names))]
+
+    @cached_property
+    def Worker(self) -> type:
+        worker: type = self.subclass_with_self(_Worker, name="Worker", reverse="Worker")
+        return worker

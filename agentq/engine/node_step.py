@@ -1,0 +1,103 @@
+"""A node's task."""
+
+import inspect
+import time
+from typing import Any
+
+from pydantic import ValidationError
+
+from agentq.blueprint import Blueprint
+from agentq.context.base import ReadContext
+from agentq.context.context import Context
+from agentq.context.scope import Cursor, Outcome, load
+from agentq.engine import failures, model_call
+from agentq.engine.attempt import Attempt
+from agentq.engine.failures import Summary
+from agentq.engine.journal import Journal
+from agentq.errors import ModelError, RunFailed, describe
+from agentq.graph.graph import parent
+from agentq.graph.node import FunctionNode, SubgraphNode
+from agentq.loop import resolve
+from agentq.signals import Misfit
+from agentq.values import Stored, ValueType
+
+
+def run(attempt: Attempt, in_chord: bool) -> Summary:
+    claim, began = attempt.claim, time.monotonic()
+    agent = attempt.runtime.agent(claim.run.agent)
+    cursor = Cursor.model_validate(claim.input)
+    path, node, value = fit(agent, cursor)
+    # The ids of the main line's nodes have no dot. Only its history is the run's.
+    journal = Journal(attempt, agent.version, in_main_line="." not in claim.step.id)
+    if not attempt.announced:
+        attempt.announced = True
+        attempt.emit("node_started", worker=attempt.runtime.worker)
+
+    def work() -> Outcome:
+        ctx, given = Context(agent, journal, path, cursor.scope), value
+        if agent.hooks.at["before_node"]:
+            entry = journal.entry(lambda: node.input.store(agent.hooks.apply("before_node", ctx, value)))
+            given = load(node.input, entry, f"the input of {path!r}")
+        if inspect.iscoroutinefunction(node.function):
+            _ = ctx.history  # Read here, so that reading it later does not block the loop.
+        output = journal.run(lambda: resolve(node.call(ctx, given)))
+        output = journal.run(lambda: agent.hooks.apply("after_node", ctx, output))
+        journal.check_replayed()
+        return Outcome(value=_stored(node.output, output), scope=ctx._sealed_scope())
+
+    try:
+        failures.check_fit_to_run(attempt)
+        outcome = attempt.supervise(work)
+    except Exception as error:
+        if isinstance(error, ModelError):
+            model_call.retry_later(attempt, error, claim.run.model)
+        failures.retry_if_allowed(attempt, error, node.retries)
+        try:
+            return _rescue(attempt, agent, path, cursor, error)
+        except Exception as unrescued:
+            failure = failures.failure(attempt.store.settings, unrescued, f"The node {path!r}", path, "node_failed")
+            attempt.commit(lambda progress: attempt.hold.fail(progress, failure))
+            return Summary(failure.code, failed=True)
+    attempt.emit("node_finished", seconds=round(time.monotonic() - began, 3))
+    attempt.commit(lambda progress: attempt.hold.finish(progress, outcome.for_lua()))
+    return Summary(f"done, {attempt.tokens:,} tokens" if attempt.tokens else "done")
+
+
+def fit(agent: Blueprint, cursor: Cursor) -> tuple[str, FunctionNode[Any, Any], Any]:
+    """The node that a cursor stands on, and its input. Raises `Misfit` if this code cannot run it."""
+    path = agent.current_path(cursor.node)
+    if not isinstance(node := agent.nodes.get(path), FunctionNode):
+        raise Misfit(f"{path!r} is no longer a function node.")
+    return path, node, load(node.input, cursor.value, f"the input of {path!r}")
+
+
+def _rescue(attempt: Attempt, agent: Blueprint, path: str, cursor: Cursor, error: Exception) -> Summary:
+    """Offers the error to the hooks, from the node outwards, and raises it if none supplies a result."""
+
+    def offer(point: str, at: str) -> Any:
+        return agent.hooks.rescue(point, ReadContext(agent, attempt.claim.run, at, cursor.scope, attempt.store), error)
+
+    at, point = path, "on_node_error"
+    # The subgraphs around a branch's node belong to another line of control, which this step cannot steer.
+    while at == path or isinstance(agent.nodes.get(at), SubgraphNode):
+        if (supplied := offer(point, at)) is not None:
+            value = _stored(agent.nodes[at].output, supplied)
+            outcome = Outcome(value=value, scope=cursor.scope, leaves=None if at == path else at).for_lua()
+            attempt.emit("problem_reported", message=attempt.store.settings.redact(describe(error)))
+            attempt.emit("node_finished", seconds=0)
+            attempt.commit(lambda progress: attempt.hold.finish(progress, outcome))  # noqa: B023
+            return Summary(f"rescued by {point}")
+        at, point = parent(at), "on_subgraph_error"
+    if (supplied := offer("on_run_error", "")) is None:
+        raise error
+    output = _stored(agent.graph.finish.output, supplied)["json"]
+    attempt.commit(lambda progress: attempt.hold.succeed(progress, output))
+    return Summary("rescued by on_run_error")
+
+
+def _stored(kind: ValueType[Any], value: Any) -> Stored:
+    try:
+        return kind.store(value)
+    except ValueError as error:
+        problem = describe(error) if isinstance(error, ValidationError) else f"it cannot be stored: {describe(error)}"
+        raise RunFailed(f"It gave a {type(value).__name__} for {kind.name}: {problem}", "invalid_output") from None

@@ -1,0 +1,137 @@
+"""What the tasks of one namespace share in a worker process."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from agentq import budget
+from agentq.blueprint import Blueprint
+from agentq.engine.attempt import Attempt
+from agentq.errors import ConfigError, Unavailable
+from agentq.graph.outline import Outline
+from agentq.llm import prices
+from agentq.llm.messages import Usage
+from agentq.loop import resolve
+from agentq.settings import Settings
+from agentq.signals import Abandoned, Misfit
+from agentq.store import event_log
+from agentq.store.catalogue import Listing
+from agentq.store.records import Wakeup, millis
+from agentq.store.store import Store
+
+log = logging.getLogger("agentq")
+
+
+class PatientStore(Store):
+    """Waits out an outage, so that a reply which arrives during one is committed after it."""
+
+    giving_up: threading.Event
+
+    def command(self, *words: Any) -> Any:
+        return self._patiently(lambda: Store.command(self, *words))
+
+    def commands(self, commands: Iterable[Any]) -> list[Any]:
+        listed = list(commands)
+        return list(self._patiently(lambda: Store.commands(self, listed)))
+
+    def _patiently(self, call: Callable[[], Any]) -> Any:
+        while True:
+            with suppress(Unavailable):
+                return call()
+            if self.giving_up.wait(0.2):
+                raise Abandoned
+
+
+class Runtime:
+    def __init__(
+        self,
+        settings: Settings,
+        agents: Iterable[Blueprint],
+        send: Callable[[str, list[Wakeup]], None],
+        only_queue: str | None = None,
+    ) -> None:
+        self.settings = settings
+        self.agents = {agent.name: agent for agent in agents}
+        self.attempts: dict[str, Attempt] = {}
+        """Those that run in this process, by token."""
+        self.worker = socket.gethostname()
+        self.main_pid = os.getpid()
+        self.giving_up = threading.Event()
+        self._only_queue = only_queue
+        self.store = PatientStore(settings, lambda wakeups: send(settings.namespace, wakeups), self._echo)
+        self.store.giving_up = self.giving_up
+        # Renewals have a connection of their own, so that they never wait behind the steps' commits.
+        self.keeper_store = Store(settings, lambda wakeups: send(settings.namespace, wakeups), self._echo, 2)
+        for agent in self.agents.values():
+            if agent.budget and agent.budget.usd and not self._is_priced(agent):
+                raise ConfigError(budget.unpriced(agent.model.name))
+
+    @property
+    def in_child_process(self) -> bool:
+        return os.getpid() != self.main_pid
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        return {name: agent.version for name, agent in self.agents.items()}
+
+    def agent(self, name: str) -> Blueprint:
+        if name not in self.agents:
+            raise Misfit(f"the worker {self.worker} does not host the agent {name!r}.")
+        return self.agents[name]
+
+    def queue(self, name: str) -> str:
+        return self._only_queue or f"{self.settings.namespace}.{name}"
+
+    def queues(self, agent: Blueprint) -> list[str]:
+        return sorted({self.queue(name) for name in (agent.name, *agent.named_queues())})
+
+    def listing(self, name: str) -> Listing:
+        self.agent(name)
+        return self.listings[name]
+
+    @cached_property
+    def listings(self) -> dict[str, Listing]:
+        return {name: self._listing(agent) for name, agent in self.agents.items()}
+
+    def close(self) -> None:
+        self.giving_up.set()
+        self.store.close()
+        self.keeper_store.close()
+
+    def _listing(self, agent: Blueprint) -> Listing:
+        return Listing(
+            name=agent.name,
+            description=agent.description,
+            input_schema=agent.graph.start.input.schema(),
+            output_schema=agent.graph.finish.output.schema(),
+            node_inputs={path: node.input.schema() for path, node in agent.nodes.items()},
+            queue=self.queue(agent.name),
+            queues=self.queues(agent),
+            model=agent.model.name,
+            priced=self._is_priced(agent),
+            max_steps=agent.max_steps,
+            retention=millis(agent.retention or self.settings.run_retention_seconds),
+            thread_retention=millis(self.settings.thread_retention_seconds),
+            budget=budget.measures(agent.budget) if agent.budget else None,
+            tenant_concurrency=self.settings.tenant_concurrency,
+            webhook_hosts=self.settings.webhook_hosts if self.settings.webhook_secret else [],
+            echo=bool(agent.hooks.at["on_event"]),
+            graph=Outline.of(agent.graph),
+        )
+
+    def _is_priced(self, agent: Blueprint) -> bool:
+        return prices.cost(agent.model.name, Usage(), self.settings.prices) is not None
+
+    def _echo(self, committed: list[dict[str, Any]]) -> None:
+        for item in committed:
+            for hook in self.agents[item["agent"]].hooks.at["on_event"] if item["agent"] in self.agents else ():
+                try:
+                    rows = [(item["cursor"], item["fields"])]
+                    resolve(hook(event_log.decode(self.keeper_store, item["run"], item["space"], rows)[0]))
+                except Exception:
+                    log.exception("An on_event hook failed.")

@@ -1,0 +1,112 @@
+"""A tool call's task. Whatever goes wrong becomes a result that the model sees."""
+
+import logging
+import time
+from typing import Any
+
+from agentq.blueprint import Blueprint
+from agentq.context.tool import ToolContext
+from agentq.engine import failures
+from agentq.engine.attempt import Attempt
+from agentq.engine.failures import Summary
+from agentq.engine.journal import Journal
+from agentq.errors import ToolError, choices, describe
+from agentq.llm.messages import ToolCall, ToolResult
+from agentq.loop import resolve
+from agentq.signals import Misfit
+from agentq.store.records import Question
+from agentq.tools import results
+from agentq.tools.tool import AnyTool, Bound
+
+log = logging.getLogger("agentq")
+
+UNKNOWN_OUTCOME = (
+    "The call was interrupted, and whether it took effect is unknown. It was not started again: "
+    "check before you repeat it."
+)
+
+
+def run(attempt: Attempt, in_chord: bool) -> Summary:
+    claim, settings, began = attempt.claim, attempt.store.settings, time.monotonic()
+    agent = attempt.runtime.agent(claim.run.agent)
+    call = ToolCall.model_validate(claim.input["call"])
+    tool = None if "offered" in claim.input else fit(agent, claim.step.node, call)
+    journal = Journal(attempt, agent.version)
+    ctx = ToolContext(agent, journal, call.id)
+
+    def work() -> ToolResult:
+        if tool is None:
+            raise ToolError(f"There is no tool named {call.name!r} here. {choices(call.name, claim.input['offered'])}")
+        return results.success(call, journal.run(lambda: _use(journal, agent, ctx, tool, call)))
+
+    try:
+        failures.check_fit_to_run(attempt)
+        result = attempt.supervise(work)
+    except Exception as error:
+        if tool and not isinstance(error, ToolError):
+            log.warning("The tool %r failed.", tool.name, exc_info=error)
+            failures.retry_if_allowed(attempt, error, tool.retries)
+        unknown = f" {UNKNOWN_OUTCOME}" if tool and tool.at_most_once and attempt.abandoned else ""
+        result = _through_hooks(agent, "on_tool_error", ctx, call, error, settings.redact(_text(error)) + unknown)
+    result = results.shortened(_through_hooks(agent, "after_tool", ctx, call, result), settings.tool_result_characters)
+    seconds = round(time.monotonic() - began, 3)
+    attempt.emit("tool_finished", tool=call.name, call_id=call.id, is_error=result.is_error, seconds=seconds)
+    attempt.commit(lambda progress: attempt.hold.finish(progress, result, in_chord))
+    details = f": {call.arguments} -> {result.text[:500]}" if settings.flower_details else ""
+    return Summary(("error" if result.is_error else f"{len(result.text):,} characters") + details, result.is_error)
+
+
+def fit(agent: Blueprint, path: str, call: ToolCall) -> AnyTool:
+    if tool := agent.tools_at(agent.current_path(path)).get(call.name):
+        return tool
+    raise Misfit(f"the agent {agent.name!r} has no tool {call.name!r}.")
+
+
+def _use(journal: Journal, agent: Blueprint, ctx: ToolContext, tool: AnyTool, call: ToolCall) -> Any:
+    arguments = call.arguments
+    if agent.hooks.at["before_tool"]:
+        arguments = journal.entry(lambda: agent.hooks.apply("before_tool", ctx, call).arguments)
+    bound = _bind(tool, arguments)
+    if tool.approval(arguments) if callable(tool.approval) else tool.approval:
+        id = call.id or f"call-{journal.attempt.claim.step.id}"
+        question = Question(id=id, kind="approval", name=tool.name, arguments=arguments, answer_schema=tool.schema)
+        decision = journal.consult(question, tool.approval_timeout)
+        if decision is None:
+            raise ToolError("The call was not run: nobody approved it in time.")
+        if not decision["approved"]:
+            raise ToolError(f"The call was not run: a person denied it. {decision['reason']}".strip())
+        if decision["arguments"] is not None:
+            arguments = decision["arguments"]
+            bound = _bind(tool, arguments)
+    if tool.at_most_once and journal.is_repeat("started"):
+        raise ToolError(UNKNOWN_OUTCOME)
+    worker = journal.attempt.runtime.worker
+    journal.emit("tool_started", tool=tool.name, call_id=call.id, arguments=arguments, worker=worker)
+    return resolve(bound(ctx))
+
+
+def _bind(tool: AnyTool, arguments: dict[str, Any]) -> Bound:
+    try:
+        return tool.bind(arguments)
+    except ValueError as error:
+        raise ToolError(f"The arguments are not valid: {describe(error)}") from None
+
+
+def _text(error: Exception) -> str:
+    return str(error).encode(errors="replace").decode() if isinstance(error, ToolError) else describe(error)
+
+
+def _through_hooks(
+    agent: Blueprint, point: str, ctx: ToolContext, call: ToolCall, given: ToolResult | Exception, problem: str = ""
+) -> ToolResult:
+    try:
+        if isinstance(given, ToolResult):
+            value = agent.hooks.apply(point, ctx, given)
+        elif (value := agent.hooks.rescue(point, ctx, given)) is None:
+            return results.failure(call, problem)
+        return value if isinstance(value, ToolResult) else results.success(call, value)
+    except Exception as error:
+        log.exception("The %s hook failed.", point)
+        return results.failure(
+            call, f"The {point} hook failed: {ctx._journal.attempt.store.settings.redact(_text(error))}"
+        )

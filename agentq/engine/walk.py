@@ -1,0 +1,119 @@
+"""Follows edges, into subgraphs and out of them, until it reaches a node that has work to do or the finish."""
+
+from __future__ import annotations
+
+import reprlib
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from agentq.blueprint import Blueprint
+from agentq.context.base import ReadContext
+from agentq.context.scope import Cursor, Options
+from agentq.errors import RunFailed, describe
+from agentq.graph.graph import Graph, join, parent
+from agentq.graph.node import SubgraphNode
+from agentq.graph.route import REFUSED
+from agentq.store.records import NewEvent, Progress, RunRecord
+from agentq.store.store import Store
+from agentq.values import Stored
+
+_HOPS = 1000
+
+
+@dataclass(frozen=True)
+class Arrival:
+    path: str
+    value: Any
+    finished: bool = False
+
+
+class Walk:
+    def __init__(self, agent: Blueprint, run: RunRecord, store: Store, start: Cursor) -> None:
+        self.agent = agent
+        self.run = run
+        self.store = store
+        self.scope = start.scope.model_copy()
+        self.frames = list(start.frames)
+        self.at = start.node
+        self.progress = Progress()
+        self._children = start.children
+
+    def cursor(self, phase: Literal["before", "running", "after"], path: str, value: Stored) -> Cursor:
+        return Cursor(
+            phase=phase, node=path, value=value, scope=self.scope, frames=self.frames, children=self._children + 1
+        )
+
+    def context(self, path: str) -> ReadContext:
+        return ReadContext(self.agent, self.run, path, self.scope, self.store)
+
+    def hook(self, point: str, path: str, value: Any) -> Any:
+        return self.agent.hooks.apply(point, self.context(path), value) if self.agent.hooks.at[point] else value
+
+    def emit(self, type: str, path: str, step: str | None = None, /, **data: Any) -> None:
+        self.progress.events.append(NewEvent(type, data, path, step))
+
+    def enter(self, path: str, value: Any) -> Arrival:
+        return self.leave(*self._open(path, value))
+
+    def leave(self, path: str, value: Any) -> Arrival:
+        for _ in range(_HOPS):
+            path, value = self._take_edge(path, value)
+            node, around = self.agent.nodes[path], parent(path)
+            if isinstance(node, SubgraphNode):
+                path, value = self._open(path, value)
+            elif node is self.agent.graphs[around].finish:
+                value = self._close(around, value)
+                if not self.frames:
+                    return Arrival(path, value, finished=True)
+                path = around
+            elif node is not self.agent.graphs[around].start:
+                return Arrival(path, value)
+        raise RunFailed(f"The edges around {path!r} loop without reaching a node that does work.", "max_steps")
+
+    def unwind(self, path: str, subgraph: str) -> str:
+        """Leaves every graph from the node at `path` out to `subgraph`, that one included."""
+        while path != subgraph:
+            path = parent(path)
+            self.scope.options = self.frames.pop()
+            self.emit("subgraph_finished", path)
+        return path
+
+    def _open(self, path: str, value: Any) -> tuple[str, Any]:
+        self.frames.append(self.scope.options)
+        self.scope.options = self._options(self.agent.graphs[path])
+        if path:
+            self.emit("subgraph_started", path)
+        return join(path, "start"), self.hook("before_subgraph" if path else "before_run", path, value)
+
+    def _close(self, path: str, value: Any) -> Any:
+        self.scope.options = self.frames.pop()
+        if path:
+            self.emit("subgraph_finished", path)
+        return self.hook("after_subgraph" if path else "after_run", path, value)
+
+    def _options(self, graph: Graph[Any, Any]) -> Options:
+        options = self.scope.options
+        names = options.tools if graph.tools is None else list(graph.tools.by_name())
+        if extra := graph.extra_tools.by_name():
+            names = list(dict.fromkeys([*(self.agent.tools.by_name() if names is None else names), *extra]))
+        return options.model_copy(update={"tools": names, "model": graph.model or options.model})
+
+    def _take_edge(self, path: str, value: Any) -> tuple[str, Any]:
+        self.at = path
+        node, ctx = self.agent.nodes[path], self.context(path)
+        for edge in node.edges:
+            if (passed := edge.offer(ctx, value)) is REFUSED:
+                continue
+            target = join(parent(path), edge.target.name)
+            try:
+                passed = edge.target.input.check(passed)
+            except ValueError as error:
+                problem = f"{target!r} takes {edge.target.input.name}, but {path!r} gave it {reprlib.repr(passed)}"
+                raise RunFailed(f"{problem}: {describe(error)}", "invalid_output") from None
+            self.emit("edge_taken", path, target=target)
+            return target, passed
+        tried = ", ".join(f"{edge.target.name!r} ({edge.label})" for edge in node.edges)
+        raise RunFailed(
+            f"No edge from {path!r} accepts {repr(value)[:300]}. Tried: {tried}. Add an edge with no condition last.",
+            "no_edge",
+        )

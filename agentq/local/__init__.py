@@ -1,0 +1,1 @@
+"""A private Redis and workers, for scripts, tests and development."""

@@ -1,0 +1,74 @@
+"""Runs agents on the process's private Redis and embedded worker, each set of them in a namespace of its own."""
+
+import atexit
+import itertools
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+from agentq.blueprint import Blueprint
+from agentq.client.client import Client
+from agentq.engine.embedded import EmbeddedHost
+from agentq.engine.runtime import Runtime
+from agentq.errors import ConfigError
+from agentq.local.redis_server import RedisServer
+from agentq.settings import Settings
+from agentq.store import catalogue
+
+_hosts: dict[int, EmbeddedHost] = {}
+_starting = threading.Lock()
+_numbers = itertools.count(1)
+
+
+class Session:
+    def __init__(self, agents: Iterable[Blueprint], settings: Settings) -> None:
+        self._host = host = _embedded_host(settings)
+        private = {"redis_url": host.settings.redis_url, "namespace": f"local-{next(_numbers)}"}
+        settings = settings.model_copy(update=private)
+        self._runtime = Runtime(settings, agents, host.send_wakeups, only_queue=host.settings.namespace)
+        self._runtime.worker = "local"
+        catalogue.publish(self._runtime.keeper_store, self._runtime.listings.values())
+        host.runtimes[settings.namespace] = self._runtime
+        self.client = Client(**dict(settings))
+        self.client._core.new_run_id = self._new_run_id
+
+    def close(self) -> None:
+        """Whatever has not ended is left where it is, and never runs again."""
+        self._host.runtimes.pop(self._runtime.settings.namespace, None)
+        for attempt in list(self._runtime.attempts.values()):
+            attempt.revoke()
+        self.client.close()
+        self._runtime.close()
+
+    def _new_run_id(self, agent: str) -> str | None:
+        generate = self._runtime.agents[agent].id_generator
+        return generate() if generate else None
+
+
+def _embedded_host(settings: Settings) -> EmbeddedHost:
+    with _starting:
+        if _hosts and os.getpid() not in _hosts:
+            raise ConfigError("A forked process cannot use its parent's embedded worker. Submit runs with a Client.")
+        if not _hosts:
+            server = RedisServer(Path(tempfile.mkdtemp(prefix="agentq-")))
+            atexit.register(_shut_down, server, os.getpid())
+            server.start()
+            _hosts[os.getpid()] = EmbeddedHost(
+                settings.model_copy(update={"redis_url": server.url, "namespace": "local"})
+            )
+        return _hosts[os.getpid()]
+
+
+def _shut_down(server: RedisServer, owner: int) -> None:
+    if owner != os.getpid():
+        return
+    if host := _hosts.get(owner):
+        for runtime in host.runtimes.values():
+            runtime.giving_up.set()
+        host.runtimes.clear()
+        host.stop()
+    server.kill()
+    shutil.rmtree(server.folder, ignore_errors=True)

@@ -1,0 +1,131 @@
+"""Checks a job and makes a run of it. Every door goes through here."""
+
+import re
+import time
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Self
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+from agentq import limits, webhooks
+from agentq.budget import Budget, measures, unpriced
+from agentq.errors import InvalidInput, describe
+from agentq.store.catalogue import Listing
+from agentq.store.records import millis
+from agentq.store.runs import Busy, Submission
+from agentq.values import Json, digest
+
+Key = Annotated[str, StringConstraints(min_length=1, max_length=limits.KEY_LENGTH)]
+Note = Annotated[str, StringConstraints(max_length=1024)]
+Seconds = Annotated[float, Field(ge=0, le=limits.SECONDS)]
+When = Seconds | AwareDatetime | timedelta
+"""A moment, or a time from now. A number is seconds."""
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    idempotency_key: Key | None = None
+    tenant: Key | None = None
+    thread: Key | None = None
+    if_busy: Busy = "queue"
+    metadata: Annotated[dict[Key, Note], Field(max_length=limits.METADATA_ENTRIES)] = {}
+    start_at: When | None = None
+    deadline: When | None = None
+    max_steps: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    budget: Budget | None = None
+    webhook: str | None = None
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate({name: value for name, value in fields.items() if value is not None})
+        except ValidationError as error:
+            raise InvalidInput(f"{describe(error)}.", str(error.errors()[0]["loc"][0])) from None
+
+
+def build(
+    listing: Listing,
+    input: Any,
+    options: Options,
+    *,
+    run_id: str | None = None,
+    batch: str | None = None,
+    key: str | None = None,
+) -> Submission:
+    """In a batch, `options.budget` is one cap for all of its items."""
+    from agentq import telemetry  # OpenTelemetry is slow to import, and reading runs does not need it.
+
+    if run_id is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,128}", run_id):
+        raise InvalidInput(f"{run_id[:130]!r} cannot be a run's id. Use up to 128 letters, digits, '_' or '-'.", "id")
+    input = checked(input, listing.input_schema, "input")
+    if options.budget and options.budget.usd and not listing.priced:
+        raise InvalidInput(unpriced(listing.model), "budget")
+    if options.webhook is not None:
+        webhooks.check(options.webhook, listing.webhook_hosts)
+    budget = measures(options.budget) if options.budget else None
+    run = listing.new_run(
+        run_id,
+        tenant=options.tenant,
+        thread=options.thread,
+        metadata=options.metadata,
+        batch=batch,
+        key=key,
+        fingerprint=digest(listing.name, _sorted(input), options.thread),
+        idempotency=options.idempotency_key and digest(options.tenant, options.idempotency_key, size=16),
+        budgets={f"budget:batch:{batch}": True} if batch and budget else {},
+        trace=telemetry.carrier(),
+    )
+    run.max_steps = options.max_steps or run.max_steps
+    return Submission(
+        run,
+        input,
+        targets=[{"kind": "webhook", "url": options.webhook}] if options.webhook else [],
+        busy=options.if_busy,
+        budget=listing.budget if batch else budget or listing.budget,
+        batch_budget=budget if batch else None,
+        start_after=_from_now(options.start_at, "start_at"),
+        deadline_after=_from_now(options.deadline, "deadline"),
+    )
+
+
+def checked(value: Any, schema: Mapping[str, Any] | None, field: str) -> Json:
+    """The value as plain JSON, if it is within the limits and fits the schema."""
+    from jsonschema import Draft202012Validator  # Slow to import.
+    from jsonschema.exceptions import best_match
+
+    limits.check_depth(value, field)
+    try:
+        encoded = to_json(value)
+        limits.check_size(encoded, field)
+        data = from_json(encoded, allow_inf_nan=False)
+    except InvalidInput:
+        raise
+    except (PydanticSerializationError, ValueError) as error:
+        raise InvalidInput(f"{field} cannot be sent as JSON: {describe(error)[:300]}", field) from None
+    if error_found := best_match(Draft202012Validator(schema or {}).iter_errors(data)):
+        path = [field, *map(str, error_found.absolute_path)]
+        if error_found.validator == "required":
+            path += [name for name in error_found.validator_value if name not in error_found.instance][:1]
+        message = error_found.message if len(error_found.message) < 300 else f"...{error_found.message[-300:]}"
+        raise InvalidInput(f"{'.'.join(path)}: {message}.", ".".join(path))
+    return data
+
+
+def _sorted(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {name: _sorted(value[name]) for name in sorted(value)}
+    return list(map(_sorted, value)) if isinstance(value, list) else value
+
+
+def _from_now(when: float | datetime | timedelta | None, field: str) -> int | None:
+    if when is None:
+        return None
+    if isinstance(when, datetime):
+        when = when.timestamp() - time.time()
+    seconds = when.total_seconds() if isinstance(when, timedelta) else when
+    if seconds > limits.SECONDS:
+        raise InvalidInput(f"{field} is more than ten years away.", field)
+    return millis(max(seconds, 0))

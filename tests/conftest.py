@@ -1,0 +1,58 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from agentq import App
+from agentq.local.redis_server import RedisServer
+from agentq.testing import MessagesServer
+from tests.support.fleet import Fleet
+from tests.support.leaks import keys_without_expiry
+
+for name in list(os.environ):
+    if name.startswith(("ANTHROPIC_", "AGENTQ_", "CELERY_", "OTEL_")) or name.lower().endswith("_proxy"):
+        del os.environ[name]
+# Nothing listens on this port, so a test that forgets its scripted model reaches nobody.
+os.environ |= {"ANTHROPIC_API_KEY": "not-a-real-key", "ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server.url
+
+
+@pytest.fixture
+def fleet(redis_url, tmp_path):
+    """Start worker processes with `fleet.start(module)`."""
+    with Fleet(redis_url, tmp_path) as fleet:
+        yield fleet
+        assert keys_without_expiry(fleet.store) == []
+
+
+@pytest.fixture
+def local():
+    """`local(*agents, **settings)` gives a client whose runs execute on the embedded worker."""
+    clients = []
+    with ExitStack() as stack:
+
+        def open_client(*agents, **settings):
+            clients.append(stack.enter_context(App(*agents, **settings).local()))
+            return clients[-1]
+
+        yield open_client
+        assert [key for client in clients for key in keys_without_expiry(client._core.store)] == []
+
+
+@pytest.fixture
+def api():
+    """`api(scripted_model)` gives a strict Messages server. The test fails if it had to refuse a request."""
+    servers = []
+    with ExitStack() as stack:
+
+        def serve(model, **options):
+            servers.append(stack.enter_context(MessagesServer(model, **options)))
+            return servers[-1]
+
+        yield serve
+        assert [problem for server in servers for problem in server.refusals] == []

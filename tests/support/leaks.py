@@ -1,0 +1,20 @@
+import json
+
+ENDED = ("succeeded", "failed", "cancelled")
+SHARED = ("index:", "sequence", "expiring", "catalogue", "workers", "counters", "malformed", "memory:", "lanes")
+
+
+def keys_without_expiry(store):
+    """The keys that would stay for ever although no unfinished run needs them."""
+    prefix, redis = f"{store.key.namespace}:", store.redis
+    names = [key.decode() for key in redis.scan_iter(f"{prefix}*", count=5000)]
+    run_keys = [key for key in names if key.startswith(f"{prefix}run:") and key.count(":") == 2]
+    # One transaction, so that a run which ends meanwhile is not seen half-way.
+    answers = store.commands([*(("HGET", key, "record") for key in run_keys), *(("PTTL", key) for key in names)])
+    records = [json.loads(record) for record in answers[: len(run_keys)] if record]
+    lasting = [key.removeprefix(prefix) for key, ttl in zip(names, answers[len(run_keys) :], strict=True) if ttl == -1]
+    unfinished = [run for run in records if run["status"] not in ENDED]
+    needed = {run.get(field) for run in unfinished for field in ("id", "space", "batch", "idempotency")} - {None}
+    busy = unfinished or any(run.get("notices") for run in records)
+    allowed = SHARED + (("leases", "timers", "lane:", "limit:tenant:", "limit:tool:") if busy else ())
+    return [key for key in lasting if not key.startswith(allowed) and not needed & set(key.split(":"))]

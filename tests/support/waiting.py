@@ -1,0 +1,21 @@
+import time
+
+PATIENCE = 90
+
+
+def until(condition, what="the condition", timeout=PATIENCE):
+    """Gives the condition's first true value."""
+    give_up = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < give_up, f"{what} did not hold within {timeout} s"
+        time.sleep(0.02)
+    return value
+
+
+def events_of(run, *types):
+    return [event for event in run.events(follow=False) if event.type in types]
+
+
+def nodes_of(run):
+    """The nodes that finished, in order."""
+    return [event.node for event in events_of(run, "node_finished")]
