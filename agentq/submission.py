@@ -11,7 +11,7 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from agentq import limits, webhooks
 from agentq.budget import Budget, measures, unpriced
-from agentq.errors import InvalidInput, describe
+from agentq.errors import InvalidInput, choices, describe
 from agentq.store.catalogue import Listing
 from agentq.store.records import millis
 from agentq.store.runs import Busy, Submission
@@ -22,6 +22,7 @@ Note = Annotated[str, StringConstraints(max_length=1024)]
 Seconds = Annotated[float, Field(ge=0, le=limits.SECONDS)]
 When = Seconds | AwareDatetime | timedelta
 """A moment, or a time from now. A number is seconds."""
+_WHEN = "must be a number of seconds from now, a timedelta, or a datetime with a time zone"
 
 
 class Options(BaseModel):
@@ -40,10 +41,14 @@ class Options(BaseModel):
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> Self:
+        for name in fields.keys() - cls.model_fields.keys():
+            raise InvalidInput(f"There is no option {name[:100]!r}. {choices(name[:100], cls.model_fields)}", name)
         try:
             return cls.model_validate({name: value for name, value in fields.items() if value is not None})
         except ValidationError as error:
-            raise InvalidInput(f"{describe(error)}.", str(error.errors()[0]["loc"][0])) from None
+            field = str(error.errors()[0]["loc"][0])
+            problem = f"{field} {_WHEN}" if field in ("start_at", "deadline") else describe(error)
+            raise InvalidInput(f"{problem.rstrip('.')}.", field) from None
 
 
 def build(
@@ -78,6 +83,9 @@ def build(
         budgets={f"budget:batch:{batch}": True} if batch and budget else {},
         trace=telemetry.carrier(),
     )
+    start_after, deadline_after = _from_now(options.start_at, "start_at"), _from_now(options.deadline, "deadline")
+    if start_after and deadline_after is not None and deadline_after <= start_after:
+        raise InvalidInput("deadline must come after start_at. Both count from now.", "deadline")
     run.max_steps = options.max_steps or run.max_steps
     return Submission(
         run,
@@ -86,16 +94,13 @@ def build(
         busy=options.if_busy,
         budget=listing.budget if batch else budget or listing.budget,
         batch_budget=budget if batch else None,
-        start_after=_from_now(options.start_at, "start_at"),
-        deadline_after=_from_now(options.deadline, "deadline"),
+        start_after=start_after,
+        deadline_after=deadline_after,
     )
 
 
 def checked(value: Any, schema: Mapping[str, Any] | None, field: str) -> Json:
     """The value as plain JSON, if it is within the limits and fits the schema."""
-    from jsonschema import Draft202012Validator  # Slow to import.
-    from jsonschema.exceptions import best_match
-
     limits.check_depth(value, field)
     try:
         encoded = to_json(value)
@@ -105,13 +110,30 @@ def checked(value: Any, schema: Mapping[str, Any] | None, field: str) -> Json:
         raise
     except (PydanticSerializationError, ValueError) as error:
         raise InvalidInput(f"{field} cannot be sent as JSON: {describe(error)[:300]}", field) from None
-    if error_found := best_match(Draft202012Validator(schema or {}).iter_errors(data)):
-        path = [field, *map(str, error_found.absolute_path)]
-        if error_found.validator == "required":
-            path += [name for name in error_found.validator_value if name not in error_found.instance][:1]
-        message = error_found.message if len(error_found.message) < 300 else f"...{error_found.message[-300:]}"
-        raise InvalidInput(f"{'.'.join(path)}: {message}.", ".".join(path))
+    if data != value:  # The first look does not see into a model or a dataclass.
+        limits.check_depth(data, field)
+    if schema:
+        _check_schema(data, schema, field)
     return data
+
+
+def _check_schema(data: Json, schema: Mapping[str, Any], field: str) -> None:
+    from jsonschema import Draft202012Validator  # Slow to import.
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    try:
+        # An empty registry, or a `$ref` in an MCP server's schema would be fetched.
+        error = best_match(Draft202012Validator(schema, registry=Registry()).iter_errors(data))
+    except (Unresolvable, re.error):  # Pydantic's patterns are Rust's. The worker has the last word anyway.
+        return
+    if error:
+        path = [field, *map(str, error.absolute_path)]
+        if error.validator == "required":
+            path += [name for name in error.validator_value if name not in error.instance][:1]
+        message = error.message if len(error.message) < 300 else f"...{error.message[-300:]}"
+        raise InvalidInput(f"{'.'.join(path)}: {message}.", ".".join(path))
 
 
 def _sorted(value: Json) -> Json:

@@ -6,12 +6,17 @@ from celery import Task
 from celery.app.task import Context
 
 from agentq import submission
-from agentq.errors import InvalidInput, RunCancelled, RunFailed, choices
+from agentq.errors import InvalidInput, RunCancelled, RunFailed
 from agentq.store import catalogue, runs
 from agentq.store.records import RunRecord, Status
 from agentq.store.store import Store
 
 _LINKS = ("callbacks", "errbacks", "chain", "chord", "group", "group_index", "root_id", "ignore_result")
+
+
+def route(app: Any, name: str, *unused: Any, **options: Any) -> dict[str, str] | None:
+    """A caller's linked task that names no queue goes to Celery's usual one. On ours it would be dropped as unknown."""
+    return None if name in app.tasks else {"queue": "celery"}
 
 
 def accept(task: Task, *passed: Any, **fields: Any) -> str:
@@ -22,8 +27,6 @@ def accept(task: Task, *passed: Any, **fields: Any) -> str:
     if passed or not {"agent", "input"} <= fields.keys():
         raise InvalidInput('agentq.run takes kwargs={"agent": ..., "input": ...}.')
     listing, input = catalogue.read(store, str(fields.pop("agent"))), fields.pop("input")
-    for name in fields.keys() - submission.Options.model_fields.keys():
-        raise InvalidInput(f"agentq.run has no option {name!r}. {choices(name, submission.Options.model_fields)}", name)
     new = submission.build(listing, input, submission.Options.of(fields), run_id=request.id)
     new.targets.append({"kind": "celery", "id": request.id} | {name: getattr(request, name) for name in _LINKS})
     id, _ = runs.submit(store, new)

@@ -166,6 +166,11 @@ def ids(store: Store, names: Sequence[str]) -> list[str]:
     return [id.decode() for id in store.command("ZINTER", len(names), *(store.key("index", name) for name in names))]
 
 
+def ids_in_any(store: Store, names: Sequence[str]) -> list[str]:
+    """Every run in at least one of these indexes, oldest first."""
+    return [id.decode() for id in store.command("ZUNION", len(names), *(store.key("index", name) for name in names))]
+
+
 def _record(stored: bytes) -> RunRecord:
     fields = from_json(stored)
     if fields["format"] > keys.FORMAT:

@@ -1,0 +1,48 @@
+"""Whether this code can take up a line of control that other code left. Each function raises `Misfit` if not."""
+
+from typing import Any
+
+from agentq import submission
+from agentq.blueprint import Blueprint
+from agentq.context.scope import Cursor, Outcome, load
+from agentq.errors import InvalidInput, RunFailed, describe
+from agentq.graph.node import ExecuteNode, FunctionNode
+from agentq.signals import Misfit
+from agentq.values import Json
+
+
+def position(agent: Blueprint, cursor: Cursor) -> tuple[str, Any]:
+    """The cursor's path in this code, and its value. A running node's input is its own step's to load."""
+    path = agent.current_path(cursor.node)
+    if cursor.phase == "start":
+        if not path:
+            return path, _run_input(agent, cursor.value["json"])
+        if path not in agent.graphs:
+            raise Misfit(f"{path!r} is no longer a graph.")
+        return path, load(agent.graphs[path].start.input, cursor.value, f"the input of {path!r}")
+    if not isinstance(node := agent.nodes.get(path), FunctionNode | ExecuteNode):
+        raise Misfit(f"{path!r} is no longer a node that does work.")
+    if cursor.phase == "before":
+        return path, load(node.input, cursor.value, f"the input of {path!r}")
+    if cursor.phase == "after":
+        return path, load(node.output, cursor.value, f"the output of {path!r}")
+    return path, None
+
+
+def output(agent: Blueprint, path: str, outcome: Outcome) -> tuple[str, Any]:
+    """What the node at `path` ended with, and whose output that is: its own, or that of a subgraph around it."""
+    owner = agent.current_path(outcome.leaves) if outcome.leaves else path
+    return owner, load(agent.nodes[owner].output, outcome.value, f"the output of {owner!r}")
+
+
+def _run_input(agent: Blueprint, input: Json) -> Any:
+    kind = agent.graph.start.input
+    try:
+        return kind.from_json(input)
+    except ValueError as error:
+        # The input fitted the schema when it was submitted. If it still does, one of the type's validators refused it.
+        try:
+            submission.checked(input, kind.schema(), "input")
+        except InvalidInput:
+            raise Misfit(f"the run's input is no longer a valid {kind.name}: {describe(error)}") from None
+        raise RunFailed(f"The input is not a valid {kind.name}: {describe(error)}", "invalid_input") from None
