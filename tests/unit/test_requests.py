@@ -1,0 +1,65 @@
+import json
+
+import anthropic
+import httpx2
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agentq import Message, ModelRequest, ToolCall, ToolResult, Usage
+from agentq.llm import claude, wire
+from agentq.llm.conversation import well_formed
+from agentq.testing import api_rules
+
+texts = st.sampled_from(["", " ", "words"])
+
+
+@st.composite
+def histories(draw):
+    """Any order of messages: calls with no result, results with no call, blank text, replies in a row."""
+    history, ids = [], ["never_called"]
+    for role in draw(st.lists(st.sampled_from(["user", "assistant", "tool"]), max_size=8)):
+        if role == "user":
+            history.append(Message.user(draw(texts)))
+        elif role == "assistant":
+            calls = [ToolCall(id=f"call_{len(ids) + n}", name="ping") for n in range(draw(st.integers(0, 2)))]
+            ids += [call.id for call in calls]
+            history.append(Message.assistant(draw(texts), calls))
+        else:
+            answered = draw(st.lists(st.sampled_from(ids), max_size=3))
+            history.append(Message.tool([ToolResult(call_id=id, name="ping", text=draw(texts)) for id in answered]))
+    return history
+
+
+def body(history):
+    return wire.encode(ModelRequest(model="m", messages=well_formed(history)))[0]
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(histories())
+def test_any_history_makes_a_valid_request_that_the_next_request_begins_with(history):
+    request = body(history)
+    following = body([*history, Message.assistant("A reply."), Message.user("More.")])
+
+    assert list(api_rules.problems(request, set())) == []
+    assert following["messages"][:-2] == request["messages"]
+
+
+def test_a_compatible_server_may_leave_out_the_usage():
+    events = [
+        {"type": "message_start", "message": {"id": "chatcmpl-1", "role": "assistant", "content": []}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text"}},
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "Hi."}},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
+    ]
+    stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    http = httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(200, text=stream)))
+    client = anthropic.Anthropic(api_key="dummy", base_url="http://127.0.0.1:1", http_client=http)
+
+    class Heard(list):
+        text = list.append
+
+        def on_abandon(self, close): ...
+
+    reply = claude.complete(ModelRequest(model="m", messages=[Message.user("Hello")]), heard := Heard(), client, True)
+
+    assert (reply.text, heard, reply.usage) == ("Hi.", ["Hi."], Usage())
