@@ -1,0 +1,25 @@
+"""Runs the benchmarks that are named, or all of them, and prints each one's figures as JSON."""
+
+import json
+import sys
+
+from tests.bench import growth, loop, spread
+from tests.bench.peers import servers
+
+
+def engines():
+    medians = loop.compare({"agentq": loop.agentq, "bare Celery": loop.bare_celery} | servers.engines())
+    return {f"{engine}: {name}": value for engine, figures in medians.items() for name, value in figures.items()}
+
+
+ALL = (
+    engines,
+    *(spread.tasks_per_round, spread.fan_out, spread.scaling, spread.in_flight),
+    *(growth.long_runs, growth.backlog, growth.stored_runs, growth.start_up),
+)
+
+known = {benchmark.__name__: benchmark for benchmark in ALL}
+for name in sys.argv[1:] or known:
+    if name not in known:
+        sys.exit(f"No benchmark is named {name!r}. Known: {', '.join(known)}.")
+    print(name, json.dumps({key: round(value, 3) for key, value in known[name]().items()}, indent=2), flush=True)

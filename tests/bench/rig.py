@@ -1,0 +1,58 @@
+"""A fresh Redis with AOF, and workers at default settings."""
+
+import io
+import os
+import tempfile
+import threading
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+
+from agentq.engine.broker import Broker
+from agentq.local.redis_server import RedisServer
+from tests.support.fleet import Fleet
+
+APP = "tests.bench.agents"
+
+for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "AGENTQ_", "CELERY_"))]:
+    del os.environ[name]
+os.environ |= {"ANTHROPIC_API_KEY": "not-a-real-key", "ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}
+
+
+@contextmanager
+def redis_server():
+    with tempfile.TemporaryDirectory() as folder, RedisServer(Path(folder), durable=True) as server:
+        yield server
+
+
+@contextmanager
+def fleet(workers, *options, environment=None):
+    with redis_server() as server:
+        made = Fleet(server.url, server.folder)
+        del made.environment["AGENTQ_LEASE_SECONDS"]
+        try:
+            made.start(APP, *options, count=workers, environment=environment)
+            yield made
+        finally:
+            with redirect_stdout(io.StringIO()):
+                made.__exit__()
+
+
+def run_all(client, count, job, agent="loop"):
+    return [run.result(600) for run in [client.submit(agent, job) for _ in range(count)]]
+
+
+@contextmanager
+def task_events(fleet):
+    """Gathers Celery's task events, as Flower does, into a list."""
+    broker, heard, ready = Broker(fleet.store.settings), [], threading.Event()
+    with broker.connection_for_read() as connection:
+        receiver = broker.events.Receiver(connection, handlers={"*": heard.append})
+        receiver.on_consume_ready = lambda *unused, **more: ready.set()
+        thread = threading.Thread(target=receiver.run)
+        thread.start()
+        ready.wait()
+        try:
+            yield heard
+        finally:
+            receiver.should_stop = True
+            thread.join()
