@@ -22,7 +22,7 @@ from agentq.context.tool import ToolContext, run_agent
 from agentq.errors import ConfigError, RunWaiting, choices
 from agentq.events import Event
 from agentq.graph import checks
-from agentq.graph.graph import Graph, Strategy, as_graph
+from agentq.graph.graph import Graph, Strategy
 from agentq.hooks import HookChain, Hooks
 from agentq.llm.model import DEFAULT_MODEL, Model, ModelRequest
 from agentq.llm.providers import Claude
@@ -75,10 +75,10 @@ class Agent(Generic[Out]):
         if strategy is not None and output is not str:
             raise ConfigError(f"The agent {name!r} has a strategy, which sets its output type. Drop output=.")
         if strategy is None:
-            from agentq.strategies import ToolCalls, single_run  # Strategies are built on this module.
+            from agentq.strategies.single_run import ToolCalls, single_run  # Strategies are built on this module.
 
             strategy = single_run(ToolCalls.PARALLEL, output=output)
-        self.graph: Graph[Any, Out] = as_graph(strategy)
+        self.graph: Graph[Any, Out] = Graph.of(strategy)
         self._options = options
         self._blueprint = _blueprint(name, self.graph, options)
         self._session: Session | None = None

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import ValidationError
@@ -128,7 +130,10 @@ class LLM:
     @overload
     def call(self, prompt: Prompt = None, *, output: Any, **options: Unpack[CallOptions]) -> Any: ...
     def call(self, prompt: Prompt = None, *, output: Any = None, **options: Unpack[CallOptions]) -> Any:
-        """Appends the prompt, calls the model and appends its reply. With `output`, gives the validated value."""
+        """Appends the prompt, calls the model and appends its reply. With `output`, gives the validated value.
+
+        `output=Invoice | Reply` lets the model call tools instead, and then gives its reply.
+        """
         return self._call(prompt, output, **options)
 
     @overload
@@ -152,6 +157,9 @@ class LLM:
     ) -> Any:
         if tools not in ("allowed", "forbidden", "required"):
             raise ConfigError(f"tools={tools!r} is not a choice. Use 'allowed', 'forbidden' or 'required'.")
+        kinds = () if output is None else value_type(output).members
+        may_call = output is None or Reply in kinds
+        output = reduce(or_, answers) if (answers := [kind for kind in kinds if kind is not Reply]) else None
         if prompt is not None:
             self.append(prompt if isinstance(prompt, Message) else Message.user(prompt))
         request = ModelRequest(
@@ -159,7 +167,7 @@ class LLM:
             messages=(),
             system=self.system,
             tools=[tool.spec for tool in self.tools],
-            allow_tools=tools != "forbidden" and output is None,
+            allow_tools=tools != "forbidden" and may_call,
             parallel_calls=parallel_calls,
             output_schema=None if output is None else value_type(output).schema(),
             max_tokens=self.max_tokens,
@@ -179,10 +187,13 @@ class LLM:
             f"The model answered in text {REMINDERS + 1} times where it had to call a tool.", "no_tool_call"
         )
 
-    def _structured(self, request: ModelRequest, output: ValueType[T], stream: bool, repairs: int) -> T:
+    def _structured(self, request: ModelRequest, output: ValueType[T], stream: bool, repairs: int) -> T | Reply:
         draft = self._copy()
         for repair in range(repairs + 1):
             reply = draft._turn(request, stream and not repair)
+            if reply.tool_calls and request.allow_tools:
+                self.append(reply.message)
+                return reply
             fenced = _FENCED.fullmatch(reply.text)
             try:
                 value = output.adapter.validate_json(fenced[1] if fenced else reply.text)

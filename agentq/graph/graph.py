@@ -106,10 +106,27 @@ class Graph(Generic[In, Out]):
         self, part: Node[A, B] | Strategy[A, B], /, *, name: str | None = None, formerly: Sequence[str] = ()
     ) -> Node[A, B]:
         """Adds a built-in node, or any strategy as a subgraph. To add one twice, give each use a name."""
-        node: Node[A, B] = part._copy() if isinstance(part, Node) else SubgraphNode(as_graph(part))
+        node: Node[A, B] = part._copy() if isinstance(part, Node) else SubgraphNode(Graph.of(part))
         node.name = check_name(name or node.name, "a node")
         node.formerly += (formerly,) if isinstance(formerly, str) else tuple(formerly)
         return self._adopt(node)
+
+    @staticmethod
+    def of(strategy: Strategy[A, B]) -> Graph[A, B]:
+        """Any strategy as a graph. A function of `(ctx, input)`, or an object's `execute`, is its one node."""
+        if isinstance(strategy, Graph):
+            return strategy
+        function = getattr(strategy, "execute", strategy)
+        if isinstance(strategy, type) or not callable(function):
+            raise ConfigError(
+                f"{strategy!r} is not a strategy. Pass a Graph, a function of (ctx, input), "
+                "or an instance with an execute(ctx, input) method."
+            )
+        name = getattr(strategy, "name", None) or getattr(strategy, "__name__", type(strategy).__name__)
+        node: Node[A, B] = FunctionNode(function, name="execute")
+        graph: Graph[A, B] = Graph(name, input=node.input.annotation, output=node.output.annotation)
+        graph.start.to(graph.add(node)).to(graph.finish)
+        return graph
 
     def _adopt(self, node: Node[A, B]) -> Node[A, B]:
         node.owner = self
@@ -121,23 +138,6 @@ Strategy: TypeAlias = (
     "Graph[A, B] | Callable[[Context, A], Awaitable[B]] | Callable[[Context, A], B]"
     " | Executes[A, Awaitable[B]] | Executes[A, B]"
 )
-
-
-def as_graph(strategy: Strategy[A, B]) -> Graph[A, B]:
-    """A function of `(ctx, input)`, or an object with such an `execute`, is a graph of one node."""
-    if isinstance(strategy, Graph):
-        return strategy
-    function = getattr(strategy, "execute", strategy)
-    if isinstance(strategy, type) or not callable(function):
-        raise ConfigError(
-            f"{strategy!r} is not a strategy. Pass a Graph, a function of (ctx, input), "
-            "or an instance with an execute(ctx, input) method."
-        )
-    name = getattr(strategy, "name", None) or getattr(strategy, "__name__", type(strategy).__name__)
-    node: Node[A, B] = FunctionNode(function, name="execute")
-    graph: Graph[A, B] = Graph(name, input=node.input.annotation, output=node.output.annotation)
-    graph.start.to(graph.add(node)).to(graph.finish)
-    return graph
 
 
 def join(path: str, name: str) -> str:
