@@ -1,91 +1,110 @@
 """Settings come from arguments, then AGENTQ_* variables, then .env, then agentq.toml."""
 
 import io
+import json
 import logging
 import os
+import re
 import tomllib
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 from dotenv import dotenv_values
-from pydantic import (
-    BaseModel,
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
-    PositiveInt,
-    SecretStr,
-    ValidationError,
-    field_validator,
-)
-from pydantic_settings import BaseSettings, InitSettingsSource, NoDecode, SettingsConfigDict
+from dotenv.parser import parse_stream
+from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic_core import ErrorDetails
 
 from agentq import textfile
-from agentq.errors import ConfigError, InvalidInput, choices, describe
+from agentq.errors import ConfigError, InvalidInput, choices
 
 DEV_URL_FILE = Path(".agentq/redis.url")
+MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _PREFIX = "AGENTQ_"
 _DAY = 86400.0
+# Kubernetes sets such variables for every service whose name begins with "agentq".
+_SERVICE_LINK = re.compile(r"_(SERVICE_(HOST|PORT.*)|PORT(_\d+_.*)?)$")
+_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+@")
 
 log = logging.getLogger(__name__)
 
 
+def _not_a_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("give a number, not true or false")
+    return value
+
+
+_NUMBER = BeforeValidator(_not_a_truth_value)
+_Count = Annotated[int, Field(le=10**12), _NUMBER]
+_Seconds = Annotated[float, Field(le=3650 * _DAY), _NUMBER]
+_Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER]
+
+
 class RateLimit(BaseModel, extra="forbid", frozen=True):
-    requests_per_minute: PositiveInt | None = None
-    tokens_per_minute: PositiveInt | None = None
+    requests_per_minute: _Count | None = Field(default=None, gt=0)
+    tokens_per_minute: _Count | None = Field(default=None, gt=0)
 
 
 class Price(BaseModel, extra="forbid", frozen=True):
     """US dollars for a million tokens. Cached tokens cost as input unless they are given a price."""
 
-    input: NonNegativeFloat
-    output: NonNegativeFloat
-    cache_read: NonNegativeFloat | None = None
-    cache_write: NonNegativeFloat | None = None
+    input: _Dollars
+    output: _Dollars
+    cache_read: _Dollars | None = None
+    cache_write: _Dollars | None = None
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True, allow_inf_nan=False)
+_TABLES: dict[str, type[BaseModel]] = {"rate_limits": RateLimit, "prices": Price}
 
+
+class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     redis_url: str = Field("redis://localhost:6379/0", repr=False)
     redis_sentinel_master: str = "mymaster"
     namespace: str = Field("agentq", pattern=r"^[A-Za-z0-9_-]{1,64}$")
-    concurrency: PositiveInt = 32
-    lease_seconds: float = Field(10, ge=0.2)
-    drain_seconds: float = Field(25, ge=0)
-    step_timeout_seconds: PositiveFloat = 3600
-    model_timeout_seconds: PositiveFloat = 600
-    model_retries: int = Field(10, ge=0)
-    tool_result_characters: int = Field(100_000, ge=200)
-    run_retention_seconds: PositiveFloat = 7 * _DAY
-    thread_retention_seconds: PositiveFloat = 30 * _DAY
-    tenant_concurrency: PositiveInt | None = None
+    concurrency: _Count = Field(32, gt=0)
+    lease_seconds: _Seconds = Field(10, ge=0.2)
+    drain_seconds: _Seconds = Field(25, ge=0)
+    step_timeout_seconds: _Seconds = Field(3600, gt=0)
+    model_timeout_seconds: _Seconds = Field(600, gt=0)
+    model_retries: _Count = Field(10, ge=0)
+    tool_result_characters: _Count = Field(100_000, ge=200)
+    run_retention_seconds: _Seconds = Field(7 * _DAY, gt=0)
+    thread_retention_seconds: _Seconds = Field(30 * _DAY, gt=0)
+    tenant_concurrency: _Count | None = Field(None, gt=0)
     rate_limits: dict[str, RateLimit] = {}
     prices: dict[str, Price] = {}
     flower_details: bool = False
+    flower_url: str | None = None
+    log_json: bool = False
+    heartbeat_file: Path | None = None
     api_token: SecretStr | None = None
-    webhook_hosts: Annotated[list[str], NoDecode] = []
+    webhook_hosts: list[str] = []
     webhook_secret: SecretStr | None = None
 
-    def __init__(self, **values: Any) -> None:
-        given = {name: value for name, value in values.items() if value is not None}
-        _check_names(given, "the arguments")
-        _warn_of_misspelt_variables()
+    def __init__(self, **arguments: Any) -> None:
+        sources = {
+            str(DEV_URL_FILE): {"redis_url": _read(DEV_URL_FILE).strip()},
+            "agentq.toml": _from_toml(),
+            ".env": _from_variables(_dotenv()),
+            "the environment": _from_environment(),
+            "the arguments": arguments,
+        }
+        values, origins = {}, {}
+        for source, found in sources.items():
+            for name, value in found.items():
+                if name not in Settings.model_fields:
+                    raise ConfigError(_unknown(name, source))
+                if value is not None and value != "":
+                    values[name], origins[name] = value, source
         try:
-            super().__init__(**given)
+            super().__init__(**values)
         except ValidationError as error:
-            raise ConfigError(
-                f"Invalid setting. {describe(error)}. Correct it in the environment, .env or agentq.toml."
-            ) from None
-
-    @classmethod
-    def settings_customise_sources(  # type: ignore[override]
-        cls, settings_cls: type[BaseSettings], init_settings: Any, env_settings: Any, **unused: Any
-    ) -> tuple[Any, ...]:
-        files = (_from_dotenv(), _from_toml(), _from_dev())
-        return init_settings, env_settings, *(InitSettingsSource(settings_cls, values) for values in files)
+            problems = (_invalid(item, origins[str(item["loc"][0])]) for item in error.errors()[:10])
+            raise ConfigError(" ".join(problems)) from None
 
     @field_validator("redis_url")
     @classmethod
@@ -96,31 +115,48 @@ class Settings(BaseSettings):
                 valid = parts.scheme in ("redis", "rediss", "sentinel") and parts.hostname and parts.port != 0
             except ValueError:
                 valid = False
-            if not valid or not (parts.path.strip("/") or "0").isdigit():
+            if not valid or "#" in address or not (parts.path.strip("/") or "0").isdigit():
                 raise ValueError("use redis://HOST:PORT/DB, rediss:// or sentinel://, with the password URL-encoded")
         return url
+
+    @field_validator("flower_url")
+    @classmethod
+    def _is_web_url(cls, url: str) -> str:
+        if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
+            raise ValueError("give Flower's address as a browser reaches it, such as http://localhost:5555")
+        return url.rstrip("/")
 
     @field_validator("webhook_hosts", mode="before")
     @classmethod
     def _split(cls, hosts: Any) -> Any:
-        return hosts.replace(",", " ").split() if isinstance(hosts, str) else hosts
+        if not isinstance(hosts, str):
+            return hosts
+        # A JSON list, unless the bracket opens an IPv6 address.
+        return _json(hosts) if re.match(r"""\[\s*["'\]]""", hosts) else hosts.replace(",", " ").split()
+
+    @field_validator(*_TABLES, mode="before")
+    @classmethod
+    def _decode(cls, table: Any) -> Any:
+        return _json(table) if isinstance(table, str) else table
 
     def redact(self, text: str) -> str:
-        """`text` without the Redis password or the model's key."""
-        password = urlsplit(self.redis_url.split(";")[0]).password or ""
-        keys = (os.environ.get(name, "") for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"))
-        for secret in (password, unquote(password), *keys):
+        """`text` without the model's key, the secrets among the settings, or the password in any URL."""
+        secrets = [os.environ.get(name, "") for name in MODEL_KEYS]
+        secrets += [secret.get_secret_value() for secret in (self.api_token, self.webhook_secret) if secret]
+        for url in map(urlsplit, self.redis_url.split(";")):
+            secrets += [url.password or "", unquote(url.password or ""), *parse_qs(url.query).get("password", ())]
+        for secret in sorted(secrets, key=len, reverse=True):
             # Masking a very short secret would garble ordinary words, and so reveal it.
             if len(secret) >= 6:
                 text = text.replace(secret, "***")
-        return text
+        return _URL_PASSWORD.sub(r"\1***@", text)
 
 
 def load_provider_variables() -> None:
-    """Hands the ANTHROPIC_* lines of .env to the SDK, which reads only the environment."""
+    """Hands the ANTHROPIC_* and OTEL_* lines of .env to their libraries, which read only the environment."""
     for name, value in _dotenv().items():
-        if name.startswith("ANTHROPIC_"):
-            os.environ.setdefault(name, value)
+        if name.startswith(("ANTHROPIC_", "OTEL_")) and not os.environ.get(name):
+            os.environ[name] = value
 
 
 def _read(path: Path) -> str:
@@ -130,41 +166,90 @@ def _read(path: Path) -> str:
         raise ConfigError(str(error)) from None
 
 
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise ValueError(f"this is not valid JSON ({error})") from None
+
+
 def _dotenv() -> dict[str, str]:
-    values = dotenv_values(stream=io.StringIO(_read(Path(".env"))))
-    return {name: value for name, value in values.items() if value}
-
-
-def _from_dotenv() -> dict[str, Any]:
-    values = {_field(name): value for name, value in _dotenv().items() if name.upper().startswith(_PREFIX)}
-    return _check_names(values, ".env")
+    """The file may be the host's too, so only a line that names one of our variables has to be sound."""
+    text = _read(Path(".env"))
+    for line in parse_stream(io.StringIO(text)):
+        written = line.original.string.lstrip()
+        named = re.match(r"[^=#]*?((AGENTQ|ANTHROPIC)_\w+)", written, re.IGNORECASE)
+        if not named or (line.key and re.fullmatch(r"\w+", line.key) and line.key != named[1]):
+            continue
+        if line.key != named[1] or line.value is None or line.value.startswith(tuple("\u201c\u201e\u2018")):
+            number = line.original.line + line.original.string.removesuffix(written).count("\n")
+            raise ConfigError(f".env, line {number}: write this as {named[1]}=value, with straight quotes or none.")
+    return {name: value for name, value in dotenv_values(stream=io.StringIO(text)).items() if value}
 
 
 def _from_toml() -> dict[str, Any]:
     try:
-        return _check_names(tomllib.loads(_read(Path("agentq.toml"))), "agentq.toml")
+        return tomllib.loads(_read(Path("agentq.toml")))
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"agentq.toml is not valid TOML: {error}.") from None
+        raise ConfigError(
+            f"agentq.toml is not valid TOML: {error}. "
+            'A line reads name = "text" (in straight quotes), name = 1.5 or name = true.'
+        ) from None
 
 
-def _from_dev() -> dict[str, Any]:
-    url = _read(DEV_URL_FILE).strip()
-    return {"redis_url": url} if url else {}
+def _from_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    ours = (name for name in variables if name.upper().startswith(_PREFIX))
+    # A secret that was read from a file often ends in a line break.
+    return {name[len(_PREFIX) :].lower(): variables[name].strip() for name in ours}
 
 
-def _field(variable: str) -> str:
-    return variable[len(_PREFIX) :].lower()
-
-
-def _check_names(values: dict[str, Any], source: str) -> dict[str, Any]:
+def _from_environment() -> dict[str, str]:
+    """An unknown variable gets only a warning, since other programs write to the environment too."""
+    values = _from_variables(os.environ)
     for name in values.keys() - Settings.model_fields.keys():
-        raise ConfigError(f"Unknown setting {name!r} in {source}. {choices(name, Settings.model_fields)}")
+        del values[name]
+        if not _SERVICE_LINK.search(f"_{name.upper()}"):
+            _warn_once(_unknown(name, "the environment"))
     return values
 
 
-def _warn_of_misspelt_variables() -> None:
-    # Only a warning: Kubernetes sets variables such as AGENTQ_API_PORT for a service of that name.
-    for variable in os.environ:
-        if variable.startswith(_PREFIX) and _field(variable) not in Settings.model_fields:
-            for nearest in get_close_matches(_field(variable), Settings.model_fields, n=1, cutoff=0.8):
-                log.warning("%s is not a setting. Did you mean %s%s?", variable, _PREFIX, nearest.upper())
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
+
+
+def _spelt(name: str, source: str) -> str:
+    return _PREFIX + name.upper() if source in (".env", "the environment") else name
+
+
+def _unknown(name: str, source: str) -> str:
+    plain = name.lower().replace("-", "_").removeprefix("agentq_")
+    if name in ("agentq", "tool"):
+        advice = "Settings stand at the top of the file, under no heading."
+    elif plain.startswith("anthropic_") or plain == "api_key":
+        advice = "The model's key goes in ANTHROPIC_API_KEY, in the environment or .env."
+    elif nearest := _nearest(plain, Settings.model_fields):
+        advice = f"Did you mean {_spelt(nearest, source)!r}?"
+    else:
+        advice = choices("", (_spelt(known, source) for known in Settings.model_fields))
+    return f"Unknown setting {_spelt(name, source)!r} in {source}. {advice}"
+
+
+def _nearest(name: str, known: Iterable[str]) -> str | None:
+    longer = [other for other in known if other.startswith(f"{name}_")]
+    return next(iter(get_close_matches(name, longer or list(known), n=1, cutoff=0 if longer else 0.6)), None)
+
+
+def _invalid(error: ErrorDetails, source: str) -> str:
+    """Never holds the value, which may be a secret."""
+    setting, *inner = map(str, error["loc"])
+    name = ".".join([_spelt(setting, source), *inner])
+    if error["type"] != "extra_forbidden":
+        return f"Invalid setting {name!r} in {source}: {error['msg'].removeprefix('Value error, ')}."
+    if inner[-1] in Settings.model_fields:
+        advice = f"Move {inner[-1]} above the file's first [table]."
+    elif isinstance(error["input"], dict):
+        advice = f'A model name with a dot needs quotes: [{setting}."{".".join(inner)}"].'
+    else:
+        advice = choices(inner[-1], _TABLES[setting].model_fields)
+    return f"Unknown setting {name!r} in {source}. {advice}"

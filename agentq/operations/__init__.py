@@ -1,0 +1,1 @@
+"""What operators use: Flower, metrics and the checks of an installation."""

@@ -1,0 +1,159 @@
+"""Checks an installation, and says how to fix what it finds. It changes nothing."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from agentq.errors import Unavailable
+from agentq.settings import MODEL_KEYS, Settings, load_provider_variables
+from agentq.store import catalogue, figures, fleet
+from agentq.store.connection import address
+from agentq.store.records import Priority
+from agentq.store.store import Store
+
+_MANAGED = "or make the same change in a managed service's console"
+_NEARLY_FULL = 0.9
+_LONG_WAIT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    level: Literal["ok", "warning", "error"]
+    detail: str
+    fix: str = ""
+
+
+def examine(settings: Settings) -> list[Finding]:
+    """An error stops runs or can lose them at any time. A warning may be intended."""
+    findings: list[Finding] = []
+    with closing(Store(settings, lambda wakeups: None, connections=1)) as store:
+        try:
+            findings += _redis(store)
+        except Unavailable as error:
+            findings.append(_unreachable(settings, error))
+    return [*findings, _model_key()]
+
+
+def _unreachable(settings: Settings, error: Unavailable) -> Finding:
+    cause = _cause(str(error))
+    if "password" in cause.lower() or "auth" in cause.lower():
+        fix = "Put the right password in AGENTQ_REDIS_URL, URL-encoded: redis://:PASSWORD@HOST:6379/0."
+    else:
+        fix = "Start Redis, correct AGENTQ_REDIS_URL, or run `agentq dev` for a private one."
+    return Finding("redis", "error", f"{address(settings)} cannot be used: {cause}.", fix)
+
+
+def _cause(message: str) -> str:
+    """Redis's own words, without the general advice around them."""
+    return message.split("is not available: ", 1)[-1].split(" Start it,")[0].rstrip(".")
+
+
+def _redis(store: Store) -> Iterator[Finding]:
+    info, refusal = figures.server(store), figures.refusal(store)
+    if refusal:
+        fix = "Use a primary Redis 7 or later with free memory, and a user that may run EVAL on the namespace's keys."
+        yield Finding("redis", "error", f"{address(store.settings)} refuses agentq's scripts: {_cause(refusal)}.", fix)
+    else:
+        yield Finding("redis", "ok", f"{address(store.settings)} answers, and runs scripts.")
+    yield from (_version(info), _persistence(info), _eviction(info), _memory(info))
+    if not refusal:
+        load, workers = figures.load(store), fleet.workers(store)
+        yield _workers(store, load, workers)
+        yield from list(_queues(store, load, workers)) or [Finding("queues", "ok", "All queued work has a worker.")]
+
+
+def _untold(name: str, wanted: str) -> Finding:
+    return Finding(name, "warning", "This Redis does not tell.", f"Check with its provider that {wanted}.")
+
+
+def _version(info: Mapping[str, Any]) -> Finding:
+    if "redis_version" not in info:
+        return _untold("version", "it is Redis 7 or later, and not a cluster")
+    version = str(info["redis_version"])
+    if int(version.partition(".")[0]) < 7:
+        return Finding("version", "error", f"Redis {version} is too old.", "Upgrade to Redis 7 or later, or Valkey.")
+    if info.get("cluster_enabled"):
+        return Finding("version", "error", "Redis Cluster is not supported.", "Use one primary, or Sentinel.")
+    return Finding("version", "ok", f"Redis {version}.")
+
+
+def _persistence(info: Mapping[str, Any]) -> Finding:
+    if "aof_enabled" not in info:
+        return _untold("persistence", "it keeps an append-only file")
+    if not info["aof_enabled"]:
+        detail = "The append-only file (AOF) is off, so a restart of Redis loses runs."
+        fix = f"Run `CONFIG SET appendonly yes` and then put `appendonly yes` in redis.conf, {_MANAGED}."
+        return Finding("persistence", "warning", detail, fix)
+    if info.get("aof_last_write_status", "ok") != "ok":
+        return Finding("persistence", "error", "Redis cannot write its append-only file.", "Free space on its disk.")
+    return Finding("persistence", "ok", "The append-only file (AOF) is on.")
+
+
+def _eviction(info: Mapping[str, Any]) -> Finding:
+    policy = info.get("maxmemory_policy")
+    if policy is None:
+        return _untold("eviction", "its maxmemory-policy is noeviction")
+    if policy == "noeviction":
+        return Finding("eviction", "ok", "The policy is noeviction.")
+    fix = f"Put `maxmemory-policy noeviction` in redis.conf, {_MANAGED}."
+    if policy.startswith("volatile"):
+        return Finding("eviction", "warning", f"With {policy}, a full Redis drops results and idle threads.", fix)
+    return Finding("eviction", "error", f"With {policy}, a full Redis drops parts of unfinished runs.", fix)
+
+
+def _memory(info: Mapping[str, Any]) -> Finding:
+    if "used_memory" not in info:
+        return _untold("memory", "it has memory to spare")
+    used, most = info["used_memory"], info.get("maxmemory")
+    detail = f"{used / 2**20:,.0f} MiB used" + (f" of {most / 2**20:,.0f} MiB." if most else ", with no limit.")
+    if most and used >= most * _NEARLY_FULL:
+        fix = "Raise maxmemory, or lower run_retention_seconds. Runs pause while Redis is full."
+        return Finding("memory", "error" if used >= most else "warning", detail, fix)
+    return Finding("memory", "ok", detail)
+
+
+def _workers(store: Store, load: figures.Load, workers: list[fleet.Presence]) -> Finding:
+    if workers:
+        slots = sum(worker.concurrency for worker in workers)
+        return Finding("workers", "ok", f"{len(workers)} live, with {slots} slots for a backlog of {load.backlog:,}.")
+    return Finding(
+        "workers",
+        "error" if load.backlog else "warning",
+        f"None is live in the namespace {store.key.namespace!r}, and the backlog is {load.backlog:,}.",
+        "Start one with `agentq worker -A MODULE`, with the same AGENTQ_REDIS_URL and AGENTQ_NAMESPACE.",
+    )
+
+
+def _queues(store: Store, load: figures.Load, workers: list[fleet.Presence]) -> Iterator[Finding]:
+    served = {queue for worker in workers for queue in worker.queues.split()}
+    listings = catalogue.read_all(store)
+    depths = Counter({store.key.namespace: load.entries})
+    for lane in load.lanes:
+        depths[lane.queue] += lane.depth
+    for queue, depth in depths.items():
+        if depth and queue not in served:
+            agents = " or ".join(listing.name for listing in listings if queue in listing.queues) or "any agent"
+            fix = f"Start a worker that hosts {agents}. If it is limited to some queues, add {queue} to them."
+            yield Finding("queues", "error", f"{queue} holds {depth:,}, and no live worker takes from it.", fix)
+    for lane in load.lanes:
+        # Batch items are meant to wait.
+        if lane.queue in served and lane.priority < Priority.BATCH and lane.oldest_seconds > _LONG_WAIT_SECONDS:
+            detail = f"The oldest of {lane.depth:,} steps in {lane.queue} has waited {lane.oldest_seconds:,.0f} s."
+            yield Finding("queues", "warning", detail, "Start more workers, or raise their concurrency.")
+    if load.malformed:
+        key = store.key("malformed")
+        fix = f"Find their sender with `LRANGE {key} 0 9`, then `DEL {key}`."
+        yield Finding("queues", "warning", f"{load.malformed:,} malformed messages were set aside.", fix)
+
+
+def _model_key() -> Finding:
+    load_provider_variables()
+    for name in MODEL_KEYS:
+        if os.environ.get(name):
+            return Finding("model key", "ok", f"{name} is set. It was not tried.")
+    fix = "Set it in the workers' environment or in .env. Clients and the server need none."
+    return Finding("model key", "warning", "ANTHROPIC_API_KEY is not set here.", fix)
