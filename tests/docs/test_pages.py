@@ -1,0 +1,96 @@
+"""The README and the pages under docs/: their examples run, and their links lead somewhere."""
+
+import inspect
+import os
+import re
+import sys
+import types
+from ast import PyCF_ALLOW_TOP_LEVEL_AWAIT
+from pathlib import Path
+from urllib.parse import unquote
+
+import pytest
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+
+def tokens(page):
+    for token in MarkdownIt().enable("table").parse(page.read_text()):
+        yield token
+        yield from token.children or ()
+
+
+def run_examples(page, module):
+    """Runs the page's Python blocks in order, but for those marked `notest`. A traceback gives the page's lines."""
+    for token in tokens(page):
+        language, *marks = token.info.split() or [""]
+        if token.type == "fence" and language == "python":
+            assert marks in ([], ["notest"]), f"{page.name} has a block marked {token.info!r}"
+            source = "\n" * (token.map[0] + 1) + token.content
+            if marks:
+                compile(source, str(page), "exec", flags=PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            else:
+                exec(compile(source, str(page), "exec"), vars(module))
+
+
+def anchors(page):
+    """The anchors that GitHub gives the page's headings."""
+    listed = list(MarkdownIt().parse(page.read_text()))
+    titles = [listed[index + 1].content for index, token in enumerate(listed) if token.type == "heading_open"]
+    slugs = [re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles]
+    return {f"{slug}-{seen}" if (seen := slugs[:index].count(slug)) else slug for index, slug in enumerate(slugs)}
+
+
+def broken_links(page):
+    for token in tokens(page):
+        link = token.attrs.get("href") or token.attrs.get("src")
+        if link and not re.match(r"[a-z]+:", link):
+            path, _, anchor = unquote(link).partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and target.suffix == ".md" and anchor not in anchors(target)):
+                yield link
+
+
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    """A real module in an empty folder, so that pydantic and dataclasses can resolve the examples' annotations."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "example", types.ModuleType("example"))
+    environment = dict(os.environ)
+    yield sys.modules["example"]
+    os.environ.clear()
+    os.environ.update(environment)
+
+
+@each_page
+def test_the_examples_run(page, module, request):
+    run_examples(page, module)
+
+    for name, test in list(vars(module).items()):
+        if name.startswith("test_"):
+            test(*map(request.getfixturevalue, inspect.signature(test).parameters))
+
+
+@each_page
+def test_the_relative_links_resolve(page):
+    assert list(broken_links(page)) == []
+
+
+def test_a_wrong_example_fails_at_its_line_of_the_page(tmp_path, module):
+    page = tmp_path / "page.md"
+    page.write_text("```python\na = 1\n```\n\n```python notest\nmissing()\n```\n\n```python\nassert a == 2\n```\n")
+
+    with pytest.raises(AssertionError) as caught:
+        run_examples(page, module)
+
+    assert (caught.traceback[-1].path, caught.traceback[-1].lineno + 1) == (page, 10)
+
+
+def test_a_missing_file_or_heading_is_a_broken_link(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# `ctx.once`, twice\n[a](#ctxonce-twice) [b](page.md#gone) ![c](gone.png) `[d](code)`")
+
+    assert list(broken_links(page)) == ["page.md#gone", "gone.png"]
