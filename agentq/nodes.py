@@ -1,17 +1,29 @@
 """Ready nodes. Put one in a graph with `graph.add(...)`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
+from pydantic import create_model
+from typing_extensions import TypeForm
+
+from agentq.compression import Chunks, Compression, Facts, LastMessages, WholeHistory, estimate_tokens
 from agentq.context.context import Context
+from agentq.errors import ConfigError
 from agentq.graph.node import ExecuteNode, FunctionNode, Node
 from agentq.llm.messages import Document, Image, Message, Reply, ToolCall, ToolResult
+from agentq.tools.tool import AnyTool, Tool
 
-__all__ = ["execute_tool", "execute_tools", "llm_request", "llm_request_structured", "send_result", "send_results"]
+__all__ = [
+    "Chunks", "Compression", "Facts", "LastMessages", "Prompt", "WholeHistory", "append_prompt", "call_tool",
+    "choose_tools", "compress_history", "estimate_tokens", "execute_tool", "execute_tools", "llm_request",
+    "llm_request_structured", "send_result", "send_results",
+]  # fmt: skip
 
 T = TypeVar("T")
 Prompt = str | list[str | Image | Document]
 ToolUse = Literal["allowed", "forbidden", "required"]
+
+_CHOOSE = "Do not start on this task yet. Name the tools that it may need, and no others. The task:\n\n"
 
 
 def llm_request(name: str = "ask", *, tools: ToolUse = "allowed", parallel_calls: bool = True) -> Node[Prompt, Reply]:
@@ -19,11 +31,12 @@ def llm_request(name: str = "ask", *, tools: ToolUse = "allowed", parallel_calls
     return _request(name, Prompt, Message.user, tools, parallel_calls)
 
 
-def llm_request_structured(output: type[T], name: str = "ask_structured", *, repairs: int = 2) -> Node[Prompt, T]:
+def llm_request_structured(output: TypeForm[T], name: str = "ask_structured", *, repairs: int = 2) -> Node[Prompt, T]:
     """As `llm_request`, but gives a validated `output`."""
 
     def request(ctx: Context, prompt: Prompt) -> T:
-        return ctx.llm.call(prompt, output=output, repairs=repairs)
+        answer: T = ctx.llm.call(prompt, output=output, repairs=repairs)
+        return answer
 
     return FunctionNode(request, name=name, input=Prompt, output=output)
 
@@ -50,6 +63,72 @@ def send_results(
 ) -> Node[list[ToolResult], Reply]:
     """Appends the results as one message, and calls the model."""
     return _request(name, list[ToolResult], Message.tool, tools, parallel_calls)
+
+
+def call_tool(tool: AnyTool, name: str | None = None) -> Node[dict[str, Any], ToolResult]:
+    """Runs `tool` as a task, with its input as the arguments. The model need not have the tool, and is told nothing."""
+    if not isinstance(tool, Tool):
+        raise ConfigError(f"call_tool takes a tool, not {tool!r}. Decorate the function with @tool.")
+
+    def call(ctx: Context, arguments: dict[str, Any]) -> ToolResult:
+        return ctx.environment.execute_tool(ToolCall(name=tool.name, arguments=arguments))
+
+    return FunctionNode(call, name=name or tool.name, tools=[tool])
+
+
+def append_prompt(
+    passes: TypeForm[T],
+    name: str = "append",
+    *,
+    user: Prompt | Callable[[T], Prompt] = "",
+    system: str | Callable[[T], str] = "",
+) -> Node[T, T]:
+    """Adds a user's message, a paragraph of the system prompt or both, and passes its input on."""
+    if not user and not system:
+        raise ConfigError(f"The node {name!r} has nothing to append. Give it user=, system= or both.")
+
+    def append(ctx: Context, value: T) -> T:
+        paragraph, present = system(value) if callable(system) else system, ctx.llm.system
+        # In a loop, the system prompt would otherwise grow, and void the prompt cache, on every pass.
+        if paragraph and f"\n\n{paragraph}\n\n" not in f"\n\n{present}\n\n":
+            ctx.llm.system = f"{present}\n\n{paragraph}" if present else paragraph
+        if content := user(value) if callable(user) else user:
+            ctx.llm.append(Message.user(content))
+        return value
+
+    return FunctionNode(append, name=name, input=passes, output=passes)
+
+
+def compress_history(passes: TypeForm[T], name: str = "compress", *, form: Compression | None = None) -> Node[T, T]:
+    """Compresses the conversation, by default as `WholeHistory()`, and passes its input on."""
+    compression = WholeHistory() if form is None else form
+    if not isinstance(compression, Compression):
+        raise ConfigError(f"{form!r} is not a form of compression. Pass an instance, such as nodes.WholeHistory().")
+
+    def compress(ctx: Context, value: T) -> T:
+        compression.apply(ctx)
+        return value
+
+    return FunctionNode(compress, name=name, input=passes, output=passes)
+
+
+def choose_tools(
+    passes: TypeForm[T], name: str = "choose_tools", *, task: Prompt | Callable[[T], Prompt], keep: Sequence[str] = ()
+) -> Node[T, T]:
+    """Narrows the tools, until its graph finishes, to those that the model picks for `task` and those in `keep`."""
+
+    def choose(ctx: Context, value: T) -> T:
+        offered = [tool.name for tool in ctx.llm.tools]
+        if not (candidates := tuple(item for item in offered if item not in keep)):
+            return value
+        form = create_model("Tools", tools=(list[Literal[candidates]], ...))  # type: ignore[valid-type]
+        about = task(value) if callable(task) else task
+        with ctx.llm.read_session() as llm:
+            chosen = dict(llm.call([_CHOOSE, *([about] if isinstance(about, str) else about)], output=form))["tools"]
+        ctx.llm.tools = [item for item in offered if item in keep or item in chosen]
+        return value
+
+    return FunctionNode(choose, name=name, input=passes, output=passes)
 
 
 def _request(

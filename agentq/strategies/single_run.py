@@ -1,40 +1,62 @@
 """Call the model, run the tools it asks for, and repeat until it answers."""
 
-from enum import StrEnum
+from collections.abc import Callable
 from typing import Any
 
-from agentq import Context, Graph, Node, nodes
-from agentq.nodes import Prompt
+from typing_extensions import TypeForm, TypeVar
 
+from agentq import ConfigError, Context, Graph, Message, ReadContext, ToolResult, nodes
+from agentq.nodes import Compression, Prompt
+from agentq.strategies.tool_loop import TEXT, ToolCalls, ToolLoop
 
-class ToolCalls(StrEnum):
-    SEQUENTIAL = "sequential"
-    """All calls of a reply, one after another."""
-    PARALLEL = "parallel"
-    """All calls of a reply at once. The tools must not share state."""
-    SINGLE_RUN_SEQUENTIAL = "single_run_sequential"
-    """One call a turn."""
+T = TypeVar("T", default=str)
 
 
 def single_run(
-    mode: ToolCalls = ToolCalls.SEQUENTIAL, *, output: Any = str, name: str = "single_run"
-) -> Graph[Any, Any]:
+    mode: ToolCalls = ToolCalls.SEQUENTIAL, *, output: TypeForm[T] = TEXT, name: str = "single_run"
+) -> Graph[Prompt, T]:
+    """With `output`, every request carries its schema, and the reply that calls no tool is the validated answer."""
     graph: Graph[Any, Any] = Graph(name, input=Prompt, output=output)
-    one_at_a_time = mode == ToolCalls.SINGLE_RUN_SEQUENTIAL
-    ask = graph.add(nodes.llm_request(parallel_calls=not one_at_a_time))
-    execute = graph.add(nodes.execute_tools(parallel=mode == ToolCalls.PARALLEL))
-    send = graph.add(nodes.send_results(parallel_calls=not one_at_a_time))
-    end: Node[Any, Any] = graph.finish
-    if output is not str:
-
-        def shape(ctx: Context, text: str) -> Any:
-            return ctx.llm.call("Give your final answer in the required form.", output=output)
-
-        end = graph.node(shape, output=output)
-        end.to(graph.finish)
-    graph.start.to(ask)
-    execute.to(send)
-    for request in (ask, send):
-        request.on_tool_calls().transform(lambda calls: calls[:1] if one_at_a_time else calls).to(execute)
-        request.on_text().to(end)
+    loop = ToolLoop(graph, mode, output)
+    graph.start.to(loop.request("ask", Prompt, Message.user))
+    loop.execute.to(loop.request("send", list[ToolResult], Message.tool))
     return graph
+
+
+def single_run_with_history_compression(
+    form: Compression | None = None,
+    *,
+    when: int | Callable[[list[Message]], object] = 100_000,
+    mode: ToolCalls = ToolCalls.SEQUENTIAL,
+    output: TypeForm[T] = TEXT,
+    name: str = "single_run",
+) -> Graph[Prompt, T]:
+    """`single_run`, but before each request it compresses the history if that has more than `when` tokens.
+
+    `when` may be a test of the messages instead. The default `form` is `WholeHistory()`.
+    """
+    if not callable(when) and not (isinstance(when, int) and when > 0):
+        raise ConfigError(f"when={when!r} is no trigger. Pass a number of tokens above 0, or a test of the messages.")
+    graph: Graph[Any, Any] = Graph(name, input=Prompt, output=output)
+    loop = ToolLoop(graph, mode, output)
+
+    def too_long(ctx: ReadContext, value: Prompt | list[ToolResult]) -> object:
+        messages = [*ctx.history, _message(value)]
+        # A prompt alone has nothing in it to summarise.
+        return len(messages) > 1 and (when(messages) if callable(when) else nodes.estimate_tokens(messages) > when)
+
+    def record(ctx: Context, value: Prompt | list[ToolResult]) -> None:
+        ctx.llm.append(_message(value))
+
+    recorded = graph.node(record)
+    compress = graph.add(nodes.compress_history(None, form=form))
+    recorded.to(compress).to(loop.request("resume", None, lambda nothing: None))
+    graph.start.to(recorded, when=too_long)
+    graph.start.to(loop.request("ask", Prompt, Message.user))
+    loop.execute.to(recorded, when=too_long)
+    loop.execute.to(loop.request("send", list[ToolResult], Message.tool))
+    return graph
+
+
+def _message(value: Any) -> Message:
+    return Message.tool(value) if value and isinstance(value[0], ToolResult) else Message.user(value)
