@@ -187,8 +187,8 @@ def _inside(run: RunRecord) -> context.Context:
 
 
 def _run_tracer() -> Any:
-    """The SDK's own object once there is one, where `_tracer` is a proxy for it."""
-    return getattr(_tracer, "_tracer", _tracer)
+    """The SDK's own object once there is one. `_tracer` stays a proxy for it."""
+    return trace.get_tracer("agentq")
 
 
 def _submitter(run: RunRecord) -> context.Context:
