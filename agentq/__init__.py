@@ -7,10 +7,11 @@ if TYPE_CHECKING:
     from agentq.agent import Agent
     from agentq.app import App
     from agentq.budget import Budget
-    from agentq.client.batch import AsyncBatch, Batch
+    from agentq.client.batch import AsyncBatch, Batch, BatchResult
     from agentq.client.client import AsyncClient, Client
     from agentq.client.run import AsyncRun, Run
-    from agentq.client.views import Pending, RunInfo
+    from agentq.client.thread import AsyncThread, Thread
+    from agentq.client.views import Pending, RunInfo, RunSummary
     from agentq.context.base import ReadContext
     from agentq.context.context import Branch, Context
     from agentq.context.storage import StorageKey
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from agentq.llm.model import Model, ModelRequest, ReplyStream
     from agentq.llm.providers import Claude
     from agentq.store.records import Status
+    from agentq.tools.mcp import McpTools
     from agentq.tools.registry import ToolRegistry
     from agentq.tools.tool import Tool, tool
 
@@ -43,16 +45,17 @@ _MODULES = {
     "agent": "Agent",
     "app": "App",
     "budget": "Budget",
-    "client.batch": "AsyncBatch Batch",
+    "client.batch": "AsyncBatch Batch BatchResult",
     "client.client": "AsyncClient Client",
     "client.run": "AsyncRun Run",
-    "client.views": "Pending RunInfo",
+    "client.thread": "AsyncThread Thread",
+    "client.views": "Pending RunInfo RunSummary",
     "context.base": "ReadContext",
     "context.context": "Branch Context",
     "context.storage": "StorageKey",
     "context.tool": "ToolContext",
-    "errors": "AgentqError ConfigError Conflict InvalidInput ModelError NotFound "
-    "RunCancelled RunFailed RunWaiting ToolError Unavailable",
+    "errors": "AgentqError ConfigError Conflict InvalidInput ModelError NotFound RunCancelled RunFailed "
+    "RunWaiting ToolError Unavailable",
     "graph.graph": "Graph Strategy",
     "graph.node": "Node",
     "hooks": "Hooks",
@@ -60,16 +63,18 @@ _MODULES = {
     "llm.model": "Model ModelRequest ReplyStream",
     "llm.providers": "Claude",
     "store.records": "Status",
+    "tools.mcp": "McpTools",
     "tools.registry": "ToolRegistry",
     "tools.tool": "Tool tool",
 }
 
 __all__ = [
-    "Agent", "AgentqError", "App", "AsyncBatch", "AsyncClient", "AsyncRun", "Batch", "Branch", "Budget", "Claude",
-    "Client", "ConfigError", "Conflict", "Context", "Document", "Graph", "Hooks", "Image", "InvalidInput", "Message",
-    "Model", "ModelError", "ModelRequest", "Node", "NotFound", "Pending", "ReadContext", "Reply", "ReplyStream",
-    "Run", "RunCancelled", "RunFailed", "RunInfo", "RunWaiting", "Status", "StorageKey", "Strategy", "Tool",
-    "ToolCall", "ToolContext", "ToolError", "ToolRegistry", "ToolResult", "Unavailable", "Usage", "tool",
+    "Agent", "AgentqError", "App", "AsyncBatch", "AsyncClient", "AsyncRun", "AsyncThread", "Batch", "BatchResult",
+    "Branch", "Budget", "Claude", "Client", "ConfigError", "Conflict", "Context", "Document", "Graph", "Hooks",
+    "Image", "InvalidInput", "McpTools", "Message", "Model", "ModelError", "ModelRequest", "Node", "NotFound",
+    "Pending", "ReadContext", "Reply", "ReplyStream", "Run", "RunCancelled", "RunFailed", "RunInfo", "RunSummary",
+    "RunWaiting", "Status", "StorageKey", "Strategy", "Thread", "Tool", "ToolCall", "ToolContext", "ToolError",
+    "ToolRegistry", "ToolResult", "Unavailable", "Usage", "tool",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

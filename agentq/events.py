@@ -51,6 +51,8 @@ class NodeStarted(_Event):
 class NodeFinished(_Event):
     type: Literal["node_finished"] = "node_finished"
     seconds: float
+    worker: str = ""
+    """Empty for a node whose tasks are its tool calls."""
 
 
 class SubgraphStarted(_Event):
@@ -69,6 +71,7 @@ class EdgeTaken(_Event):
 class ModelStarted(_Event):
     type: Literal["model_started"] = "model_started"
     model: str
+    worker: str
 
 
 class ModelFinished(_Event):
@@ -115,6 +118,7 @@ class ToolFinished(_Event):
     call_id: str
     is_error: bool
     seconds: float
+    worker: str
 
 
 class StepRetried(_Event):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from agentq.llm.messages import Message
+from agentq.llm.messages import Message, ToolCall
 from agentq.store.records import HistoryEntry
 from agentq.values import digest
 
@@ -29,7 +29,7 @@ class History:
         for message in messages:
             if not isinstance(message, Message):
                 raise TypeError(f"The history takes messages, not {type(message).__name__}. Use Message.user(...).")
-            self._open.append(message if message.id else message.model_copy(update={"id": self._new_id()}))
+            self._open.append(message if message.id else self._named(message))
 
     def replace(self, messages: Iterable[Message]) -> None:
         given, present = list(messages), self.messages
@@ -56,6 +56,16 @@ class History:
         entry = HistoryEntry(digest(self.head, self._replaces, documents, size=8), self.head, self._replaces, documents)
         self.head, self._open, self._replaces = entry.id, [], False
         return entry
+
+    def _named(self, message: Message) -> Message:
+        """Gives it an id, and one to each call that a node wrote by hand, for its result to refer to."""
+        parts = [
+            part.model_copy(update={"id": f"call_{digest(self.head, len(self._open), index, part, size=8)}"})
+            if isinstance(part, ToolCall) and not part.id
+            else part
+            for index, part in enumerate(message.parts)
+        ]
+        return message.model_copy(update={"id": self._new_id(), "parts": parts})
 
     def _earlier(self) -> list[Message]:
         if self._sealed is None:

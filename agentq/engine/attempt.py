@@ -37,6 +37,8 @@ class Attempt:
         self.announced = claim.step.resumed
         """Whether `node_started` has been emitted for this attempt."""
         self.tokens = 0
+        self.with_next_entry: list[NewEvent] = []
+        """Events that say a call is recorded, and so must not be committed before it is."""
         self._revoked = False
         self._progress = Progress()
         self._committing = threading.Lock()

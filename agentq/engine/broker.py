@@ -2,6 +2,9 @@
 
 import logging
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import groupby
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -12,6 +15,7 @@ from celery.canvas import Signature
 from kombu.pools import ProducerPool
 
 from agentq.engine.backend import Backend, unwatched
+from agentq.engine.task_events import TaskEvents
 from agentq.engine.transport import BrokerConnection
 from agentq.settings import Settings
 from agentq.store.connection import SOCKET_SECONDS, address
@@ -21,10 +25,18 @@ from agentq.store.records import Wakeup
 log = logging.getLogger("agentq")
 
 _PUBLISHERS = 8
+_batching: ContextVar[Any] = ContextVar("batching", default=None)
 
 
 class _Messaging(AMQP):  # type: ignore[misc]
     Connection = BrokerConnection
+
+    def as_task_v2(self, *args: Any, **options: Any) -> Any:
+        """A queued task has the name in Flower that it will run under."""
+        message = super().as_task_v2(*args, **options)
+        if message.sent_event and message.headers["shadow"]:
+            message.sent_event["name"] = message.headers["shadow"]
+        return message
 
     @property
     def producer_pool(self) -> Any:
@@ -35,7 +47,7 @@ class _Messaging(AMQP):  # type: ignore[misc]
 
 class Broker(Celery):  # type: ignore[misc]
     def __init__(self, settings: Settings) -> None:
-        super().__init__("agentq", set_as_current=False, loader="app", amqp=_Messaging, fixups=[])
+        super().__init__("agentq", set_as_current=False, loader="app", amqp=_Messaging, events=TaskEvents, fixups=[])
         self.settings = settings
         self.conf.update(
             broker_url=settings.redis_url.partition("?")[0] if _uses_tls(settings) else settings.redis_url,
@@ -85,7 +97,7 @@ class Broker(Celery):  # type: ignore[misc]
     def send_wakeups(self, namespace: str, wakeups: list[Wakeup]) -> None:
         """Never raises: what a run owes is in its record, and a sweep sends what this could not."""
         try:
-            with unwatched():
+            with unwatched(), self._in_one_round_trip():
                 for body, group in groupby(wakeups, key=lambda wakeup: wakeup.body):
                     signatures = [self._signature(namespace, wakeup) for wakeup in group]
                     if body is not None:
@@ -94,6 +106,19 @@ class Broker(Celery):  # type: ignore[misc]
                         signature.apply_async()
         except Exception as error:
             log.warning("A wake-up could not be sent, and is left to the sweep: %s", self.settings.redact(repr(error)))
+
+    def producer_or_acquire(self, producer: Any = None) -> Any:
+        # A chord does not pass on the producer that it is given.
+        return super().producer_or_acquire(producer or _batching.get())
+
+    @contextmanager
+    def _in_one_round_trip(self) -> Iterator[None]:
+        with self.producer_or_acquire() as producer, producer.batch():
+            token = _batching.set(producer)
+            try:
+                yield
+            finally:
+                _batching.reset(token)
 
     def _signature(self, namespace: str, wakeup: Wakeup) -> Signature:
         parent = self.current_worker_task

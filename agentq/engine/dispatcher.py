@@ -8,11 +8,11 @@ from __future__ import annotations
 import uuid
 from typing import TYPE_CHECKING, Any
 
-from agentq.context.scope import Cursor, Outcome, Scope, load
-from agentq.engine import children, failures
+from agentq.context.scope import Cursor, Outcome, Scope
+from agentq.engine import children, failures, fitting
 from agentq.engine.failures import Summary
 from agentq.engine.walk import Arrival, Walk
-from agentq.errors import RunFailed, describe
+from agentq.errors import RunFailed
 from agentq.graph.node import ExecuteNode, FunctionNode
 from agentq.llm.messages import ToolResult
 from agentq.signals import Park
@@ -28,7 +28,7 @@ STALE = Summary("nothing due")
 
 
 def dispatch(runtime: Runtime, run: str, step: str) -> Summary:
-    claim = steps.look(runtime.store, run, step, uuid.uuid4().hex)
+    claim = steps.look(runtime.store, run, step, uuid.uuid4().hex, runtime.worker)
     if claim is None:
         return STALE
     assert claim.step.token
@@ -63,34 +63,23 @@ class _Dispatch:
 
     def _go_on(self) -> Summary:
         cursor, walk = self.cursor, self.walk
-        path = self.agent.current_path(cursor.node)
-        if cursor.phase == "start":
-            return self._arrive(walk.enter(path, self._first_value(path)))
-        if cursor.phase != "running" and self.results == [None]:
-            failure = Failure(code="cancelled", message=f"Nobody resumed it {cursor.phase} {path!r} in time.")
+        if cursor.phase in ("before", "after") and self.results == [None]:
+            failure = Failure(code="cancelled", message=f"Nobody resumed it {cursor.phase} {cursor.node!r} in time.")
             self.hold.fail(walk.progress, failure, Status.CANCELLED)
             return Summary("interrupt timed out")
-        node = self.agent.nodes[path]
+        path, value = fitting.position(self.agent, cursor)
+        if cursor.phase == "start":
+            return self._arrive(walk.enter(path, value))
         if cursor.phase == "before":
-            return self._start(path, load(node.input, cursor.value, f"the input of {path!r}"))
+            return self._start(path, value)
         if cursor.phase == "after":
-            return self._arrive(walk.leave(path, load(node.output, cursor.value, f"the output of {path!r}")))
-        if isinstance(node, ExecuteNode):
+            return self._arrive(walk.leave(path, value))
+        if isinstance(node := self.agent.nodes[path], ExecuteNode):
             return self._after_tools(path, node, [ToolResult.model_validate(result) for result in self.results])
         outcome = Outcome.model_validate(self.results[0])
+        owner, output = fitting.output(self.agent, path, outcome)
         walk.scope = outcome.scope
-        if outcome.leaves:
-            path = walk.unwind(path, self.agent.current_path(outcome.leaves))
-        return self._after(path, load(self.agent.nodes[path].output, outcome.value, f"the output of {path!r}"))
-
-    def _first_value(self, path: str) -> Any:
-        kind = self.agent.graphs[path].start.input
-        if path:
-            return load(kind, self.cursor.value, f"the input of {path!r}")
-        try:
-            return kind.load(self.cursor.value)
-        except ValueError as error:
-            raise RunFailed(f"The input is not a valid {kind.name}: {describe(error)}", "invalid_input") from None
+        return self._after(walk.unwind(path, owner), output)
 
     def _after_tools(self, path: str, node: ExecuteNode[Any, Any], results: list[ToolResult]) -> Summary:
         self.walk.emit("node_finished", path, self._id(self.cursor.children), seconds=0)

@@ -215,6 +215,8 @@ class Journal:
         self._keep_caught()
         with self.attempt.progress() as progress:
             progress.entries.append((slot, asked, value))
+            progress.events += self.attempt.with_next_entry
+            self.attempt.with_next_entry.clear()
         self.attempt.commit(self.attempt.hold.record)
 
     def _keep_caught(self) -> None:

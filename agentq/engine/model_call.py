@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
@@ -15,11 +15,12 @@ from agentq.blueprint import Blueprint
 from agentq.engine.attempt import Attempt
 from agentq.errors import ModelError
 from agentq.llm import prices
+from agentq.llm.conversation import well_formed
 from agentq.llm.messages import Document, Image, Message, Part, Reply, ToolCall, ToolResult, Usage
 from agentq.llm.model import PAUSED, ModelRequest, check_stop_reason
 from agentq.signals import Park, back_off
 from agentq.store import runs
-from agentq.store.records import Bill
+from agentq.store.records import Bill, NewEvent
 from agentq.values import digest
 
 if TYPE_CHECKING:
@@ -38,7 +39,9 @@ class _Stream:
 
 
 def call(attempt: Attempt, agent: Blueprint, ctx: ReadContext, request: ModelRequest, stream: bool, slot: int) -> Reply:
-    request = agent.hooks.apply("before_model", ctx, request)
+    attempt.with_next_entry.clear()
+    if (shaped := agent.hooks.apply("before_model", ctx, request)) is not request:
+        request = replace(shaped, messages=well_formed(shaped.messages))
     try:
         reply = agent.hooks.apply("after_model", ctx, _complete(attempt, agent, request, stream))
     except ModelError as error:
@@ -64,7 +67,7 @@ def retry_later(attempt: Attempt, error: ModelError, model: str) -> None:
 
 def _complete(attempt: Attempt, agent: Blueprint, request: ModelRequest, stream: bool) -> Reply:
     estimate = _admit(attempt, request)
-    attempt.emit("model_started", model=request.model)
+    attempt.emit("model_started", model=request.model, worker=attempt.runtime.worker)
     began = time.monotonic()
     with telemetry.model_span(request) as describe_reply:
         with attempt.model_deadline(attempt.store.settings.model_timeout_seconds):
@@ -75,7 +78,8 @@ def _complete(attempt: Attempt, agent: Blueprint, request: ModelRequest, stream:
     check_stop_reason(reply, request)
     seconds = round(time.monotonic() - began, 3)
     usage = reply.usage.model_dump(exclude_defaults=True)
-    attempt.emit("model_finished", model=request.model, stop_reason=reply.stop_reason, usage=usage, seconds=seconds)
+    data = {"model": request.model, "stop_reason": reply.stop_reason, "usage": usage, "seconds": seconds}
+    attempt.with_next_entry.append(NewEvent("model_finished", data))
     return reply
 
 

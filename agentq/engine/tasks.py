@@ -7,6 +7,7 @@ import os
 import time
 import uuid
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from celery import Task
@@ -47,6 +48,7 @@ def register(app: Host) -> None:
     app.task(name="agentq.dispatch", **wakeup)(dispatch)
     app.task(name="agentq.step", Request=LeasedRequest, **wakeup)(step)
     app.task(name="agentq.run", typing=False, **options)(celery_door.accept)
+    app.conf.task_routes = [partial(celery_door.route, app)]
 
 
 def dispatch(task: Task, run: str, step: str) -> str:

@@ -50,7 +50,14 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
         result = _through_hooks(agent, "on_tool_error", ctx, call, error, settings.redact(_text(error)) + unknown)
     result = results.shortened(_through_hooks(agent, "after_tool", ctx, call, result), settings.tool_result_characters)
     seconds = round(time.monotonic() - began, 3)
-    attempt.emit("tool_finished", tool=call.name, call_id=call.id, is_error=result.is_error, seconds=seconds)
+    attempt.emit(
+        "tool_finished",
+        tool=call.name,
+        call_id=call.id,
+        is_error=result.is_error,
+        seconds=seconds,
+        worker=attempt.runtime.worker,
+    )
     attempt.commit(lambda progress: attempt.hold.finish(progress, result, in_chord))
     details = f": {call.arguments} -> {result.text[:500]}" if settings.flower_details else ""
     return Summary(("error" if result.is_error else f"{len(result.text):,} characters") + details, result.is_error)

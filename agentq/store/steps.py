@@ -10,8 +10,9 @@ from agentq.store.texts import Packer
 from agentq.values import Json
 
 
-def look(store: Store, run: str, step: str, token: str) -> Claim | None:
-    return _claim(store, store.transition("look", run=run, step=step, token=token))
+def look(store: Store, run: str, step: str, token: str, worker: str) -> Claim | None:
+    lease = millis(store.settings.lease_seconds)
+    return _claim(store, store.transition("look", run=run, step=step, token=token, worker=worker, lease=lease))
 
 
 def claim(store: Store, run: str, step: str, token: str, worker: str, codes: Mapping[str, str]) -> Claim | None:
@@ -25,12 +26,6 @@ def renew(store: Store, holds: Mapping[str, tuple[str, str]]) -> tuple[set[str],
     addresses = {token: f"{run} {step}" for token, (run, step) in holds.items()}
     answer = store.transition("renew", holds=addresses, lease=millis(store.settings.lease_seconds))
     return set(answer["void"]), set(answer["overdue"])
-
-
-def sweep(store: Store, worker: Mapping[str, Any], take_over: bool) -> bool:
-    """Also records that this worker is alive. Gives True if more may be due."""
-    lease = millis(store.settings.lease_seconds)
-    return bool(store.transition("sweep", lease=lease, take_over=take_over, worker=worker))
 
 
 def hand_back(store: Store, run: str, step: str, token: str) -> None:

@@ -7,8 +7,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from agentq.store import catalogue, runs, steps
+from agentq.store import catalogue, runs
 from agentq.store.store import Store
+from agentq.store.sweeps import Sweeper
 from tests.bench import rig
 from tests.bench.agents import job
 from tests.bench.workload import timed
@@ -122,7 +123,7 @@ def _typical(call):
 
 
 def _sweep(store):
-    steps.sweep(store, {"name": "bench", "queues": "", "agents": "", "concurrency": 0}, take_over=False)
+    Sweeper(store).sweep({"name": "bench", "queues": "", "agents": "", "concurrency": 0})
 
 
 def _fill(store, count):

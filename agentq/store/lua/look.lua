@@ -13,7 +13,9 @@ if step.state ~= 'queued' then
 end
 if step.kind ~= 'dispatch' then return send(run, step) end
 
-step.token, step.lost = step.token or args.token, (step.lost or -1) + 1
+if step.token then step.lost = (step.lost or 0) + 1 end
+if sets_suspect_aside(run, step, args.worker, args.lease) then return end
+step.token, step.worker = step.token or args.token, args.worker
 touch(run, step)
 return {
   run = run, step = step, input = get(run, 'input:' .. step.id), journal = journal(run, step),

@@ -6,6 +6,7 @@ if not run then return false end
 if visit and run.visits >= run.max_steps then return 'max_steps' end
 apply_progress(run, step)
 move(run, step, 'blocked')
+if step.id == ROOT then step.caps = nil end  -- A batch's window holds an item only until it starts.
 step.pending, step.loose, step.lost, step.resumed, step.priority = #children, nil, nil, true, 0
 
 if cursor then

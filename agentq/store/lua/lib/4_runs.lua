@@ -101,7 +101,7 @@ local function leave_thread(run)
   if not had_turn then return end
   if run.head then redis.call('HSET', key.thread(run.space), 'head', run.head) end
   local following = redis.call('LINDEX', line, 0)
-  if following then return begin(load_run(following)) end
+  if following then return begin(find_run(following)) end
   each('PEXPIRE', thread_keys(run.space), math.max(run.thread_retention, run.retention))
 end
 
@@ -113,6 +113,9 @@ end
 -- `outcome` is the output as JSON, or a table with a code and a message.
 local function end_run(run, status, outcome)
   if ENDED[run.status] then return end
+  -- An error undoes no write, so a next run in a newer format must be found out first.
+  local following = run.in_thread and redis.call('LINDEX', key.thread_line(run.space), 1)
+  if following then load_run(following) end
   set_status(run, status)
   run.ended = now
   redis.call('ZREM', key.timers(), run.id .. ' deadline')
