@@ -75,7 +75,7 @@ class Agent(Generic[Out]):
         if strategy is not None and output is not str:
             raise ConfigError(f"The agent {name!r} has a strategy, which sets its output type. Drop output=.")
         if strategy is None:
-            from agentq.strategies.single_run import ToolCalls, single_run  # Strategies are built on this module.
+            from agentq.strategies import ToolCalls, single_run  # Strategies are built on this module.
 
             strategy = single_run(ToolCalls.PARALLEL, output=output)
         self.graph: Graph[Any, Out] = Graph.of(strategy)

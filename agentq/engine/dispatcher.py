@@ -8,6 +8,7 @@ from __future__ import annotations
 import uuid
 from typing import TYPE_CHECKING, Any
 
+from agentq import telemetry
 from agentq.context.scope import Cursor, Outcome, Scope
 from agentq.engine import children, failures, fitting
 from agentq.engine.failures import Summary
@@ -28,7 +29,7 @@ STALE = Summary("nothing due")
 
 
 def dispatch(runtime: Runtime, run: str, step: str) -> Summary:
-    claim = steps.look(runtime.store, run, step, uuid.uuid4().hex, runtime.worker)
+    claim = steps.look(runtime.store, run, step, uuid.uuid4().hex, runtime.worker, telemetry.is_tracing())
     if claim is None:
         return STALE
     assert claim.step.token
@@ -36,7 +37,10 @@ def dispatch(runtime: Runtime, run: str, step: str) -> Summary:
     try:
         if claim.paused:
             raise Park(claim.paused, "the model is backing off")
-        return _Dispatch(runtime, claim, hold).run()
+        with telemetry.step_span(claim) as conclude:
+            summary = _Dispatch(runtime, claim, hold).run()
+            conclude(summary.text, summary.failed)
+            return summary
     except Park as park:
         hold.park(Progress(), park.delay, park.reason)
         return Summary(f"waiting: {park.reason}")

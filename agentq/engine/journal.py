@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from pydantic import ValidationError
 
+from agentq import telemetry
 from agentq.blueprint import Blueprint
 from agentq.context.history import History
 from agentq.context.scope import Cursor, Options
@@ -137,7 +138,9 @@ class Journal:
         def child() -> list[Child]:
             parent, listing = self.attempt.claim.run, self.attempt.runtime.listing(agent)
             id = digest(parent.id, parent.created, self.attempt.claim.step.id, self._next, size=16)
-            run = listing.new_run(id, tenant=parent.tenant, metadata=parent.metadata, parent=parent, trace=parent.trace)
+            run = listing.new_run(
+                id, tenant=parent.tenant, metadata=parent.metadata, parent=parent, trace=telemetry.carrier()
+            )
             return [children.run(self._path, input=input, run=run, budget=listing.budget)]
 
         return self._wait_for("agent", [[agent, input]], child)[0]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from celery import Task
 from celery.worker.request import Request
 
-from agentq import telemetry
+from agentq import logs, telemetry
 from agentq.engine import celery_door, dispatcher, node_step, notices, threads, tool_step
 from agentq.engine.attempt import Attempt
 from agentq.engine.failures import Summary
@@ -63,8 +63,10 @@ def step(task: Task, run: str, step: str) -> str:
             return dispatcher.STALE
         attempt = runtime.attempts[token] = Attempt(runtime, claim, token)
         try:
-            with telemetry.step_span(claim):
-                return _attempt(attempt, in_chord=bool(task.request.chord))
+            with telemetry.step_span(claim) as conclude:
+                summary = _attempt(attempt, in_chord=bool(task.request.chord))
+                conclude(summary.text, summary.failed)
+                return summary
         finally:
             del runtime.attempts[token]
             if runtime.in_child_process and attempt.abandoned:
@@ -95,7 +97,7 @@ def _reported(task: Task, run: str, step: str, perform: Callable[[Runtime], Summ
     runtime = task.app.runtimes.get(getattr(task.request, "agentq_namespace", None))
     if runtime is None:
         return "not this worker's namespace"
-    with telemetry.log_context(run, step):
+    with logs.log_context(run, step):
         try:
             summary = perform(runtime)
         except Abandoned:
@@ -114,5 +116,6 @@ def _end_process_if_still_running() -> None:
     while threads.left_behind:
         if time.monotonic() > give_up:
             log.warning("Code that was cancelled or timed out is still running, so its process ends.")
+            telemetry.flush()
             os._exit(1)
         time.sleep(0.02)

@@ -1,5 +1,6 @@
 """The Anthropic adapter. Importing the SDK is slow, so only workers import this module."""
 
+import atexit
 import os
 import socket
 import threading
@@ -48,7 +49,12 @@ def shared_client(api_key: str | None, base_url: str | None) -> anthropic.Anthro
             load_provider_variables()
             # The worker's concurrency bounds the connections. The engine does the retries, without holding a worker.
             http = anthropic.DefaultHttpxClient(limits=httpx2.Limits(max_keepalive_connections=100))
-            client = anthropic.Anthropic(api_key=api_key, base_url=base_url, max_retries=0, http_client=http)
+            # The engine makes the span of a call, and one from the SDK too would count its tokens twice.
+            spans = None if os.environ.get("ANTHROPIC_OPEN_TELEMETRY") else False
+            client = anthropic.Anthropic(
+                api_key=api_key, base_url=base_url, max_retries=0, http_client=http, open_telemetry=spans
+            )
+            atexit.register(client.close)
             if not (client.api_key or client.auth_token or client.credentials):
                 client.close()
                 raise ModelError(MISSING_KEY, "model_auth")

@@ -10,9 +10,11 @@ from agentq.store.texts import Packer
 from agentq.values import Json
 
 
-def look(store: Store, run: str, step: str, token: str, worker: str) -> Claim | None:
+def look(store: Store, run: str, step: str, token: str, worker: str, traced: bool = False) -> Claim | None:
     lease = millis(store.settings.lease_seconds)
-    return _claim(store, store.transition("look", run=run, step=step, token=token, worker=worker, lease=lease))
+    return _claim(
+        store, store.transition("look", run=run, step=step, token=token, worker=worker, lease=lease, traced=traced)
+    )
 
 
 def claim(store: Store, run: str, step: str, token: str, worker: str, codes: Mapping[str, str]) -> Claim | None:

@@ -15,6 +15,8 @@ if step.kind ~= 'dispatch' then return send(run, step) end
 
 if step.token then step.lost = (step.lost or 0) + 1 end
 if sets_suspect_aside(run, step, args.worker, args.lease) then return end
+-- The run's span is sent as a notice, however the run ends.
+if args.traced and not run.started then add_target(run, '{"kind":"trace"}') end
 step.token, step.worker = step.token or args.token, args.worker
 touch(run, step)
 return {
