@@ -1,0 +1,1 @@
+"""The HTTP API and the run viewer. It holds no agent code."""

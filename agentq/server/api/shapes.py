@@ -1,0 +1,110 @@
+"""The bodies of requests and answers. The client checks the values, so that every door refuses the same things."""
+
+from typing import Annotated, Any
+
+from fastapi import Header
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from agentq import limits
+from agentq.budget import Budget
+from agentq.client.views import Pending, RunInfo
+from agentq.errors import InvalidInput
+from agentq.store.records import Status
+from agentq.store.runs import Busy
+from agentq.submission import Key, Note, Seconds
+
+IdempotencyKey = Annotated[
+    str | None, Header(alias="Idempotency-Key", description="The same key gives the same run or batch.")
+]
+When = Annotated[
+    Annotated[Seconds, Field(strict=True)] | AwareDatetime | None,
+    Field(union_mode="left_to_right", description="Seconds from now, or an RFC 3339 time with its offset."),
+]
+MaxSteps = Annotated[int, Field(ge=1, le=10**9, strict=True)]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Amounts(_Body):
+    tokens: int | None = Field(None, gt=0, strict=True)
+    usd: float | None = Field(None, gt=0, strict=True)
+
+    def budget(self) -> Budget:
+        return Budget(tokens=self.tokens, usd=self.usd)
+
+
+class _Job(_Body):
+    agent: str
+    idempotency_key: Key | None = None
+    tenant: Key | None = None
+    metadata: Annotated[dict[Key, Note], Field(max_length=limits.METADATA_ENTRIES)] | None = None
+    start_at: When = None
+    deadline: When = None
+    max_steps: MaxSteps | None = None
+    budget: Amounts | None = None
+    webhook: str | None = None
+
+    def options(self, header_key: str | None) -> dict[str, Any]:
+        """The keywords of `submit` or `submit_many`."""
+        options = {name: value for name, value in self if name not in ("agent", "input", "inputs")}
+        if header_key is not None:
+            # Headers arrive as Latin-1. Read as UTF-8, a key is the same key through every door.
+            key = header_key.encode("latin-1").decode(errors="backslashreplace")
+            if self.idempotency_key not in (None, key):
+                raise InvalidInput("The header and the body give different keys. Send one.", "idempotency_key")
+            options["idempotency_key"] = key
+        return options | {"budget": self.budget and self.budget.budget()}
+
+
+class NewRun(_Job):
+    input: Any
+    thread: Key | None = None
+    if_busy: Busy | None = None
+
+
+class NewBatch(_Job):
+    inputs: list[Any] | dict[str, Any] = Field(description="A list, or an object whose names are the items' keys.")
+
+
+class Approval(_Body):
+    id: str
+    arguments: dict[str, Any] | None = Field(None, description="To run the call with, in place of the model's.")
+
+
+class Denial(_Body):
+    id: str
+    reason: str = ""
+
+
+class Answer(_Body):
+    id: str
+    value: Any
+
+
+class Resumption(_Body):
+    id: str | None = Field(None, description="One interrupt. Without it, all that are pending.")
+
+
+class Retry(_Body):
+    max_steps: MaxSteps | None = None
+
+
+class Fork(_Body):
+    step: str = Field(description="The `step` of a node_started event.")
+    input: Any = Field(None, description="Another input for that node. Leave it out to keep the one it had.")
+
+
+class RunState(RunInfo):
+    output: Any = Field(description="Null until the run has succeeded.")
+    pending: list[Pending]
+
+
+class BatchState(BaseModel):
+    id: str
+    counts: dict[Status, int]
+
+
+class Changed(BaseModel):
+    count: int = Field(description="How many of its runs this changed.")

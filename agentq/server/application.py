@@ -1,0 +1,71 @@
+"""Puts the routes, the guard and the error pages together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+
+from agentq.client.client import AsyncClient
+from agentq.server import probes, problems
+from agentq.server.access import Guard, token_of
+from agentq.server.api import batches, controls, runs, streams, threads
+from agentq.server.services import Services
+from agentq.settings import Settings
+from agentq.store.store import Store
+
+# Each short call to Redis borrows one. asyncio's default on a small machine is five or six.
+_THREADS = 32
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        # FastAPI lists a model only where it is sent as application/json.
+        document = super().openapi()
+        document["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
+        return document
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "agentq-server"))
+        store = Store(settings, send=lambda wakeups: None)
+        async with AsyncClient(**dict(settings)) as client:
+            app.state.services = Services(settings, client, store)
+            yield
+        store.close()
+
+    app = _Application(
+        title="agentq",
+        summary="Submit, follow and control agent runs.",
+        version=version("agentq-celery"),
+        lifespan=lifespan,
+        # FastAPI's pages for the OpenAPI document load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    # The guard checks the token. This dependency only describes it in the OpenAPI document.
+    api = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))], responses=problems.RESPONSES)
+    for module in (runs, streams, controls, threads, batches):
+        api.include_router(module.router)
+    app.include_router(api)
+    app.include_router(probes.router)
+    app.mount("/static", StaticFiles(packages=[("agentq.server.viewer", "static")]))
+    for kind in problems.HANDLED:
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(Guard, token=token_of(settings), explain=_explain)
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    response = problems.of(error).response()
+    response.headers.update(getattr(error, "headers", None) or {})
+    return response

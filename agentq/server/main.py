@@ -1,0 +1,44 @@
+"""Serves the API and the viewer on one address."""
+
+import socket
+import sys
+
+import uvicorn
+
+from agentq.errors import ConfigError
+from agentq.server.access import is_loopback, token_of
+from agentq.server.application import create_app
+from agentq.settings import Settings
+
+_GRACE_SECONDS = 10
+
+
+def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> None:
+    """Blocks until SIGINT or SIGTERM. Redis need not be up yet."""
+    if not token_of(settings) and not is_loopback(host):
+        raise ConfigError(
+            f"Anyone who can reach {host!r} could run your agents, so it needs a token. "
+            "Set AGENTQ_API_TOKEN to a long random value, or listen on 127.0.0.1."
+        )
+    with _listen(host, port) as listener:
+        config = uvicorn.Config(
+            create_app(settings),
+            log_level="warning",
+            server_header=False,
+            ws="none",
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        print(f"The run viewer is at {url}/ and the API at {url}/v1", file=sys.stderr, flush=True)
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError, TypeError) as error:
+        raise ConfigError(f"Cannot listen on {host!r}, port {port}: {error}. Choose another host or port.") from None
+    # Connections inherit it. asyncio would set it only on a socket that was made with its protocol named.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,34 @@
+"""What supervisors and Prometheus ask."""
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from agentq.errors import Unavailable
+from agentq.server import problems
+from agentq.server.services import Given
+
+router = APIRouter(tags=["probes"])
+
+
+@router.get("/healthz")
+async def health() -> dict[str, str]:
+    """The process is alive. It does not ask Redis, since a restart would not bring that back."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz", responses={503: problems.RESPONSES[503]})
+def readiness(given: Given) -> dict[str, str]:
+    """Redis answers."""
+    try:
+        given.store.command("PING")
+    except Unavailable:
+        # Anyone may ask this route, so it does not say where Redis is.
+        raise Unavailable("Redis is not available. Run `agentq doctor` to see why.") from None
+    return {"status": "ok"}
+
+
+@router.get("/metrics", include_in_schema=False)
+def prometheus(given: Given) -> Response:
+    from agentq.operations import metrics
+
+    return Response(metrics.render(given.store), media_type=CONTENT_TYPE_PLAIN_0_0_4)

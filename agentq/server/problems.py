@@ -1,0 +1,68 @@
+"""Every error as an RFC 9457 problem document."""
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from agentq.errors import AgentqError, Conflict, InvalidInput, NotFound, TooLarge, Unavailable, describe
+
+MEDIA_TYPE = "application/problem+json"
+HANDLED = (AgentqError, HTTPException, RequestValidationError, Exception)
+
+_STATUSES = {TooLarge: 413, InvalidInput: 422, NotFound: 404, Conflict: 409, Unavailable: 503}
+# Python's own names for these depend on its version.
+_TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
+_MEANINGS = {
+    401: "The token is missing or wrong.",
+    403: "A browser sent it from another site, or to a name that is not this server's.",
+    404: "No such agent, run, batch, thread or pending item.",
+    409: "It does not fit the present state of the run or thread.",
+    413: "The body or the input is too large.",
+    415: "The body is not declared as JSON.",
+    422: "A value was refused. `field` names it.",
+    503: "Redis is away. Try again.",
+}
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    field: str | None = Field(None, description="The dotted path to the value that was refused.")
+
+    def response(self) -> Response:
+        headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(self.status)
+        return Response(self.model_dump_json(exclude_none=True), self.status, headers, MEDIA_TYPE)
+
+
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    status: {"description": meaning, "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
+    for status, meaning in _MEANINGS.items()
+}
+
+
+def of(error: Exception) -> Problem:
+    if isinstance(error, HTTPException):
+        return _problem(error.status_code, error.detail)
+    if isinstance(error, RequestValidationError):
+        found = [(_field(item["loc"]), item["msg"].removeprefix("Value error, ")) for item in error.errors()[:10]]
+        return _problem(422, "; ".join(f"{field}: {text.rstrip('.')}" for field, text in found) + ".", found[0][0])
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return _problem(status, describe(error), getattr(error, "field", None))
+    return _problem(500, "The server met an error that it did not expect. Its log has the details.")
+
+
+def _problem(status: int, detail: str, field: str | None = None) -> Problem:
+    return Problem(title=_TITLES.get(status, HTTPStatus(status).phrase), status=status, detail=detail, field=field)
+
+
+def _field(location: tuple[str | int, ...]) -> str:
+    """Without `body` or `query` before it, or pydantic's names for the members of a union."""
+    parts = [str(part)[:100] for part in location[1:] or location]
+    return parts[0] if parts[0] in ("start_at", "deadline", "inputs") else ".".join(parts)

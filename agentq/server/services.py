@@ -1,0 +1,34 @@
+"""What the routes are given."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+
+from agentq.client.client import AsyncClient
+from agentq.client.run import AsyncRun
+from agentq.settings import Settings
+from agentq.store.store import Store
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    client: AsyncClient
+    store: Store
+    """For reading only, on connections of its own, so that a busy API does not hold up a probe."""
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+Given = Annotated[Services, Depends(_services)]
+
+
+async def _run(given: Given, run_id: str) -> AsyncRun[Any]:
+    return await given.client.get(run_id)
+
+
+NamedRun = Annotated[AsyncRun[Any], Depends(_run)]
