@@ -1,18 +1,24 @@
 """The Celery app that runs steps."""
 
+import json
 import os
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+import click
 from celery import bootsteps
 from celery.apps.worker import Worker
 from celery.utils.nodenames import gethostname
+from celery.worker import state
+from celery.worker.consumer import Consumer
 from kombu import Queue
 
 from agentq import telemetry
 from agentq.engine import tasks
+from agentq.engine.backend import OWN_TASKS
 from agentq.engine.broker import Broker
-from agentq.engine.keeper import Keeper
+from agentq.engine.keeper import Keeper, active_requests
 from agentq.engine.runtime import Runtime
 from agentq.settings import Settings
 
@@ -31,11 +37,42 @@ class _Keep(bootsteps.StartStopStep):  # type: ignore[misc]
         Keeper(worker.app, worker).start()
 
 
+class _Consumer(Consumer):  # type: ignore[misc]
+    """Keeps the messages that Celery would only log and drop."""
+
+    def on_decode_error(self, message: Any, exc: Exception) -> None:
+        _set_aside(message, "it cannot be decoded")
+
+    def on_unknown_message(self, body: Any, message: Any) -> None:
+        _set_aside(message, "it is not a task")
+
+    def on_invalid_task(self, body: Any, message: Any, exc: Exception) -> None:
+        _set_aside(message, type(exc).__name__)
+
+    def cancel_active_requests(self) -> None:
+        """At SIGQUIT or a second Ctrl-C. The keeper then hands our steps back, with no grace."""
+        state.should_terminate = True
+        for request in active_requests():
+            if request.name not in OWN_TASKS:
+                with suppress(NotImplementedError):  # A thread cannot be ended.
+                    request.cancel(self.pool, emit_retry=not request.task.acks_late)
+
+
+def _set_aside(message: Any, problem: str) -> None:
+    message.channel.set_aside(json.dumps(message._raw, default=repr), problem)
+    message.ack()
+
+
 class _Worker(Worker):  # type: ignore[misc]
     def __init__(self, app: Any = None, hostname: str | None = None, **options: Any) -> None:
         # Workers on one machine need different names, or Flower and the suspect rule take them for one.
         if hostname in (None, f"celery@{gethostname()}"):
             hostname = f"agentq-{os.getpid()}@{gethostname()}"
+        # Celery's command passes prefork when no pool was named, and ignores `-P prefork` if the settings name one.
+        command = click.get_current_context(silent=True)
+        unnamed = command and command.get_parameter_source("pool") is click.core.ParameterSource.DEFAULT
+        if unnamed or not (options.get("pool") or options.get("pool_cls")):
+            options["pool"] = (app or self.app).conf.worker_pool or "threads"
         # Mingle costs a second at each connect, and gossip grows with the square of the fleet.
         super().__init__(app, hostname, **options | {"without_mingle": True, "without_gossip": True})
 
@@ -53,7 +90,8 @@ class Host(Broker):
         self.runtimes: dict[str, Runtime] = {}
         self.tick = min(settings.lease_seconds / 4, 0.5)
         self.conf.update(
-            worker_pool="threads",
+            worker_pool=None,
+            worker_consumer=_Consumer,
             worker_concurrency=settings.concurrency,
             # The sweep judges a message lost by its queue, so a worker must take only what it can start.
             worker_prefetch_multiplier=1,

@@ -1,4 +1,4 @@
-"""The thread in a worker's main process that renews its leases, sweeps, and drains it."""
+"""The threads in a worker's main process that renew its leases, sweep, and drain it."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from celery.worker import state
 
 from agentq.engine import threads
+from agentq.engine.backend import OWN_TASKS
 from agentq.engine.runtime import Runtime
 from agentq.errors import Unavailable
 from agentq.store import catalogue, steps
+from agentq.store.sweeps import Sweeper
 
 if TYPE_CHECKING:
     from agentq.engine.host import Host
@@ -23,103 +27,151 @@ if TYPE_CHECKING:
 log = logging.getLogger("agentq")
 
 EXIT_TOO_MANY_STUCK = 75
+_THREADS_LEFT_BEHIND = 32
+# A task that holds no lease for this long hangs in an edge's condition or a hook, which have no deadline of their own.
+_HUNG_LEASES = 6
+# How long after the grace period a stopping worker waits for its tasks to return.
+_EXIT_SECONDS = 5
 
 
-class Keeper(threading.Thread):
+class Keeper:
     """It is never stopped, because leases must be renewed until the last task of a drain has ended."""
 
     def __init__(self, app: Host, worker: Any) -> None:
-        super().__init__(name="agentq-keeper", daemon=True)
         self._app = app
         self._worker = worker
-        self._published: set[str] = set()
-        self._reached_at = time.monotonic()
-        self._calm_until = 0.0
+        self._sweepers: WeakKeyDictionary[Runtime, Sweeper] = WeakKeyDictionary()
+        self._unleased_since: WeakKeyDictionary[Any, float] = WeakKeyDictionary()
         self._away = False
-        self._draining_since: float | None = None
+        self._hand_back_at: float | None = None
 
-    def run(self) -> None:
+    def start(self) -> None:
+        # A sweep sends messages and calls hooks, and a renewal must wait for neither.
+        for name, job in {"leases": self._keep_leases, "sweep": self._sweep}.items():
+            threading.Thread(target=self._repeat, args=(job,), name=f"agentq-{name}", daemon=True).start()
+        if self._app.supervised:
+            threading.Thread(target=self._supervise, name="agentq-drain", daemon=True).start()
+
+    def _repeat(self, job: Callable[[Runtime], bool]) -> None:
         while True:
             more = False
             for runtime in list(self._app.runtimes.values()):
                 try:
-                    more |= self._tend(runtime)
+                    more |= job(runtime)
                 except Unavailable as error:
                     if not self._away and not runtime.giving_up.is_set():
                         log.warning("%s", error)
                     self._away = True
                 except Exception:
-                    log.exception("The sweep failed, and will be tried again.")
+                    if not runtime.giving_up.is_set():
+                        log.exception("A sweep or a renewal failed, and will be tried again.")
             if not more:
                 time.sleep(self._app.tick)
 
-    def _tend(self, runtime: Runtime) -> bool:
-        store, lease, now = runtime.keeper_store, runtime.settings.lease_seconds, time.monotonic()
-        requests = _active_requests(runtime)
-        out_of_time = self._drain(runtime, now)
-        self._renew(runtime, requests)
-        if out_of_time:
-            for token, request in requests.items():
-                steps.hand_back(store, request.kwargs["run"], request.kwargs["step"], token)
-        if self._away or time.monotonic() - self._reached_at > lease:
-            # Other workers could not renew either. They get one lease to do so, and Redis may have lost the catalogue.
-            self._calm_until = time.monotonic() + lease
-            self._published.clear()
-        if runtime.settings.namespace not in self._published:
-            catalogue.publish(store, runtime.listings.values())
-            self._published.add(runtime.settings.namespace)
+    def _sweep(self, runtime: Runtime) -> bool:
+        store = runtime.keeper_store
         presence = {
             "name": runtime.worker,
-            "queues": " ".join(() if self._draining_since else self._app.amqp.queues.consume_from),
+            "queues": " ".join(() if self._hand_back_at else self._app.amqp.queues.consume_from),
             "agents": " ".join(runtime.agents),
             "concurrency": self._worker.concurrency,
         }
-        more = steps.sweep(store, presence, take_over=time.monotonic() >= self._calm_until)
-        self._reached_at, self._away = time.monotonic(), False
-        return more
+        if runtime not in self._sweepers:
+            # Before the first sweep, so that a worker which is listed has its agents listed too.
+            catalogue.publish(store, runtime.listings.values())
+            self._sweepers[runtime] = Sweeper(store, after_outage=self._away)
+        swept = self._sweepers[runtime].sweep(presence)
+        self._away = False
+        if swept.was_unknown:
+            catalogue.publish(store, runtime.listings.values())
+        return swept.more
 
-    def _renew(self, runtime: Runtime, requests: dict[str, Any]) -> None:
+    def _keep_leases(self, runtime: Runtime) -> bool:
         # A token is void before its claim too, so only an attempt that was under way may be revoked for it.
-        attempts = dict(runtime.attempts)
+        attempts, requests = dict(runtime.attempts), _leased_requests(runtime)
         holds = {token: (request.kwargs["run"], request.kwargs["step"]) for token, request in requests.items()}
+        if self._hand_back_at is not None and time.monotonic() >= self._hand_back_at:
+            for token, (run, step) in holds.items():
+                steps.hand_back(runtime.keeper_store, run, step, token)
         void, overdue = steps.renew(runtime.keeper_store, holds) if holds else (set(), set())
         for token in void & attempts.keys():
             attempts[token].revoke()
         for token in overdue:
-            if (pid := requests[token].worker_pid) != os.getpid():
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            _kill_child(requests[token])
+        for token in holds.keys() - void - overdue:
+            self._unleased_since.pop(requests[token], None)
+        return False
 
-    def _drain(self, runtime: Runtime, now: float) -> bool:
-        """Whether the worker is stopping and its steps have had their time."""
-        if not self._app.supervised:
-            return False
-        if len(threads.left_behind) > max(self._worker.concurrency, 32) and state.should_stop is None:
-            log.critical("%d threads are stuck in code that timed out. The worker stops.", len(threads.left_behind))
+    def _supervise(self) -> None:
+        """Needs no Redis, so that the worker can stop during an outage too."""
+        while True:
+            slept_at = time.monotonic()
+            time.sleep(self._app.tick)
+            # Through an outage or a freeze no lease is renewed, and that says nothing of the tasks.
+            if self._away or time.monotonic() - slept_at > self._app.settings.lease_seconds:
+                self._unleased_since.clear()
+            try:
+                self._stop_if_clogged()
+                self._drain()
+            except Exception:
+                log.exception("The worker could not check its tasks, and will try again.")
+
+    def _stop_if_clogged(self) -> None:
+        now, hung = time.monotonic(), 0
+        for request in active_requests():
+            if request.name in OWN_TASKS:
+                waited = now - self._unleased_since.setdefault(request, now)
+                hung += waited > _HUNG_LEASES * self._app.settings.lease_seconds and not _kill_child(request)
+        slots, left_behind = self._worker.concurrency, len(threads.left_behind)
+        if (2 * hung >= slots or left_behind > max(slots, _THREADS_LEFT_BEHIND)) and state.should_stop is None:
+            log.critical("%d threads are stuck in code that does not return. The worker stops.", hung + left_behind)
             state.should_stop = EXIT_TOO_MANY_STUCK
+
+    def _drain(self) -> None:
         if state.should_stop is None and state.should_terminate is None:
-            return False
-        self._draining_since = self._draining_since or now
-        grace = runtime.settings.drain_seconds if state.should_terminate is None else 0
-        if now - self._draining_since < grace:
-            return False
-        if self._away:
-            runtime.giving_up.set()
-            for attempt in list(runtime.attempts.values()):
+            return
+        now = time.monotonic()
+        due = now + (self._app.settings.drain_seconds if state.should_terminate is None else 0)
+        self._hand_back_at = min(self._hand_back_at or due, due)
+        if now >= self._hand_back_at and self._away:
+            # Nothing can be handed back, so the leases are left to run out.
+            self._app.runtime.giving_up.set()
+            for attempt in list(self._app.runtime.attempts.values()):
                 attempt.revoke()
-        return True
+        requests = active_requests()
+        if now >= self._hand_back_at + _EXIT_SECONDS and requests and all(item.name in OWN_TASKS for item in requests):
+            log.warning("%d task(s) did not return after the grace period. Other workers go on.", len(requests))
+            for request in requests:
+                _kill_child(request)
+            os._exit(int(state.should_stop or state.should_terminate or 0))
 
 
-def _active_requests(runtime: Runtime) -> dict[str, Any]:
+def active_requests() -> list[Any]:
     while True:
         with suppress(RuntimeError):  # Another thread changed the set.
-            requests = list(state.active_requests)
-            break
+            return list(state.active_requests)
+
+
+def _kill_child(request: Any) -> bool:
+    """Ends the task's process, if it has one of its own."""
+    if request.worker_pid in (None, os.getpid()):
+        return False
+    with suppress(ProcessLookupError):
+        os.kill(request.worker_pid, signal.SIGKILL)
+    return True
+
+
+def _leased_requests(runtime: Runtime) -> dict[str, Any]:
     return {
         request.request_dict["agentq_token"]: request
-        for request in requests
+        for request in active_requests()
         if "agentq_token" in request.request_dict
         and request.request_dict.get("agentq_namespace") == runtime.settings.namespace
         and isinstance(request.kwargs, dict)
-        and {"run", "step"} <= request.kwargs.keys()
+        # Any other message is malformed, and must not spoil the renewal of the rest.
+        and all(_is_id(request.kwargs.get(name)) for name in ("run", "step"))
     }
+
+
+def _is_id(value: object) -> bool:
+    return isinstance(value, str) and value.isascii() and value.split() == [value]

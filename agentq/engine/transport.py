@@ -2,74 +2,92 @@
 
 import json
 import logging
+from contextlib import suppress
+from queue import Empty
 from typing import Any
 
 from kombu import Connection
+from kombu.exceptions import OperationalError
 from kombu.transport import redis
+
+from agentq.store.connection import offer_password
 
 log = logging.getLogger("agentq")
 
 _MALFORMED_KEPT = 1000
+# Celery's own waits grow to 30 s, which a worker would then spend idle after Redis is back.
+_RECONNECT = {"interval_start": 0.25, "interval_step": 0.25, "interval_max": 2}
 
 
-class _Sturdy:
-    """What both kinds of channel need."""
-
-    connection: Any
+class Channel(redis.Channel):  # type: ignore[misc]
+    _popped: bytes | None = None
 
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
         # After a lost connection kombu forgets its address and then needs it again, which would end the worker.
         known: dict[bool, dict[str, Any]] = self.__dict__.setdefault("_known_connparams", {})
-        if self.connection is not None and self.connection.client is not None:
+        if self._has_address():
             for kind in {False, True} - known.keys():
-                known[kind] = super()._connparams(kind)  # type: ignore[misc]
+                known[kind] = super()._connparams(kind)
         return dict(known[asynchronous])
 
+    def _has_address(self) -> bool:
+        return self.connection is not None and self.connection.client is not None
+
+    def _create_client(self, asynchronous: bool = False) -> Any:
+        client = super()._create_client(asynchronous)
+        if asynchronous:
+            client.set_response_callback("BRPOP", self._remember)
+        return client
+
+    def _remember(self, response: list[bytes] | None, **unused: Any) -> list[bytes] | None:
+        self._popped = response[1] if response else None
+        return response
+
     def _brpop_read(self, **options: Any) -> Any:
+        self._popped = None
         try:
-            return super()._brpop_read(**options)  # type: ignore[misc]
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
-            self.set_aside(error.doc if isinstance(error, json.JSONDecodeError) else error.object, error)
-            return True
-
-    def set_aside(self, message: str | bytes, error: Exception) -> None:
-        key = self.connection.client.transport_options["malformed_key"]
-        log.error("A malformed message was set aside in the Redis list %s: %s", key, type(error).__name__)
-        with self.conn_or_acquire() as client:  # type: ignore[attr-defined]
-            client.pipeline().lpush(key, message).ltrim(key, 0, _MALFORMED_KEPT - 1).execute()
-
-
-class _Forgiving:
-    """What both kinds of transport need."""
-
-    def _deliver(self, message: Any, queue: str) -> None:
-        try:
-            super()._deliver(message, queue)  # type: ignore[misc]
-        except self.connection_errors:  # type: ignore[attr-defined]
+            return super()._brpop_read(**options)
+        except (Empty, OperationalError, self.ResponseError, *self.connection_errors):
             raise
         except Exception as error:
-            tag = isinstance(message, dict) and isinstance(message.get("properties"), dict) and message["properties"]
-            tag = tag and str(tag.get("delivery_tag"))
-            channels = self.channels  # type: ignore[attr-defined]
-            channels[0].set_aside(json.dumps(message, default=repr), error)
-            for channel in channels:
-                if tag in channel.qos._delivered:
-                    channel.qos.ack(tag)
+            if self._popped is None or not self._has_address():
+                raise
+            self.set_aside(self._popped, type(error).__name__)
+            # Unless it is acknowledged, it goes back to its queue and takes up a slot until then.
+            with suppress(ValueError, LookupError, TypeError, RecursionError):
+                if (tag := json.loads(self._popped)["properties"]["delivery_tag"]) in self.qos._delivered:
+                    self.qos.ack(tag)
+            return True
+
+    def set_aside(self, message: str | bytes, problem: str) -> None:
+        key = self.connection.client.transport_options["malformed_key"]
+        log.error("A malformed message was set aside in the Redis list %s: %s", key, problem)
+        with self.conn_or_acquire() as client:
+            client.pipeline().lpush(key, message).ltrim(key, 0, _MALFORMED_KEPT - 1).execute()
+
+    def _basic_cancel(self, consumer_tag: str) -> Any:
+        cancelled = super()._basic_cancel(consumer_tag)
+        # A pop is still under way when a drain begins. What it brings would stay unread until the drain's end.
+        if self._in_poll and not self.active_queues and self._has_address():
+            with suppress(Empty):
+                self._brpop_read()
+        return cancelled
 
 
-class Channel(_Sturdy, redis.Channel):  # type: ignore[misc]
-    pass
+class SentinelChannel(Channel, redis.SentinelChannel):  # type: ignore[misc]
+    def _sentinel_managed_pool(self, asynchronous: bool = False) -> Any:
+        if not self._has_address():
+            raise ConnectionError("The connection to the Sentinels was closed.")
+        pool = super()._sentinel_managed_pool(asynchronous)
+        offer_password(pool.sentinel_manager, pool.connection_kwargs)
+        return pool
 
 
-class SentinelChannel(_Sturdy, redis.SentinelChannel):  # type: ignore[misc]
-    pass
-
-
-class Transport(_Forgiving, redis.Transport):  # type: ignore[misc]
+class Transport(redis.Transport):  # type: ignore[misc]
     Channel = Channel
 
 
-class SentinelTransport(_Forgiving, redis.SentinelTransport):  # type: ignore[misc]
+class SentinelTransport(redis.SentinelTransport):  # type: ignore[misc]
     Channel = SentinelChannel
 
 
@@ -78,3 +96,6 @@ class BrokerConnection(Connection):  # type: ignore[misc]
 
     def get_transport_cls(self) -> type:
         return SentinelTransport if self.transport_cls == "sentinel" else Transport
+
+    def ensure_connection(self, *args: Any, **options: Any) -> Any:
+        return super().ensure_connection(*args, **_RECONNECT | options)

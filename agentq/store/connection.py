@@ -1,21 +1,26 @@
 """Opens Redis from the settings."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
+from redis.exceptions import MasterDownError
 from redis.retry import Retry
 from redis.sentinel import Sentinel
 
 from agentq.errors import Unavailable
 from agentq.settings import Settings
 
-# A replica refuses writes until its client finds the new master, and a full Redis until it is given room.
-OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.OutOfMemoryError)
 SOCKET_SECONDS = 10
+
+# A replica refuses writes until its client finds the new master, and a full Redis until it is given room.
+_OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.OutOfMemoryError, MasterDownError)
+# These refusals pass too, but have no class: a full disk, too few replicas, and another client's long script.
+_PASSING = re.compile(r"(?:^|caused error: )(?:MISCONF|NOREPLICAS|BUSY) ")
 
 
 def connect(settings: Settings, connections: int = 16) -> redis.Redis:
@@ -36,8 +41,17 @@ def connect(settings: Settings, connections: int = 16) -> redis.Redis:
     addresses = [(place["host"], place.get("port", 26379)) for place in places]
     account = {name: places[0][name] for name in ("username", "password", "db") if name in places[0]}
     sentinel = Sentinel(addresses, **options, **account)
+    offer_password(sentinel, account)
     master: redis.Redis = sentinel.master_for(settings.redis_sentinel_master, max_connections=10_000)
     return master
+
+
+def offer_password(manager: Sentinel, account: Mapping[str, Any]) -> None:
+    """Sentinels may ask for their master's password, or for none. Both are tried, and what works is kept."""
+    if account.get("password"):
+        options = {**manager.sentinel_kwargs, "username": account.get("username"), "password": account["password"]}
+        places = [sentinel.get_connection_kwargs() for sentinel in manager.sentinels]
+        manager.sentinels += [redis.Redis(place["host"], place["port"], **options) for place in places]
 
 
 def address(settings: Settings) -> str:
@@ -51,7 +65,9 @@ def reaching(settings: Settings) -> Iterator[None]:
     """Turns an outage into `Unavailable`."""
     try:
         yield
-    except OUTAGES as error:
+    except redis.RedisError as error:
+        if not isinstance(error, _OUTAGES) and not _PASSING.search(str(error)):
+            raise
         raise Unavailable(
             f"Redis at {address(settings)} is not available: {settings.redact(str(error)).rstrip('.')}. "
             "Start it, set AGENTQ_REDIS_URL, or run `agentq dev` for a private one."

@@ -13,15 +13,7 @@ if step.token ~= token then
     count('takeovers', run)
     step.token, step.resumed, step.lost, step.attempt = nil, nil, (step.lost or 0) + 1, (step.attempt or 1) + 1
   end
-  -- A step that has lost two leases may be what kills its workers, so each worker runs one such step at a time.
-  if (step.lost or 0) >= 2 then
-    local other = redis.call('GET', key.suspect(worker))
-    local rival = other and select(2, find_step(other))
-    if rival and rival.state == 'running' and rival.worker == worker then
-      return wait(run, step, now + math.floor(lease_time / 4), 'a worker that runs no other suspect step')
-    end
-    redis.call('SET', key.suspect(worker), address(run, step), 'PX', step.timeout or lease_time)
-  end
+  if sets_suspect_aside(run, step, worker, lease_time) then return end
   step.token, step.worker, step.claimed, step.commits = token, worker, now, nil
   step.code = step.slots and step.code or args.codes[run.agent]
 end

@@ -1,20 +1,26 @@
--- Finds what is due: timers, leases that ran out and messages that were lost. Gives true if there may be more.
-local lease_time, take_over = args.lease, args.take_over
+-- Finds what is due: timers, leases that ran out and messages that were lost.
+local lease_time, swept_at, calm_until = args.lease, args.swept_at, args.calm_until
 local PAGE = 100
 local more = false
 
 local function due(index, until_time, act)
-  local found = redis.call('ZRANGE', index, '-inf', until_time, 'BYSCORE', 'LIMIT', 0, PAGE)
-  local acted = 0
-  for _, at in ipairs(found) do
-    local run, step, newer = find_step(at)
-    if not newer then
-      redis.call('ZREM', index, at)
-      if run then act(run, step, at) end
-      acted = acted + 1
+  -- Runs in a newer format stay in the index, and must not hide those behind them.
+  local acted, left = 0, 0
+  repeat
+    local found = redis.call('ZRANGE', index, '-inf', until_time, 'BYSCORE', 'LIMIT', left, PAGE)
+    for _, at in ipairs(found) do
+      local run, step, newer = find_step(at)
+      if newer then
+        left = left + 1
+      else
+        redis.call('ZREM', index, at)
+        if run then act(run, step, at) end
+        acted = acted + 1
+      end
     end
-  end
-  more = more or acted == PAGE
+  until #found < PAGE or acted >= PAGE
+  more = more or acted >= PAGE
+  return acted < PAGE
 end
 
 due(key.timers(), now, function(run, step, at)
@@ -37,8 +43,10 @@ local function send_again(run, step)
   if step and is_active(step.state) then wake(run, step) end
 end
 
+-- If this worker could not reach Redis, others could not renew either. They get one lease to do so.
+if swept_at and now - swept_at > lease_time / 2 then calm_until = now + lease_time end
 -- The token stays until another worker claims the step, so a slow worker can still commit.
-if take_over then due(key.leases(), now, send_again) end
+if now >= calm_until then due(key.leases(), now, send_again) end
 
 -- Every message that was stamped before this time has left the broker's list.
 local function passed(lane)
@@ -57,7 +65,7 @@ for i = 1, #lanes, 2 do
   elseif seen.passed and oldest <= seen.passed then
     if now - seen.at >= lease_time / 2 then
       local mark = math.min(seen.passed, passed(lane))
-      if oldest <= mark then due(key.lane(lane), mark, send_again) else redis.call('HSET', key.lanes(), lane, '{}') end
+      if due(key.lane(lane), mark, send_again) then redis.call('HSET', key.lanes(), lane, '{}') end
     end
   else
     redis.call('HSET', key.lanes(), lane, cjson.encode({passed = passed(lane), at = now}))
@@ -72,8 +80,8 @@ for _, entry in ipairs(expired) do
 end
 
 args.worker.seen, args.worker.lease = now, lease_time
-redis.call('HSET', key.workers(), args.worker.name, cjson.encode(args.worker))
+local was_unknown = redis.call('HSET', key.workers(), args.worker.name, cjson.encode(args.worker)) == 1
 local other = redis.call('HRANDFIELD', key.workers(), 1, 'WITHVALUES')
 local presence = cjson.decode(other[2])
 if now - presence.seen > presence.lease then redis.call('HDEL', key.workers(), other[1]) end
-return more or #expired == PAGE
+return {more = more or #expired == PAGE, was_unknown = was_unknown, at = now, calm_until = calm_until}

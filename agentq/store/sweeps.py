@@ -1,0 +1,35 @@
+"""One worker's sweeps of one namespace."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agentq.store.records import millis
+from agentq.store.store import Store
+
+
+@dataclass(frozen=True)
+class Swept:
+    more: bool
+    """More may be due already."""
+    was_unknown: bool
+    """Redis did not list this worker, so it may have lost the worker's catalogue too."""
+
+
+class Sweeper:
+    """Remembers when it last reached Redis, by Redis's clock, which is how a sweep knows of an outage."""
+
+    def __init__(self, store: Store, after_outage: bool = False) -> None:
+        self._store = store
+        # A worker that starts during an outage cannot know how long it has lasted.
+        self._swept_at = 0 if after_outage else None
+        self._calm_until = 0
+
+    def sweep(self, presence: Mapping[str, Any]) -> Swept:
+        """Sends what is due, and records that this worker is alive."""
+        lease = millis(self._store.settings.lease_seconds)
+        answer = self._store.transition(
+            "sweep", lease=lease, worker=presence, swept_at=self._swept_at, calm_until=self._calm_until
+        )
+        self._swept_at, self._calm_until = answer["at"], answer["calm_until"]
+        return Swept(answer["more"], answer["was_unknown"])
