@@ -13,9 +13,10 @@ from fastapi.staticfiles import StaticFiles
 
 from agentq.client.client import AsyncClient
 from agentq.server import probes, problems
-from agentq.server.access import Guard, token_of
+from agentq.server.access import Guard, is_viewer, token_of
 from agentq.server.api import batches, controls, runs, streams, threads
 from agentq.server.services import Services
+from agentq.server.viewer import forms, pages, rendering
 from agentq.settings import Settings
 from agentq.store.store import Store
 
@@ -56,8 +57,8 @@ def create_app(settings: Settings) -> FastAPI:
     api = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))], responses=problems.RESPONSES)
     for module in (runs, streams, controls, threads, batches):
         api.include_router(module.router)
-    app.include_router(api)
-    app.include_router(probes.router)
+    for router in (api, probes.router, pages.router, forms.router):
+        app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("agentq.server.viewer", "static")]))
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, _explain)
@@ -66,6 +67,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 async def _explain(request: Request, error: Exception) -> Response:
-    response = problems.of(error).response()
+    problem = problems.of(error)
+    response = rendering.problem_page(request, problem) if is_viewer(request) else problem.response()
     response.headers.update(getattr(error, "headers", None) or {})
     return response

@@ -1,0 +1,102 @@
+"""What the viewer's buttons do. The guard has already refused any post that another site made."""
+
+import re
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from agentq.budget import Budget
+from agentq.errors import InvalidInput
+from agentq.server import access
+from agentq.server.api.route import parse
+from agentq.server.services import Given, NamedRun
+from agentq.server.viewer.rendering import page, see
+
+router = APIRouter(include_in_schema=False)
+
+Text = Annotated[str, Form()]
+
+
+@router.get("/login")
+async def login_page(request: Request) -> Response:
+    return page(request, "login.html", next="/", wrong=False)
+
+
+@router.post("/login")
+async def log_in(request: Request, given: Given, token: Text = "", next: Text = "/") -> Response:
+    # Only to a page of the viewer: a link must not be able to send someone elsewhere after they sign in.
+    next = next if re.fullmatch(r"/(runs(/[\w-]+)?)?(\?[!-~]*)?", next, re.ASCII) else "/"
+    expected = access.token_of(given.settings)
+    if expected and not access.same(token.strip(), expected):
+        return page(request, "login.html", 401, next=next, wrong=True)
+    response = see(next)
+    response.set_cookie(
+        access.COOKIE,
+        access.session(expected, int(time.time()) + access.SESSION_SECONDS),
+        max_age=access.SESSION_SECONDS,
+        httponly=True,
+        samesite="lax",
+        # The browser's word, since behind a proxy this server sees only plain HTTP.
+        secure=request.headers.get("origin", "").startswith("https:"),
+    )
+    return response
+
+
+@router.post("/logout")
+async def log_out() -> Response:
+    response = see("/login")
+    response.delete_cookie(access.COOKIE)
+    return response
+
+
+@router.post("/runs/{run_id}/approve")
+async def approve(run: NamedRun, id: Text) -> Response:
+    await run.approve(id)
+    return see(f"/runs/{run.id}")
+
+
+@router.post("/runs/{run_id}/edit")
+async def approve_edited(run: NamedRun, id: Text, arguments: Text) -> Response:
+    if not isinstance(edited := parse(arguments, "arguments"), dict):
+        raise InvalidInput("The arguments must be a JSON object.", "arguments")
+    await run.approve(id, edited)
+    return see(f"/runs/{run.id}")
+
+
+@router.post("/runs/{run_id}/deny")
+async def deny(run: NamedRun, id: Text, reason: Text = "") -> Response:
+    await run.deny(id, reason)
+    return see(f"/runs/{run.id}")
+
+
+@router.post("/runs/{run_id}/answer")
+async def answer(run: NamedRun, id: Text, text: Text = "", document: Text = "") -> Response:
+    await run.answer(id, parse(document, "value") if document else text.replace("\r\n", "\n"))
+    return see(f"/runs/{run.id}")
+
+
+@router.post("/runs/{run_id}/resume")
+async def resume(run: NamedRun, id: Text) -> Response:
+    await run.resume(id)
+    return see(f"/runs/{run.id}")
+
+
+@router.post("/runs/{run_id}/cancel")
+async def cancel(run: NamedRun) -> Response:
+    await run.cancel()
+    return see(f"/runs/{run.id}")
+
+
+@router.post("/runs/{run_id}/retry")
+async def retry(run: NamedRun, max_steps: Annotated[int | None, Form()] = None) -> Response:
+    await run.retry(max_steps=max_steps)
+    return see(f"/runs/{run.id}")
+
+
+@router.post("/runs/{run_id}/top-up")
+async def top_up(
+    run: NamedRun, tokens: Annotated[int | None, Form()] = None, usd: Annotated[float | None, Form()] = None
+) -> Response:
+    await run.top_up(Budget(tokens=tokens, usd=usd))
+    return see(f"/runs/{run.id}")

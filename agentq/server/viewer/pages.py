@@ -1,0 +1,115 @@
+"""The list of runs, and the page of one."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import JSONResponse
+
+from agentq.client.reply_text import ReplyText
+from agentq.client.views import RunInfo
+from agentq.errors import NotFound
+from agentq.events import Event
+from agentq.server.api.runs import pairs, state
+from agentq.server.services import Given, NamedRun
+from agentq.server.viewer import picture
+from agentq.server.viewer.rendering import page, see
+from agentq.server.viewer.spans import spans
+from agentq.server.viewer.timeline import timeline
+from agentq.store import catalogue, fleet, runs
+from agentq.store.records import Status
+from agentq.store.store import Store
+
+router = APIRouter(include_in_schema=False)
+
+_MOST_MESSAGES = 200
+
+
+@router.get("/")
+async def run_list(
+    request: Request,
+    given: Given,
+    agent: str = "",
+    status: str = "",
+    tenant: str = "",
+    thread: str = "",
+    batch: str = "",
+    parent: str = "",
+    metadata: Annotated[tuple[str, ...], Query()] = (),
+    after: str = "",
+) -> Response:
+    filters = {"agent": agent, "status": status, "tenant": tenant, "thread": thread, "batch": batch, "parent": parent}
+    chosen: dict[str, Any] = {name: value for name, value in filters.items() if value}
+    wanted = [item for item in metadata if item]
+    return page(
+        request,
+        "list.html",
+        found=await given.client.runs(**chosen, metadata=pairs(wanted), after=after or None),
+        filters=filters | {"metadata": wanted},
+        after=after,
+        statuses=list(Status),
+        agents=[info.name for info in await given.client.agents()],
+        workers=await asyncio.to_thread(fleet.workers, given.store),
+        now=time.time(),
+    )
+
+
+@router.get("/runs")
+async def find(given: Given, id: str = "") -> Response:
+    return see(f"/runs/{(await given.client.get(id.strip())).id}" if id.strip() else "/")
+
+
+@router.get("/runs/{run_id}")
+async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
+    # The state is read first, so that a page which says that the run has ended lacks nothing.
+    info = await state(run)
+    events = [event async for event in run.events(follow=False)]
+    history = await run.history()
+    children = await given.client.runs(parent=run.id)
+
+    def render() -> Response:
+        return page(
+            request,
+            "run.html",
+            run=info,
+            input=runs.document(given.store, runs.load(given.store, run.id), "input"),
+            messages=history[-_MOST_MESSAGES:],
+            earlier_messages=max(len(history) - _MOST_MESSAGES, 0),
+            streaming=_unfinished_text(events),
+            problems=[event for event in events if event.type == "problem_reported"][-20:],
+            retries=sum(event.type == "step_retried" for event in events),
+            children=children,
+            **_drawings(given.store, info, events),
+        )
+
+    return await asyncio.to_thread(render)
+
+
+@router.get("/runs/{run_id}/export")
+async def download(run: NamedRun) -> Response:
+    return JSONResponse(await run.export(), headers={"Content-Disposition": f'attachment; filename="{run.id}.json"'})
+
+
+def _drawings(store: Store, run: RunInfo, events: Sequence[Event]) -> dict[str, Any]:
+    outline, now = None, fleet.now(store) / 1000
+    with suppress(NotFound):  # A run can outlast its agent.
+        outline = catalogue.read(store, run.agent).graph
+    return {
+        "now": now,
+        "graph": picture.draw(outline) if outline else None,
+        "trail": picture.trail(events, run.status, run.error.node if run.error else None),
+        "timeline": timeline(spans(events, picture.tool_nodes(outline) if outline else (), now)),
+    }
+
+
+def _unfinished_text(events: Sequence[Event]) -> str:
+    """What the model is writing now, or was when the run ended. It is not in the history."""
+    finished = {event.step: at for at, event in enumerate(events) if event.type == "model_finished"}
+    text = ReplyText()
+    for at, event in enumerate(events):
+        if at > finished.get(event.step, -1):
+            text.add(event)
+    return str(text)

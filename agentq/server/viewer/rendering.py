@@ -1,0 +1,93 @@
+"""Renders the pages. Everything is escaped, and no template marks anything as safe."""
+
+import json
+import unicodedata
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from agentq.server.access import token_of
+from agentq.server.problems import Problem
+
+_SHOWN_CHARACTERS = 20_000
+
+
+def page(request: Request, template: str, code: int = 200, /, **values: Any) -> Response:
+    settings = request.app.state.services.settings
+    shared = {
+        "namespace": settings.namespace,
+        "flower": (settings.flower_url or "").rstrip("/"),
+        "has_token": bool(token_of(settings)),
+    }
+    html = _templates.get_template(template).render(shared | values)
+    return HTMLResponse(html.encode(errors="replace"), code)
+
+
+def problem_page(request: Request, problem: Problem) -> Response:
+    if problem.status == 401:
+        here = f"{quote(request.scope['path'])}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
+        return page(request, "login.html", 401, next=here, wrong=False)
+    return page(request, "problem.html", problem.status, problem=problem, posted=request.method == "POST")
+
+
+def see(path: str) -> Response:
+    return RedirectResponse(path, 303)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{max(seconds, 0) * 1000:.0f} ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    return f"{days} d {hours} h" if days else f"{hours} h {minutes} min" if hours else f"{minutes} min {rest} s"
+
+
+def as_json(value: Any, indent: int | None = 2) -> str:
+    """Invisible characters are spelt out, since they could make a call look like another to whoever approves it."""
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    hidden = (letter for letter in set(text) - {"\n"} if unicodedata.category(letter) in ("Cc", "Cf", "Zl", "Zp"))
+    return text.translate({ord(letter): json.dumps(letter)[1:-1] for letter in hidden})
+
+
+def _shown(value: Any) -> str:
+    text = value if isinstance(value, str) else as_json(value)
+    more = len(text) - _SHOWN_CHARACTERS
+    return f"{text[:_SHOWN_CHARACTERS]}\n[{more:,} more characters are in the export]" if more > 0 else text
+
+
+def _dollars(amount: float | None) -> str:
+    return "no price" if amount is None else f"${amount:,.{4 if 0 < amount < 1 else 2}f}"
+
+
+def _ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return "just now"
+
+
+def _listing(**filters: Any) -> str:
+    return f"/?{urlencode({name: value for name, value in filters.items() if value}, doseq=True)}".rstrip("?")
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+)
+_templates.globals["listing"] = _listing
+_templates.filters.update(
+    duration=duration,
+    json=as_json,
+    shown=_shown,
+    dollars=_dollars,
+    ago=_ago,
+    number="{:,}".format,
+    utc=lambda moment: f"{moment:%Y-%m-%d %H:%M:%S} UTC",
+)

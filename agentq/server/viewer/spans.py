@@ -1,0 +1,125 @@
+"""Turns a run's events into stretches of time: an attempt at a step on one worker, or a wait on none."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from agentq.events import Event
+
+
+@dataclass
+class Span:
+    step: str
+    name: str
+    kind: Literal["node", "tool", "wait"]
+    worker: str
+    """Empty for a wait."""
+    start: float
+    end: float
+    attempt: int = 1
+    outcome: Literal["open", "done", "failed", "stopped"] = "open"
+    note: str = ""
+    fan_out: tuple[int, int] | None = None
+    """Its place among the calls that ran side by side, and their number."""
+
+
+def spans(events: Sequence[Event], tool_nodes: Collection[str], now: float) -> list[Span]:
+    """The nodes in `tool_nodes` get no span: their tasks are their calls."""
+    reader = _Reader(tool_nodes)
+    for event in events:
+        reader.read(event)
+    for span in reader.open.values():
+        span.end = max(span.end, now)
+    _mark_fan_outs([span for span in reader.found if span.kind == "tool"])
+    return reader.found
+
+
+class _Reader:
+    def __init__(self, tool_nodes: Collection[str]) -> None:
+        self.found: list[Span] = []
+        self.open: dict[str, Span] = {}
+        self._tool_nodes = tool_nodes
+        self._names: dict[str, str] = {}
+        self._asked: dict[str, str] = {}
+
+    def read(self, event: Event) -> None:
+        step, at = event.step, event.time.timestamp()
+        if event.type in ("node_started", "model_started", "node_finished") and event.node not in self._tool_nodes:
+            self._work(event, "node", event.node)
+        elif event.type == "tool_started" or event.type == "tool_finished":
+            self._work(event, "tool", event.tool)
+
+        if event.type == "node_finished" or event.type == "tool_finished":
+            failed = event.type == "tool_finished" and event.is_error
+            if span := self._close(step, at, "failed" if failed else "done", "it gave an error" if failed else ""):
+                # An event's time is its commit's, which for a quick step is its end.
+                span.start = min(span.start, at - event.seconds)
+        elif event.type == "step_retried":
+            self._close(step, at, "failed", event.reason)
+            if event.delay:
+                self._wait(step, f"retry of {self._names.get(step, event.node)}", at, event.reason)
+        elif event.type == "step_waiting":
+            self._wait(step, event.reason, at)
+        elif event.type == "asked":
+            self._asked[event.id] = step or event.id
+            self._wait(step or event.id, f"{event.kind}: {event.name}", at)
+        elif event.type == "answered":
+            timed_out = event.timed_out
+            self._close(self._asked.get(event.id, ""), at, "failed" if timed_out else "done", "timed out" * timed_out)
+        elif event.type == "run_ended":
+            for unfinished in list(self.open):
+                self._close(unfinished, at, "done" if event.status == "succeeded" else "stopped")
+            stopped = [span for span in self.found if span.outcome == "stopped" and span.end == at]
+            if event.status == "failed" and len(stopped) == 1:
+                stopped[0].outcome, stopped[0].note = "failed", event.message or ""
+
+    def _work(self, event: Event, kind: Literal["node", "tool"], name: str) -> None:
+        step, at = event.step, event.time.timestamp()
+        if (span := self.open.get(step)) and span.kind != "wait":
+            return
+        # A step goes on only when whatever it waited for is over.
+        for other in [other for other in self.open if other == step or other.startswith(f"{step}.")]:
+            self._close(other, at, "done")
+        self._names[step] = name
+        self._begin(Span(step, name, kind, getattr(event, "worker", "") or "a worker", at, at, event.attempt))
+
+    def _wait(self, step: str, name: str, at: float, note: str = "") -> None:
+        self._close(step, at, "done")
+        self._begin(Span(step, name, "wait", "", at, at, note=note))
+
+    def _begin(self, span: Span) -> None:
+        """A node that has started other steps is suspended, and holds no worker."""
+        parent = span.step
+        while parent := parent.rpartition(".")[0]:
+            self._close(parent, span.start, "done")
+        self.open[span.step] = span
+        self.found.append(span)
+
+    def _close(
+        self, step: str, at: float, outcome: Literal["done", "failed", "stopped"], note: str = ""
+    ) -> Span | None:
+        if span := self.open.pop(step, None):
+            span.end, span.outcome, span.note = at, outcome, note or span.note
+        return span
+
+
+def _mark_fan_outs(calls: list[Span]) -> None:
+    """Calls of one node visit, each of which began before all those ahead of it had ended."""
+    groups: list[list[Span]] = []
+    latest: dict[str, tuple[list[Span], float]] = {}
+    placed: dict[str, list[Span]] = {}
+    for span in sorted(calls, key=lambda span: span.start):
+        visit = span.step.rpartition(".")[0]
+        group, busy_until = latest.get(visit, ([], 0))
+        if span.step in placed:
+            placed[span.step].append(span)
+            continue
+        if span.start >= busy_until:
+            groups.append(group := [])
+        group.append(span)
+        placed[span.step], latest[visit] = group, (group, max(busy_until, span.end))
+    for group in groups:
+        steps = sorted({span.step for span in group}, key=lambda step: (len(step), step))
+        places = {step: place for place, step in enumerate(steps, 1)}
+        for span in group if len(steps) > 1 else ():
+            span.fan_out = (places[span.step], len(steps))
