@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -24,19 +25,37 @@ def start(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
 
 def stop(process: "subprocess.Popen[bytes]", grace: float = 10) -> None:
     """Asks it to end, and after `grace` seconds kills it with all that it started."""
-    if process.stdin is None or process.stdin.closed:
-        return
-    if grace:
-        process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(grace)
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    process.stdin.close()
+    stop_all([process], grace)
+
+
+def stop_all(processes: Sequence["subprocess.Popen[bytes]"], grace: float) -> None:
+    """They share the grace, which a second Ctrl-C cuts short."""
+    pipes = {process: process.stdin for process in processes if process.stdin and not process.stdin.closed}
+    give_up = time.monotonic() + grace
+    try:
+        for process in pipes if grace else ():
+            process.terminate()
+        for process in pipes if grace else ():
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(give_up - time.monotonic())
+    finally:
+        for process, pipe in pipes.items():
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            pipe.close()
 
 
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
+
+
+def why_not_listen(host: str, port: int) -> str | None:
+    """What would stop a server from listening there, if anything."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        return str(error.strerror).partition(" (")[0]
+    return None

@@ -1,0 +1,144 @@
+"""The commands for someone who is writing an agent."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import agentq
+from agentq.cli import exits, options, reading, terminal
+from agentq.cli.exits import Code, Stop
+
+FIRST_AGENT = "agent.py"
+
+
+def demo(
+    directory: Annotated[
+        Path | None,
+        Argument(metavar="DIRECTORY", exists=True, file_okay=False, help="Default: agentq's own source."),
+    ] = None,
+    kill_worker: Annotated[bool, Option("--kill-worker", help="Kill a worker in mid-run, to show recovery.")] = False,
+    model: Annotated[str | None, Option(metavar="NAME", help="Use this Claude model, with your key.")] = None,
+) -> None:
+    """Watch an agent survey a source tree on two workers."""
+    from agentq.cli import demonstration
+
+    demonstration.give((directory or Path(agentq.__file__).parent).resolve(), kill_worker, model)
+
+
+def init(
+    directory: Annotated[Path, Argument(metavar="DIRECTORY", file_okay=False, help="Made if missing.")] = Path(),
+) -> None:
+    """Write a first agent and its test."""
+    import shlex
+    from importlib.resources import files
+
+    names = (FIRST_AGENT, f"test_{FIRST_AGENT}")
+    if taken := [str(path) for name in names if (path := directory / name).exists() or path.is_symlink()]:
+        raise Stop(f"Nothing was written, so as to keep {' and '.join(taken)}. Name another directory.", Code.CONFLICT)
+    directory.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        with (directory / name).open("xb") as file:
+            file.write(files("agentq.cli").joinpath("templates", f"{name}.txt").read_bytes())
+        terminal.show(f"Wrote {directory / name}")
+    move = "" if directory == Path() else f"  cd {shlex.quote(str(directory))}\n"
+    terminal.note(
+        f"\nNext:\n{move}"
+        f"  pytest                                 # needs no key: its model is scripted\n"
+        f'  agentq run {FIRST_AGENT} "Any A1 left?"     # needs ANTHROPIC_API_KEY, which can be in .env'
+    )
+
+
+def run(
+    module: Annotated[str, Argument(metavar="MODULE", help="A file such as agent.py, or a module.")],
+    input: options.Input = None,
+    agent: options.AgentName = None,
+    file: options.File = None,
+    format: options.InputFormat = None,
+    timeout: options.Timeout = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Run an agent once, on a private Redis, and print its answer."""
+    from agentq.cli import asking, following, inputs, loading
+    from agentq.cli.view import View
+
+    exits.unwind_on_signals()
+    app = loading.load(module)
+    name = loading.agent_name(app, agent)
+    schema = app.runtime.listing(name).input_schema
+    item = inputs.read(input, file, format, schema, batch=False)
+    assert isinstance(item, inputs.Item)
+    item.check(schema)
+    logging.lastResort = terminal.LogNotes(logging.WARNING)
+    with app.local() as client:
+        with terminal.stdout_kept_clear(), View(sys.stderr, quiet) as view:
+            started = client.submit(name, item.value)
+            following.show(started, view, timeout, attend=lambda: asking.attend(started, view))
+        reading.show_ending(started, json)
+
+
+def dev(
+    module: options.Module = None,
+    app: options.ModuleOption = None,
+    workers: Annotated[int, Option(min=1, max=64, metavar="N", help="Worker processes.")] = 1,
+    concurrency: options.Concurrency = None,
+    flower: Annotated[bool, Option(help="Start Flower.")] = True,
+    flower_port: Annotated[
+        int | None, Option(min=1, max=65535, metavar="N", help="Default: 5555, or any that is free.")
+    ] = None,
+) -> None:
+    """Run a private Redis, workers and Flower until Ctrl-C.
+
+    Its data is kept in .agentq, and the other commands find it from this folder. MODULE defaults to agent.py.
+    """
+    from agentq.cli import development
+
+    default = FIRST_AGENT if Path(FIRST_AGENT).is_file() else None
+    target = options.module_of(module, app) if module or app else default
+    development.keep_up(target, workers, concurrency, development.flower_port(flower_port) if flower else None)
+
+
+def graph(
+    module: options.Module = None,
+    app: options.ModuleOption = None,
+    agent: options.AgentName = None,
+    json: options.Json = False,
+) -> None:
+    """Print an agent's graph as a Mermaid diagram."""
+    from agentq.cli import loading
+    from agentq.graph.drawing import mermaid
+
+    loaded = loading.load(options.module_of(module, app))
+    outline = loaded.runtime.listing(loading.agent_name(loaded, agent)).graph
+    terminal.show(terminal.as_json(outline, indent=2) if json else mermaid(outline).rstrip())
+
+
+def check(
+    module: options.Module = None,
+    app: options.ModuleOption = None,
+    offline: Annotated[bool, Option("--offline", help="Check the code alone, without Redis.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Validate an app, and list the runs that it would strand."""
+    from agentq.cli import loading
+    from agentq.operations import stranded
+
+    loaded = loading.load(options.module_of(module, app))
+    names = list(loaded.runtime.listings)
+    if not json:
+        terminal.show(f"The app is valid. It hosts {', '.join(names)}.")
+    try:
+        found = None if offline else stranded.find(loaded)
+    except agentq.Unavailable as error:
+        raise Stop(f"{error} To check the code alone, add --offline.", Code.UNAVAILABLE) from None
+    if json:
+        terminal.show_json({"agents": names, "stranded": found})
+    elif found:
+        terminal.show(f"It would strand {terminal.counted(len(found), 'unfinished run')}:")
+        terminal.show_table([(item.run_id, item.agent, item.reason) for item in found], ("RUN", "AGENT", "REASON"))
+    elif not offline:
+        terminal.show("It would strand no unfinished run.")
+    raise Exit(Code.FAILED if found else Code.OK)

@@ -1,0 +1,135 @@
+"""The commands that change a run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import agentq
+from agentq.cli import options, reading, terminal
+from agentq.cli.exits import Code, Stop
+
+if TYPE_CHECKING:
+    from agentq.client.run import Run
+
+ItemId = Annotated[str, Argument(metavar="ID", help="The pending item's id, which `agentq status` shows.")]
+
+
+def approve(
+    run: options.RunId,
+    id: ItemId,
+    arguments: Annotated[str | None, Option(metavar="JSON", help="Run the call with these instead.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Let a tool call run."""
+    from agentq.cli import inputs
+
+    edited = None if arguments is None else inputs.parse(arguments, "--arguments")
+    if arguments is not None and not isinstance(edited, dict):
+        raise Stop("""--arguments takes a JSON object, as in '{"amount": 20}'.""")
+    with _changing(run, f"Approved {id}.", json) as found:
+        found.approve(id, edited)
+
+
+def deny(
+    run: options.RunId,
+    id: ItemId,
+    reason: Annotated[str, Option(metavar="TEXT", help="Given to the model.", show_default=False)] = "",
+    json: options.Json = False,
+) -> None:
+    """Refuse a tool call."""
+    with _changing(run, f"Denied {id}.", json) as found:
+        found.deny(id, reason)
+
+
+def answer(
+    run: options.RunId,
+    id: ItemId,
+    value: Annotated[str, Argument(metavar="VALUE", help="Text, or JSON if the question takes no text.")],
+    json: options.Json = False,
+) -> None:
+    """Answer a run's question."""
+    from agentq.cli import inputs
+
+    with _changing(run, f"Answered {id}.", json) as found:
+        schemas = [item.schema for item in found.pending() if item.id == id]
+        try:
+            found.answer(id, inputs.value_of(value, schemas[0] if schemas else None, "The answer"))
+        except agentq.Conflict:
+            if schemas:
+                raise
+            # A closed question's schema is gone, so a repeated answer may have counted as JSON the first time.
+            found.answer(id, inputs.value_of(value, {"not": {"type": "string"}}, "The answer"))
+
+
+def resume(
+    run: options.RunId,
+    id: Annotated[str | None, Argument(metavar="ID", help="One interrupt. By default, all that are pending.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Go on past an interrupt."""
+    with _changing(run, "Resumed.", json) as found:
+        if id is None and not any(item.kind == "interrupt" for item in found.pending()):
+            raise Stop(f"The run is not at an interrupt. `agentq status {run}` shows where it is.", Code.CONFLICT)
+        found.resume(id)
+
+
+def cancel(run: options.RunId, json: options.Json = False) -> None:
+    """End a run and its child runs."""
+    with _changing(run, "Cancelled.", json) as found:
+        if (status := found.cancel()) != "cancelled":
+            raise Stop(f"The run had already {status}.", Code.CONFLICT)
+
+
+def retry(run: options.RunId, max_steps: options.MaxSteps = None, json: options.Json = False) -> None:
+    """Take a failed run up again at the step that failed."""
+    with _changing(run, "Retrying.", json) as found:
+        found.retry(max_steps=max_steps)
+
+
+def top_up(
+    run: options.RunId, tokens: options.Tokens = None, usd: options.Usd = None, json: options.Json = False
+) -> None:
+    """Add to the budget that a run is under."""
+    with _changing(run, "Topped up.", json) as found:
+        found.top_up(options.budget_of(tokens, usd))
+
+
+def fork(
+    run: options.RunId,
+    step: Annotated[str | None, Argument(metavar="STEP", help="Leave it out to list the run's steps.")] = None,
+    input: Annotated[str | None, Option(metavar="JSON", help="Another input for the step: JSON, or else text.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Start a new run from a step of another, and print its id."""
+    from agentq.cli import inputs
+
+    with agentq.Client() as client:
+        found = client.get(run)
+        if step is not None:
+            value = ... if input is None else inputs.value_of(input, {"not": {"type": "string"}}, "--input")
+            return reading.show_started(found.fork(step, input=value), json)
+        steps = {event.step: event.node for event in found.events(follow=False) if event.type == "node_started"}
+    if input is not None:
+        raise Stop(f"--input needs a step. `agentq fork {run}` lists them.")
+    if json:
+        return terminal.show_json([{"step": step, "node": node} for step, node in steps.items()])
+    return terminal.show_table(steps.items(), ("STEP", "NODE"))
+
+
+def delete(run: options.RunId, json: options.Json = False) -> None:
+    """Remove an ended run and its child runs."""
+    with agentq.Client() as client:
+        client.get(run).delete()
+    terminal.show(terminal.as_json({"id": run, "deleted": True}) if json else f"Deleted the run {run}.")
+
+
+@contextmanager
+def _changing(run: str, done: str, json: bool) -> Iterator[Run[Any]]:
+    with agentq.Client() as client:
+        found = client.get(run)
+        yield found
+        terminal.show(terminal.as_json(found.info(), indent=2) if json else done)

@@ -1,0 +1,85 @@
+"""The arguments and options that several commands share."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import agentq
+from agentq.cli.exits import Stop
+
+if TYPE_CHECKING:
+    from agentq.budget import Budget
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    LINES = "lines"
+    JSON = "json"
+    JSONL = "jsonl"
+
+
+_MODULE = "A module such as workers.app, a file such as agent.py, or either with :name after it."
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+Module = Annotated[str | None, Argument(metavar="MODULE", help=_MODULE, show_default=False)]
+ModuleOption = Annotated[str | None, Option("--app", "-A", metavar="MODULE", help=_MODULE)]
+AgentName = Annotated[str | None, Option("--agent", metavar="NAME", help="Which agent, if there are several.")]
+RunId = Annotated[str, Argument(metavar="RUN", help="The run's id.")]
+Input = Annotated[
+    str | None,
+    Argument(metavar="INPUT", help="Text, JSON, a .json or .jsonl file, or - for stdin.", show_default=False),
+]
+File = Annotated[str | None, Option("--file", "-f", metavar="PATH", help="Read the input from a file, or - for stdin.")]
+InputFormat = Annotated[Format | None, Option("--format", help="How to read the input. By default it is recognised.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Timeout = Annotated[float | None, Option(min=0, max=10**9, metavar="SECONDS", help="Stop waiting after this long.")]
+Tenant = Annotated[str | None, Option(metavar="NAME", help="The tenant that it belongs to.")]
+Metadata = Annotated[list[str] | None, Option("--metadata", "-m", metavar="KEY=VALUE", help="May be repeated.")]
+MaxSteps = Annotated[int | None, Option(min=1, metavar="N", help="A limit on node visits, in place of the agent's.")]
+Tokens = Annotated[int | None, Option(metavar="N", help="Tokens to add.")]
+Usd = Annotated[float | None, Option(metavar="DOLLARS", help="US dollars to add.")]
+Concurrency = Annotated[
+    int | None, Option("--concurrency", "-c", min=1, metavar="N", help="Steps at once in a worker. Default: 32.")
+]
+Host = Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")]
+Port = Annotated[int, Option(min=1, max=65535, metavar="N", help="The port to listen on.")]
+
+
+def module_of(argument: str | None, option: str | None) -> str:
+    if argument and option:
+        raise Stop("Name the module once: as the argument, or with -A.")
+    if target := argument or option:
+        return target
+    raise Stop("Name the module that defines the agents, as in `-A workers.app` or `-A agent.py`.")
+
+
+def metadata_of(pairs: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals or found.setdefault(key, value) != value:
+            raise Stop(f"--metadata takes KEY=VALUE, with each key once, and got {pair!r}.")
+    return found
+
+
+def budget_of(tokens: int | None, usd: float | None) -> Budget:
+    if tokens is None and usd is None:
+        raise Stop("Say how much to add, with --tokens or --usd.")
+    return agentq.Budget(tokens=tokens, usd=usd)
+
+
+def time_of(text: str | None, option: str) -> float | datetime | None:
+    """Seconds from now, or a moment. One with no offset is local time."""
+    if text is None:
+        return None
+    if found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", text):
+        return float(found[1]) * _UNITS[found[2]]
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text).astimezone()
+    raise Stop(f"{option} takes a wait such as 90s, 15m, 2h or 1d, or a time such as 2030-01-31T09:00Z, not {text!r}.")

@@ -1,0 +1,88 @@
+"""Puts the commands together."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+from typer import Exit, Option, Typer
+from typer.core import TyperGroup
+
+from agentq.cli import authoring, batches, controls, reading, services, submitting, terminal, threads
+
+Commands = Sequence[Callable[..., None]]
+
+_SECTIONS: dict[str, Commands] = {
+    "Write agents": [authoring.demo, authoring.init, authoring.run, authoring.dev, authoring.graph, authoring.check],
+    "Start and follow runs": [
+        submitting.submit, reading.status, reading.result, reading.watch, reading.runs, reading.history,
+        reading.export, reading.agents,
+    ],
+    "Control a run": [
+        controls.approve, controls.deny, controls.answer, controls.resume, controls.cancel, controls.retry,
+        controls.top_up, controls.fork, controls.delete,
+    ],
+    "Operate": [services.worker, services.serve, services.flower, services.doctor],
+}  # fmt: skip
+_GROUPS: dict[str, tuple[str, Commands]] = {
+    "batch": (
+        "Follow and control a batch.",
+        [batches.status, batches.results, batches.cancel, batches.retry, batches.top_up],
+    ),
+    "thread": ("Read or delete a conversation.", [threads.history, threads.export, threads.delete]),
+}
+# Rich's help takes longer to import than all the rest, and would read brackets in messages as markup.
+_PLAIN: dict[str, Any] = {
+    "rich_markup_mode": None,
+    "pretty_exceptions_enable": False,
+    "add_completion": False,
+    "no_args_is_help": True,
+    "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 120},
+}
+
+
+class _Sectioned(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            title = getattr(command, "rich_help_panel", "")
+            sections.setdefault(title, []).append((f"{name:8}", command.get_short_help_str(100)))
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        terminal.show(f"agentq {version('agentq-celery')}")
+        raise Exit
+
+
+def _main(
+    redis_url: Annotated[str | None, Option(metavar="URL", help="In place of AGENTQ_REDIS_URL.")] = None,
+    namespace: Annotated[str | None, Option(metavar="NAME", help="In place of AGENTQ_NAMESPACE.")] = None,
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Durable, distributed LLM agents on Celery and Redis."""
+    # As variables they also reach the user's App and the processes that a command starts.
+    given = {"AGENTQ_REDIS_URL": redis_url, "AGENTQ_NAMESPACE": namespace}
+    os.environ.update({name: value for name, value in given.items() if value})
+
+
+def _build() -> Typer:
+    root = Typer(cls=_Sectioned, callback=_main, **_PLAIN)
+    for title, commands in _SECTIONS.items():
+        for command in commands:
+            root.command(rich_help_panel=title)(command)
+    for name, (summary, members) in _GROUPS.items():
+        group = Typer(**_PLAIN)
+        for member in members:
+            group.command()(member)
+        root.add_typer(group, name=name, help=summary, rich_help_panel="Several runs at once")
+    return root
+
+
+program = _build()

@@ -1,0 +1,235 @@
+"""The commands that look at runs and agents."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import agentq
+from agentq.cli import options, terminal
+
+if TYPE_CHECKING:
+    from agentq.client.run import Run
+    from agentq.client.views import BudgetInfo, Pending, RunSummary
+    from agentq.llm.messages import Message
+
+
+def status(run: options.RunId, json: options.Json = False) -> None:
+    """Show where a run is, and what it waits for."""
+    with agentq.Client() as client:
+        found = client.get(run)
+        info, pending = found.info(), found.pending()
+    if json:
+        return terminal.show_json(info.model_dump(mode="json") | {"pending": pending})
+    facts = [
+        *((name, getattr(info, name)) for name in ("id", "agent", "status", "tenant", "thread", "batch", "key")),
+        ("parent", info.parent),
+        ("forked from", info.forked_from),
+        *(("metadata", f"{key}={value}") for key, value in info.metadata.items()),
+        ("created", _moment(info.created_at)),
+        ("time", _duration(info)),
+        ("used", spending(info)),
+        *(("budget", _budget(budget)) for budget in info.budgets),
+        *(("running", step) for step in info.running),
+        *(("waiting for", reason) for reason in info.waiting_for),
+        ("failed at", info.error and info.error.node),
+    ]
+    for name, value in facts:
+        if value:
+            terminal.show(f"{name:13}{terminal.one_line(str(value), 1500)}")
+    if info.error:
+        terminal.show(f"{'error':13}{info.error.code}: {terminal.one_line(info.error.message, 4000)}")
+    for item in pending:
+        terminal.show(f"\n{how_to_answer(run, item)}")
+    return None
+
+
+def result(run: options.RunId, timeout: options.Timeout = None, json: options.Json = False) -> None:
+    """Wait for a run to end, and print its output."""
+    with agentq.Client() as client:
+        show_result(client.get(run), timeout, json)
+
+
+def watch(
+    run: options.RunId,
+    after: Annotated[str | None, Option(metavar="CURSOR", help="Begin after this event.")] = None,
+    timeout: options.Timeout = None,
+    json: Annotated[bool, Option("--json", help="Print each event as a line of JSON.")] = False,
+) -> None:
+    """Follow a run's steps until it ends."""
+    from agentq.cli import following
+    from agentq.cli.view import View
+
+    with agentq.Client() as client:
+        found = client.get(run)
+        if json:
+            for event in following.events(found, timeout, after):
+                if event:
+                    terminal.show(terminal.as_json(event))
+        else:
+            with View(sys.stdout) as view:
+                following.show(found, view, timeout, after)
+        output = found.result()
+    if not json:
+        terminal.show()
+        terminal.show_value(output)
+
+
+def runs(
+    agent: Annotated[str | None, Option(metavar="NAME")] = None,
+    status: Annotated[
+        str | None, Option(metavar="NAME", help="queued, running, waiting, succeeded, failed or cancelled.")
+    ] = None,
+    tenant: options.Tenant = None,
+    thread: Annotated[str | None, Option(metavar="NAME")] = None,
+    batch: Annotated[str | None, Option(metavar="ID")] = None,
+    parent: Annotated[str | None, Option(metavar="RUN", help="Only this run's child runs.")] = None,
+    metadata: options.Metadata = None,
+    limit: Annotated[int, Option(metavar="N", help="Up to 1000.")] = 50,
+    after: Annotated[str | None, Option(metavar="CURSOR", help="The cursor of the next page.")] = None,
+    json: options.Json = False,
+) -> None:
+    """List the runs that match every filter, newest first."""
+    with agentq.Client() as client:
+        page = client.runs(
+            agent=agent,
+            status=status,
+            tenant=tenant,
+            thread=thread,
+            batch=batch,
+            parent=parent,
+            metadata=options.metadata_of(metadata),
+            limit=limit,
+            after=after,
+        )
+    if json:
+        terminal.show_json(page)
+    elif not page.runs:
+        terminal.note("No runs match.")
+    else:
+        rows = [
+            (run.id, run.agent, run.status, _moment(run.created_at), _duration(run), _tokens(run)) for run in page.runs
+        ]
+        terminal.show_table(rows, ("RUN", "AGENT", "STATUS", "CREATED", "TIME", "TOKENS"))
+        if page.next:
+            terminal.note(f"There are more. For the next page, add --after {page.next}")
+
+
+def history(run: options.RunId, json: options.Json = False) -> None:
+    """Print a run's transcript."""
+    with agentq.Client() as client:
+        show_history(client.get(run).history(), json)
+
+
+def export(run: options.RunId, json: options.Json = True) -> None:
+    """Print all that is stored of a run, as JSON."""
+    with agentq.Client() as client:
+        terminal.show_json(client.get(run).export())
+
+
+def agents(json: options.Json = False) -> None:
+    """List the agents that workers have published."""
+    with agentq.Client() as client:
+        found = client.agents()
+    if json:
+        terminal.show_json(found)
+    elif found:
+        rows = [(agent.name, agent.model, ",".join(agent.queues), agent.description) for agent in found]
+        terminal.show_table(rows, ("AGENT", "MODEL", "QUEUES", "DESCRIPTION"))
+    else:
+        terminal.note("No worker has started here yet. Run `agentq worker -A MODULE` or `agentq dev MODULE`.")
+
+
+def show_started(run: Run[Any], json: bool) -> None:
+    info = run.info()
+    terminal.show(terminal.as_json(info, indent=2) if json else run.id)
+    for reason in info.waiting_for:
+        terminal.note(f"It waits for {reason}")
+
+
+def show_result(run: Run[Any], timeout: float | None, json: bool) -> None:
+    from agentq.cli import following
+
+    following.wait(run, timeout)
+    show_ending(run, json)
+
+
+def show_ending(run: Run[Any], json: bool) -> None:
+    """Raises unless the run succeeded. With `json`, a script gets the record of a failure too."""
+    output = None
+    try:
+        output = run.result()
+    finally:
+        if json:
+            terminal.show_json(run.info().model_dump(mode="json") | {"output": output})
+    if not json:
+        terminal.show_value(output)
+
+
+def show_history(messages: list[Message], json: bool) -> None:
+    if json:
+        return terminal.show_json(messages)
+    for message in messages:
+        for part in message.parts:
+            match part.type:
+                case "text":
+                    text = part.text
+                case "tool_call":
+                    text = f"{part.name}({terminal.as_json(part.arguments)})"
+                case "tool_result":
+                    text = f"{part.name} {'failed' if part.is_error else 'gave'}: {part.text}"
+                case "image" | "document":
+                    text = f"({part.type})"
+                case _:
+                    continue
+            # Indented, so that no text can pass for another speaker's turn.
+            terminal.show(f"{message.role:11}" + terminal.clean(text).replace("\n", "\n" + " " * 11))
+    return None
+
+
+def request(item: Pending) -> str:
+    """What a person is asked. Arguments are never cut, since that could hide what is being approved."""
+    name, details = terminal.one_line(item.name, 4000), terminal.as_json(item.arguments) if item.arguments else ""
+    if item.kind == "approval":
+        return f"Approval needed: {name}({details})"
+    return f"{'Question' if item.kind == 'question' else 'Interrupted'}: {name} {details}".rstrip()
+
+
+def how_to_answer(run: str, item: Pending) -> str:
+    verbs = {"approval": ("approve {}", "deny {} --reason TEXT"), "question": ("answer {} VALUE",)}
+    ids = shlex.join([run, terminal.one_line(item.id, 300)])
+    lines = [request(item), *(f"  agentq {verb.format(ids)}" for verb in verbs.get(item.kind, ("resume {}",)))]
+    if item.kind == "question" and item.schema:
+        lines.append(f"  VALUE must fit {terminal.as_json(item.schema)}")
+    if item.expires_at:
+        lines.append(f"  It expires at {_moment(item.expires_at)}.")
+    return "\n".join(lines)
+
+
+def spending(run: RunSummary) -> str:
+    cost = "cost unknown" if run.cost_usd is None else f"${run.cost_usd:.4f}"
+    steps, calls = terminal.counted(run.steps, "step"), terminal.counted(run.model_calls, "model call")
+    return f"{steps}, {calls}, {_tokens(run)} tokens, {cost}"
+
+
+def _budget(budget: BudgetInfo) -> str:
+    tokens = [] if budget.tokens is None else [f"{budget.spent_tokens:,} of {budget.tokens:,} tokens"]
+    return ", ".join(tokens + ([] if budget.usd is None else [f"${budget.spent_usd:.4f} of ${budget.usd:g}"]))
+
+
+def _tokens(run: RunSummary) -> str:
+    return f"{run.usage.input_tokens + run.usage.output_tokens:,}"
+
+
+def _moment(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def _duration(run: RunSummary) -> str:
+    if run.started_at is None:
+        return ""
+    return terminal.duration(((run.ended_at or datetime.now(UTC)) - run.started_at).total_seconds())

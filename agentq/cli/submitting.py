@@ -1,0 +1,120 @@
+"""`agentq submit`: one run, or a batch."""
+
+from __future__ import annotations
+
+import uuid
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import agentq
+from agentq.cli import batches, options, reading, terminal
+from agentq.cli.exits import Code, Stop
+
+if TYPE_CHECKING:
+    from agentq.cli.inputs import Item, Schema
+    from agentq.client.batch import Batch
+    from agentq.client.client import Client
+
+
+class IfBusy(StrEnum):
+    QUEUE = "queue"
+    REJECT = "reject"
+    INTERRUPT = "interrupt"
+
+
+def submit(
+    agent: Annotated[str, Argument(metavar="AGENT", help="The agent's name.")],
+    input: options.Input = None,
+    file: options.File = None,
+    format: options.InputFormat = None,
+    batch: Annotated[bool | None, Option("--batch/--single", help="Whether an array is many inputs or one.")] = None,
+    key: Annotated[str | None, Option(metavar="FIELD", help="The field that holds each batch item's key.")] = None,
+    wait: Annotated[bool, Option("--wait", "-w", help="Wait, and print the output in place of the id.")] = False,
+    timeout: options.Timeout = None,
+    idempotency_key: Annotated[str | None, Option(metavar="KEY", help="The same key gives the same run.")] = None,
+    tenant: options.Tenant = None,
+    thread: Annotated[str | None, Option(metavar="NAME", help="The conversation to continue.")] = None,
+    if_busy: Annotated[IfBusy | None, Option(help="If the thread has a run. Default: queue.")] = None,
+    metadata: options.Metadata = None,
+    start_at: Annotated[str | None, Option(metavar="WHEN", help="As in 15m, or 2030-01-31T09:00Z.")] = None,
+    deadline: Annotated[str | None, Option(metavar="WHEN", help="When it fails if it has not ended.")] = None,
+    max_steps: options.MaxSteps = None,
+    budget_tokens: Annotated[int | None, Option(metavar="N", help="A cap. A batch shares one.")] = None,
+    budget_usd: Annotated[float | None, Option(metavar="DOLLARS", help="A cap. A batch shares one.")] = None,
+    webhook: Annotated[str | None, Option(metavar="URL", help="Told when the run ends or waits.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Enqueue a run or a batch, and print its id."""
+    from agentq.cli import inputs
+
+    if timeout is not None and not wait:
+        raise Stop("--timeout bounds --wait. To bound the run itself, use --deadline.")
+    given: dict[str, Any] = {
+        "idempotency_key": idempotency_key,
+        "tenant": tenant,
+        "thread": thread,
+        "if_busy": if_busy and if_busy.value,
+        "metadata": options.metadata_of(metadata),
+        "start_at": options.time_of(start_at, "--start-at"),
+        "deadline": options.time_of(deadline, "--deadline"),
+        "max_steps": max_steps,
+        "budget": None
+        if budget_tokens is None and budget_usd is None
+        else options.budget_of(budget_tokens, budget_usd),
+        "webhook": webhook,
+    }
+    with agentq.Client() as client:
+        schema = _input_schema(client, agent)
+        found = inputs.read(input, file, format, schema, True if key and batch is None else batch)
+        if isinstance(found, list):
+            submitted = _submit_batch(client, agent, inputs.keyed(found, key), schema, given)
+            if wait:
+                batches.show_results(submitted, timeout, json)
+            elif json:
+                batches.show_counts(submitted, json)
+            else:
+                terminal.show(submitted.id)
+            return
+        found.check(schema)
+        run = client.submit(agent, found.value, **given)
+        if wait:
+            terminal.note(f"Submitted the run {run.id}.")
+            reading.show_result(run, timeout, json)
+        else:
+            reading.show_started(run, json)
+
+
+def _input_schema(client: Client, agent: str) -> Schema:
+    from agentq.errors import choices
+
+    schemas = {item.name: item.input_schema for item in client.agents()}
+    if agent not in schemas:
+        hint = (
+            "" if schemas else " No worker has started here yet: run `agentq worker -A MODULE` or `agentq dev MODULE`."
+        )
+        raise Stop(f"No agent is named {agent[:100]!r}. {choices(agent[:100], schemas)}{hint}", Code.NOT_FOUND)
+    return schemas[agent]
+
+
+def _submit_batch(
+    client: Client, agent: str, items: dict[str, Item], schema: Schema, given: dict[str, Any]
+) -> Batch[Any]:
+    from agentq.cli.progress import progress_bar
+
+    # With a key, a submit that is cut short can be completed.
+    key = given["idempotency_key"] = given["idempotency_key"] or uuid.uuid4().hex
+    values = {name: item.value for name, item in items.items()}
+    try:
+        with progress_bar("Submitting", len(items)) as advance:
+            batch: Batch[Any] = client.submit_many(agent, values, on_progress=advance, **given)
+    except agentq.InvalidInput:
+        for item in items.values():
+            item.check(schema)
+        raise
+    except (agentq.Unavailable, KeyboardInterrupt, SystemExit):
+        terminal.note(f"Some items may be stored. To add only the rest, submit again with --idempotency-key {key}")
+        raise
+    terminal.note(f"Submitted {terminal.counted(len(items), 'run')}. Follow them: agentq batch results {batch.id}")
+    return batch

@@ -1,0 +1,1 @@
+"""The agent behind `agentq demo`, which surveys a source tree."""
