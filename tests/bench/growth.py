@@ -17,8 +17,9 @@ from tests.support.waiting import until
 
 
 def long_runs():
+    """On one thread, so that a task's time holds none of another's work."""
     figures = {}
-    with rig.fleet(1) as fleet, rig.task_events(fleet) as heard:
+    with rig.fleet(1, "-c", "1") as fleet, rig.task_events(fleet) as heard:
         redis = fleet.store.redis
         for turns in (20, 200):
             run = fleet.client.submit("loop", job(turns, 1, "read"))

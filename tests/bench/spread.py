@@ -12,7 +12,8 @@ from tests.support.waiting import events_of, until
 
 
 def tasks_per_round():
-    with rig.fleet(2) as fleet, rig.task_events(fleet) as heard:
+    """On one worker, whose events come in order."""
+    with rig.fleet(1) as fleet, rig.task_events(fleet) as heard:
 
         def tasks(rounds, calls):
             run = fleet.client.submit("loop", job(rounds, calls))
