@@ -134,6 +134,15 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
         # A JSON list, unless the bracket opens an IPv6 address.
         return _json(hosts) if re.match(r"""\[\s*["'\]]""", hosts) else hosts.replace(",", " ").split()
 
+    @field_validator("webhook_secret")
+    @classmethod
+    def _is_signing_key(cls, secret: SecretStr) -> SecretStr:
+        # 22 characters of base64 hold 16 bytes.
+        found = re.fullmatch(r"(?:whsec_)?([A-Za-z0-9+/]{22,})={0,2}", secret.get_secret_value())
+        if not found or len(found[1]) % 4 == 1:
+            raise ValueError("use at least 16 bytes in base64, as from `echo whsec_$(openssl rand -base64 32)`")
+        return secret
+
     @field_validator(*_TABLES, mode="before")
     @classmethod
     def _decode(cls, table: Any) -> Any:

@@ -32,4 +32,4 @@ app.conf.task_queues = _PublishedQueues(app.settings)
 # Only defaults: Flower reads its variables and its file after this.
 options.tasks_columns = "name,uuid,state,kwargs,result,received,runtime,worker"
 options.purge_offline_workers = 300
-options.task_runtime_metric_buckets = [0.03, 0.1, 0.3, 1, 3, 10, 30, 120, 600]
+options.task_runtime_metric_buckets = [0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 120.0, 600.0]
