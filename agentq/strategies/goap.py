@@ -1,0 +1,164 @@
+"""Goal-oriented action planning: search for the cheapest route to a goal, take its first action, and search again."""
+
+import heapq
+import itertools
+import math
+import reprlib
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Generic, TypeVar, Unpack
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from agentq import ConfigError, Context, Graph, ReadContext, RunFailed
+from agentq.strategies.planner import Planner, StepOptions, planner
+from agentq.strategies.planner_calls import check_plain, check_takes
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class Action(Generic[State]):
+    """Only `execute` touches the world, and only it may be async. The search calls the others many times."""
+
+    name: str
+    _: KW_ONLY
+    precondition: Callable[[State], object] = lambda state: True
+    effect: Callable[[State], State]
+    """Gives the state that the action is expected to bring about. It gets a copy, which it may change."""
+    execute: Callable[[Context, State], State | Awaitable[State]]
+    """Does the work, and gives the state that it really brought about."""
+    cost: float | Callable[[State], float] = 1
+
+    def __post_init__(self) -> None:
+        check_takes(self.execute, f"The execute of the action {self.name!r}", "ctx", "state")
+        for part in ("precondition", "effect", *(["cost"] if callable(self.cost) else [])):
+            _check_of_state(getattr(self, part), f"The {part} of the action {self.name!r}")
+        if not callable(self.cost):
+            _checked_cost(self.name, self.cost)
+
+
+def goap(
+    actions: Sequence[Action[State]],
+    *,
+    state: type[State],
+    goal: Callable[[State], object],
+    heuristic: Callable[[State], float] = lambda state: 0,
+    max_states: int = 10_000,
+    name: str = "goap",
+    **options: Unpack[StepOptions],
+) -> Graph[State, State]:
+    """A strategy from a state to one in which `goal` holds.
+
+    `heuristic` estimates the cost that is left. It speeds the search up, and the route is still the cheapest as long
+    as it never estimates too much. One search looks at `max_states` states at most.
+    """
+    for action in actions:
+        if not isinstance(action, Action):
+            raise ConfigError(f"{action!r} is not an action. Write Action(name, effect=..., execute=...).")
+    for repeated, count in Counter(action.name for action in actions).items():
+        if count > 1:
+            raise ConfigError(f"{count} actions are named {repeated!r}. Give each its own name.")
+    _check_of_state(goal, "The goal")
+    _check_of_state(heuristic, "The heuristic")
+    if max_states < 1:
+        raise ConfigError(f"max_states={max_states!r} allows no search. Use 1 or more.")
+    try:
+        kind = TypeAdapter(state)
+    except PydanticUserError:
+        raise ConfigError(f"The state {state!r} cannot be stored as JSON. Use a pydantic model.") from None
+    search = _Search({action.name: action for action in actions}, kind, goal, heuristic, max_states)
+    return planner(search, name=name, state=state, plan=list[str], **options)
+
+
+@dataclass(frozen=True)
+class _Search(Planner[State, list[str]]):
+    """Its plan is the names of the actions on the route."""
+
+    actions: Mapping[str, Action[State]]
+    kind: TypeAdapter[State]
+    goal: Callable[[State], object]
+    heuristic: Callable[[State], float]
+    max_states: int
+
+    def build_plan(self, ctx: Context, state: State, previous: list[str] | None) -> list[str]:
+        # Of two routes with one estimate, the one found first wins, so every worker makes the same plan.
+        order, start = itertools.count(), self._identity(state)
+        frontier: list[tuple[float, int, float, Hashable, State, list[str]]] = [(0, next(order), 0, start, state, [])]
+        cheapest: dict[Hashable, float] = {start: 0}
+        seen = 0
+        while frontier:
+            _, _, spent, identity, here, route = heapq.heappop(frontier)
+            if spent > cheapest[identity]:
+                continue
+            if self.goal(here):
+                return route
+            if (seen := seen + 1) > self.max_states:
+                raise RunFailed(
+                    f"No route to the goal was found in {self.max_states:,} states, from {_shown(state)}. "
+                    "Raise max_states, or add a heuristic.",
+                    "no_route",
+                )
+            for action in self.actions.values():
+                if not action.precondition(here):
+                    continue
+                there = self._predict(action, here)
+                total = spent + _checked_cost(action.name, action.cost(here) if callable(action.cost) else action.cost)
+                if total < cheapest.get(identity := self._identity(there), math.inf):
+                    cheapest[identity] = total
+                    estimate = total + self.heuristic(there)
+                    heapq.heappush(frontier, (estimate, next(order), total, identity, there, [*route, action.name]))
+        possible = ", ".join(name for name, action in self.actions.items() if action.precondition(state))
+        raise RunFailed(
+            f"No route leads to the goal from {_shown(state)}. Actions that can run there: {possible or 'none'}. "
+            "Check the preconditions and effects, or add an action.",
+            "no_route",
+        )
+
+    def execute_step(self, ctx: Context, state: State, plan: list[str]) -> State | Awaitable[State]:
+        # A deploy may have removed the action since the plan was made. Doing nothing leads to a new plan.
+        action = self.actions.get(plan[0])
+        return state if action is None else action.execute(ctx, state)
+
+    def is_plan_completed(self, ctx: ReadContext, state: State, plan: list[str]) -> bool:
+        return not plan
+
+    def _predict(self, action: Action[State], state: State) -> State:
+        predicted = action.effect(deepcopy(state))
+        try:
+            return self.kind.validate_python(predicted)
+        except ValidationError:
+            raise ConfigError(
+                f"The effect of the action {action.name!r} gave {reprlib.repr(predicted)}. It must return a state."
+            ) from None
+
+    def _identity(self, state: State) -> Hashable:
+        return _frozen(self.kind.dump_python(state))
+
+
+def _frozen(value: Any) -> Hashable:
+    """Equal for equal values, in whatever order their sets and mappings were filled."""
+    if isinstance(value, Mapping):
+        return frozenset((key, _frozen(item)) for key, item in value.items())
+    if isinstance(value, set | frozenset):
+        return frozenset(map(_frozen, value))
+    if isinstance(value, list | tuple):
+        return tuple(map(_frozen, value))
+    return value if isinstance(value, Hashable) else repr(value)
+
+
+def _checked_cost(action: str, cost: object) -> float:
+    if not isinstance(cost, int | float) or not cost >= 0:
+        raise ConfigError(f"The action {action!r} has the cost {cost!r}. Use a number that is 0 or more.")
+    return cost
+
+
+def _check_of_state(function: Any, what: str) -> None:
+    check_takes(function, what, "state")
+    check_plain(function, what)
+
+
+def _shown(state: object) -> str:
+    return repr(state)[:300]

@@ -1,0 +1,156 @@
+"""Plan-act-reflect as a graph."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_json
+
+from agentq import ConfigError, Context, Graph, Message, ReadContext, Reply, RunFailed
+from agentq.nodes import Prompt
+from agentq.strategies.plan_act_reflect_conditions import END, Role
+from agentq.strategies.plan_act_reflect_nodes import ToolNode, all_tools
+from agentq.strategies.plan_act_reflect_state import AgentState, Conversation, with_messages
+from agentq.strategies.planner_calls import check_plain, parameters, stands_for, then
+
+Function = Callable[..., Any]
+
+
+class Opening(BaseModel):
+    """An input with several messages, or with values for the state's fields."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    messages: Prompt | list[Message]
+    state: dict[str, Any] = {}
+
+
+def build(
+    name: str,
+    template: AgentState | type[AgentState],
+    plan: tuple[Function, str],
+    acts: Mapping[str, ToolNode],
+    reflect: tuple[Function, str],
+    condition: Function,
+) -> Graph[Any, Any]:
+    kind = template if isinstance(template, type) else type(template)
+    graph: Graph[Any, Any] = Graph(name, input=Prompt | Opening, output=kind, tools=all_tools(list(acts.values())))
+    types: dict[str, Any] = {"input": kind, "output": kind}
+    planning = graph.node(_node(*plan), name=plan[1], **types)
+    acting = [graph.node(_node(tools._run, label), name=label, **types) for label, tools in acts.items()]
+    reflecting = graph.node(_node(*reflect, rounds=1), name=reflect[1], **types)
+    goes_to = _router(condition, list(acts), reflect[1])
+
+    graph.start.transform(lambda ctx, given: _first_state(ctx, template, given)).to(planning)
+    for node in acting:
+        planning.to(node, when=goes_to(node.name)).to(reflecting)
+    planning.to(reflecting, when=goes_to(reflecting.name)).to(planning)
+    planning.when(goes_to(END)).transform(_answered).to(graph.finish)
+    return graph
+
+
+def _first_state(ctx: ReadContext, template: AgentState | type[AgentState], given: Prompt | Opening) -> AgentState:
+    opening = given if isinstance(given, Opening) else Opening(messages=given)
+    if isinstance(template, type):
+        kind, fields = template, {}
+    else:
+        kind, fields = type(template), template.model_dump(mode="json", by_alias=True, round_trip=True)
+    known = [field.alias or name for name, field in kind.model_fields.items() if name != "messages"]
+    for name in sorted(opening.state.keys() - set(known)):
+        raise RunFailed(f"The input sets {name!r}, but the state's fields are {', '.join(known)}.", "invalid_input")
+    try:
+        state = kind.model_validate_json(to_json(fields | opening.state))
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
+        raise RunFailed(f"The input gives no valid {kind.__name__}: {problems}", "invalid_input") from None
+    said: list[Any] = [opening.messages] if isinstance(opening.messages, str) else opening.messages
+    new = said if all(isinstance(item, Message) for item in said) else [Message.user(said)]
+    # The template's messages open a conversation, and a thread's later turns have them already.
+    seed = [] if state.messages and ctx.history else state.messages
+    return with_messages(state, [*seed, *new])
+
+
+def _node(function: Function, name: str, rounds: int = 0) -> Function:
+    call = _with_context(function, f"The node {name!r}")
+
+    @stands_for(function)
+    def node(ctx: Context, given: AgentState) -> Any:
+        ctx.llm.append(*given.messages)
+        state = with_messages(given, Conversation(ctx))
+
+        def finish(result: Any) -> AgentState:
+            counts = {"rounds": given.rounds + rounds, "calls_made": state.calls_made}
+            return _new_state(ctx, state, result).model_copy(update={"messages": [], **counts})
+
+        return then(ctx, call(ctx, state), finish)
+
+    return node
+
+
+def _new_state(ctx: Context, state: AgentState, result: Any) -> AgentState:
+    """Puts what a node returned into the history, and gives the state to go on with."""
+    if isinstance(result, type(state)):
+        # A state that was built afresh and given no messages says nothing about them.
+        if "messages" in result.model_fields_set and not isinstance(result.messages, Conversation):
+            ctx.llm.history = result.messages
+        return result
+    if isinstance(result, str):
+        ctx.llm.append(Message.assistant(result))
+    elif isinstance(result, Message):
+        ctx.llm.append(result)
+    elif isinstance(result, list) and all(isinstance(item, Message) for item in result):
+        ctx.llm.append(*result)
+    elif result is not None and not isinstance(result, Reply):
+        raise RunFailed(
+            f"It gave a {type(result).__name__}. Return the {type(state).__name__}, or messages to append.",
+            "invalid_output",
+        )
+    return state
+
+
+def _router(condition: Function, acts: list[str], reflect: str) -> Callable[[str], Callable[..., bool]]:
+    """Turns a condition that names a node into one condition for each edge."""
+    check_plain(condition, "The condition")
+    choose = _with_context(condition, "The condition")
+    targets = [*acts, reflect, END]
+    # One decision offers the same context to each edge, so the condition is asked once.
+    choices: WeakKeyDictionary[ReadContext, str] = WeakKeyDictionary()
+
+    def choice(ctx: ReadContext, state: AgentState) -> str:
+        chosen = choose(ctx, with_messages(state, [*ctx.history, *state.messages]))
+        if isinstance(chosen, Role):
+            return acts[0] if chosen is Role.ACT else reflect
+        if not isinstance(chosen, str) or chosen not in targets:
+            known = ", ".join(map(repr, targets[:-1]))
+            raise RunFailed(f"The condition gave {chosen!r:.200}, which is no node. Return {known} or END.", "no_edge")
+        return chosen
+
+    def goes_to(target: str) -> Callable[..., bool]:
+        def accepts(ctx: ReadContext, state: AgentState) -> bool:
+            if ctx not in choices:
+                choices[ctx] = choice(ctx, state)
+            return choices[ctx] == target
+
+        accepts.__name__ = "END" if target == END else target
+        return accepts
+
+    return goes_to
+
+
+def _answered(ctx: ReadContext, state: AgentState) -> AgentState:
+    last = [*ctx.history, *state.messages][-1:]
+    text = "".join(message.text for message in last if message.role == "assistant")
+    return state.model_copy(update={"answer": state.answer or text})
+
+
+def _with_context(function: Function, what: str) -> Function:
+    needs = parameters(function) if callable(function) else []
+    if len(needs) == 1:
+        return lambda ctx, state: function(state)
+    if len(needs) == 2 and needs[0] != "state":
+        return function
+    raise ConfigError(
+        f"{what} must be a function of (state) or (ctx, state), and {function!r} is not. "
+        "The context has the run's metadata, memory and dependencies."
+    )
