@@ -3,7 +3,7 @@
 import hashlib
 import types
 from functools import cached_property, lru_cache
-from typing import Any, Generic, NotRequired, TypeVar, Union, get_args, get_origin
+from typing import Any, Generic, NotRequired, TypeVar, Union, cast, get_args, get_origin
 
 from pydantic import TypeAdapter
 from pydantic_core import to_json
@@ -14,10 +14,14 @@ Json = Any
 
 
 class Stored(TypedDict):
-    """A value between two steps. `type` names the member of a union, since two models can have the same JSON."""
+    """A value between two steps.
+
+    Two members of a union can have the same JSON, so `type` names the value's own, followed by its items' if it is a
+    list, tuple or dict. Inside a model, that takes a discriminator.
+    """
 
     json: Json
-    type: NotRequired[str]
+    type: NotRequired[list[Any]]
 
 
 class ValueType(Generic[T]):
@@ -46,15 +50,45 @@ class ValueType(Generic[T]):
         return self.adapter.validate_json(to_json(data))
 
     def store(self, value: Any) -> Stored:
-        stored = Stored(json=self.to_json(value))
+        value = self.check(value)
+        stored = Stored(json=self.adapter.dump_python(value, mode="json", by_alias=True, round_trip=True))
         to_json(stored)  # Text with a lone surrogate fails here, where the step can still report it.
-        if len(self.members) > 1 and type(value) in self.members:
-            stored["type"] = _name(type(value))
+        if tag := self._tag(value):
+            stored["type"] = tag
         return stored
 
     def load(self, stored: Stored) -> T:
-        member = next((member for member in self.members if _name(member) == stored.get("type")), None)
-        return (self if member is None else value_type(member)).from_json(stored["json"])
+        tag, data = stored.get("type"), stored["json"]
+        if not tag:
+            return self.from_json(data)
+        member = next((member for member in self.members if _name(member) == tag[0]), None)
+        if member is None:
+            return self.from_json(data)
+        whole: Any = value_type(member).from_json(data)
+        if kinds := tag[1:] and _item_types(member, len(whole)):
+            items = zip(kinds, data.values() if isinstance(data, dict) else data, tag[1:], strict=True)
+            loaded = [kind.load(Stored(json=item, type=item_tag)) for kind, item, item_tag in items]
+            whole = dict(zip(whole, loaded, strict=True)) if isinstance(whole, dict) else type(whole)(loaded)
+        return cast(T, whole)
+
+    def _tag(self, value: Any) -> list[Any]:
+        fitting = [member for member in self.members if (get_origin(member) or member) is type(value)]
+        if len(fitting) != 1:
+            return []
+        kinds = _item_types(fitting[0], len(value)) if get_origin(fitting[0]) in (list, tuple, dict) else []
+        items = value.values() if isinstance(value, dict) else value
+        tags = [kind._tag(item) for kind, item in zip(kinds, items, strict=False)] if kinds else []
+        if any(tags):
+            return [_name(fitting[0]), *tags]
+        return [_name(fitting[0])] if len(self.members) > 1 else []
+
+
+def _item_types(container: Any, count: int) -> list[ValueType[Any]]:
+    """The type of each item of a list or tuple, or of each value of a dict."""
+    arguments = [argument for argument in get_args(container) if argument is not ...]
+    if get_origin(container) is tuple and ... not in get_args(container):
+        return list(map(value_type, arguments))
+    return [value_type(arguments[-1])] * count if arguments else []
 
 
 def value_type(annotation: Any) -> ValueType[Any]:
