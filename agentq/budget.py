@@ -18,8 +18,10 @@ class Budget:
     usd: float | None = None
 
     def __post_init__(self) -> None:
-        amounts = [amount * unit for amount, unit in ((self.tokens, 1), (self.usd, MICRO)) if amount is not None]
-        if not amounts or not all(0 < amount <= _MOST for amount in amounts):
+        given = [(amount, unit) for amount, unit in ((self.tokens, 1), (self.usd, MICRO)) if amount is not None]
+        if not given or not all(
+            isinstance(amount, int | float) and 0 < amount * unit <= _MOST for amount, unit in given
+        ):
             raise InvalidInput(
                 f"A budget needs tokens (above 0, up to {_MOST:,}) or usd (above 0, up to {_MOST // MICRO:,}).",
                 "budget",

@@ -40,6 +40,8 @@ def deliver(settings: Settings, run: RunRecord, notice: str, url: str, about: Ma
     assert settings.webhook_secret
     id, now = f"{run.id}-{notice}", datetime.now(UTC)
     data = {"id": run.id, "agent": run.agent, "tenant": run.tenant, "thread": run.thread, "metadata": run.metadata}
+    if run.error and run.status == about["status"]:
+        data["code"] = run.error.code
     body = json.dumps({"type": f"run.{about['status']}", "timestamp": now.isoformat(), "data": data | dict(about)})
     headers = {
         "content-type": "application/json",

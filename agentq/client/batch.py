@@ -48,7 +48,9 @@ class Batch(Generic[T]):
         return batches.counts(self._store, self.id)
 
     def run(self, key: str) -> Run[T]:
-        return Run(self._core, runs.load(self._store, item_id(self.id, key)).id, self._output)
+        for found in runs.load_many(self._store, [item_id(self.id, str(key).encode(errors="replace").decode())]):
+            return Run(self._core, found.id, self._output)
+        raise NotFound(f"The batch {self.id} has no item {str(key)[:100]!r}. It may have expired.")
 
     def results(self, timeout: float | None = None) -> Iterator[BatchResult[T]]:
         """Each item once, in the order they end, until all have."""
@@ -57,9 +59,9 @@ class Batch(Generic[T]):
     def cancel(self) -> int:
         """Cancels the items that have not ended, and gives their number."""
         cancelled = 0
-        while unfinished := [id for status in Status if not status.ended for id in self._ids(status)]:
-            for id in unfinished:
-                cancelled += runs.cancel(self._store, id, "Its batch was cancelled.") is Status.CANCELLED
+        # The newest first, so that no item is let in only to be cancelled.
+        while unfinished := [id for status in Status if not status.ended for id in reversed(self._ids(status))]:
+            cancelled += runs.cancel_all(self._store, unfinished, "Its batch was cancelled.")
         return cancelled
 
     def retry(self, *, max_steps: int | None = None) -> int:
@@ -72,6 +74,7 @@ class Batch(Generic[T]):
         return retried
 
     def top_up(self, budget: Budget) -> None:
+        """Adds to the budget that its items share."""
         runs.top_up(self._store, [f"budget:batch:{self.id}"], measures(budget))
 
     def _ids(self, status: Status) -> list[str]:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import asyncio
 import re
 import uuid
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
+
+from pydantic import BaseModel
 
 from agentq import limits, submission
 from agentq.budget import Budget
@@ -29,7 +32,7 @@ Inputs = Mapping[str, Any] | Iterable[Any]
 _PAGE_LIMIT = 1000
 
 
-class BatchOptions(TypedDict, total=False):
+class _Options(TypedDict, total=False):
     idempotency_key: str | None
     tenant: str | None
     metadata: Mapping[str, str] | None
@@ -40,7 +43,12 @@ class BatchOptions(TypedDict, total=False):
     webhook: str | None
 
 
-class SubmitOptions(BatchOptions, total=False):
+class BatchOptions(_Options, total=False):
+    on_progress: Callable[[int], object] | None
+    """Is told how many items have been stored so far."""
+
+
+class SubmitOptions(_Options, total=False):
     thread: str | None
     if_busy: runs.Busy | None
 
@@ -83,9 +91,10 @@ class Client:
     ) -> Batch[Any]:
         """One run for each input, behind all other work. Every input is checked before any is submitted.
 
-        An item's key is its key in a mapping, or else its position. With an `idempotency_key`, calling this again
-        submits only the items that are missing.
+        An item's key is its key in a mapping, or else its position. With an `idempotency_key`, the same call again
+        submits only the items that are missing, and other inputs are a `Conflict`.
         """
+        on_progress = options.pop("on_progress", None)
         checked, listing = submission.Options.of(options), catalogue.read(self._core.store, agent)
         if checked.thread is not None:
             raise InvalidInput("A batch cannot have a thread, since its items run at once.", "thread")
@@ -104,8 +113,10 @@ class Client:
                 raise type(error)(
                     f"Item {key!r}: {error}", f"inputs.{key}{error.field.removeprefix('input')}"
                 ) from None
+        fingerprint = digest(sorted((new.run.key, new.run.fingerprint) for new in items))
         for new in items:
-            runs.submit(self._core.store, new)
+            new.run.fingerprint = fingerprint
+        runs.submit_all(self._core.store, items, on_progress)
         return Batch(self._core, id, output)
 
     @overload
@@ -224,12 +235,14 @@ class AsyncClient:
 
 
 def _keyed(inputs: Inputs) -> list[tuple[str, Any]]:
-    if isinstance(inputs, str | bytes):
+    if isinstance(inputs, str | bytes | BaseModel) or not isinstance(inputs, Iterable):
         raise InvalidInput("A batch takes a list of inputs, or a mapping from keys to inputs.", "inputs")
     items = [(str(key), input) for key, input in (inputs.items() if isinstance(inputs, Mapping) else enumerate(inputs))]
     if not items:
         raise InvalidInput("A batch needs at least one input.", "inputs")
-    for key, _ in items:
+    for key, uses in Counter(key for key, _ in items).items():
+        if uses > 1:
+            raise InvalidInput(f"Two items have the key {key[:40]!r}. Keys are compared as text.", "inputs")
         if not 1 <= len(key) <= limits.KEY_LENGTH or key != key.encode(errors="replace").decode():
             raise InvalidInput(f"The key {key[:40]!r} must be text of 1 to {limits.KEY_LENGTH} characters.", "inputs")
     return items

@@ -10,6 +10,8 @@ from agentq.store.store import Store
 
 
 def fork(store: Store, original: RunRecord, step: str, input: Any) -> str:
+    from agentq import telemetry  # OpenTelemetry is slow to import, and reading runs does not need it.
+
     cursor = runs.document(store, original, f"checkpoint:{step}") if step.isascii() else None
     if cursor is None:
         inside = f" It is part of step {step.partition('.')[0]!r}: fork that." if "." in step else ""
@@ -21,9 +23,13 @@ def fork(store: Store, original: RunRecord, step: str, input: Any) -> str:
     cursor["phase"] = "before"
     if input is not ...:
         cursor["value"] = {"json": submission.checked(input, listing.node_inputs.get(cursor["node"]), "input")}
-    run = listing.new_run(tenant=original.tenant, metadata=original.metadata, forked_from=original.id)
+    run = listing.new_run(
+        tenant=original.tenant, metadata=original.metadata, forked_from=original.id, trace=telemetry.carrier()
+    )
     run.max_steps, run.head = original.max_steps, cursor["scope"].get("head")
+    figures = runs.budget_figures(store, f"budget:run:{original.id}")
+    caps = {name.removeprefix("cap:"): amount for name, amount in figures.items() if name.startswith("cap:")}
     new = runs.Submission(
-        run, runs.document(store, original, "input"), budget=listing.budget, fork=(original.space, cursor)
+        run, runs.document(store, original, "input"), budget=caps or listing.budget, fork=(original.space, cursor)
     )
     return runs.submit(store, new)[0]

@@ -18,7 +18,7 @@ from agentq.client.views import Pending, RunInfo, moment
 from agentq.errors import Conflict, RunCancelled, RunFailed
 from agentq.events import Event
 from agentq.llm.messages import Message
-from agentq.store import event_log, histories, runs
+from agentq.store import event_log, histories, indexes, runs
 from agentq.store.records import AskKind, RunRecord, Status
 from agentq.values import Json, value_type
 
@@ -106,18 +106,26 @@ class Run(Generic[T]):
         runs.retry(self._store, self.id, submission.Options.of({"max_steps": max_steps}).max_steps)
 
     def top_up(self, budget: Budget) -> None:
-        """Adds to the budget that it runs under, which may be its batch's or its parent's."""
-        runs.top_up(self._store, sorted(self._record().budgets), measures(budget))
+        """Adds to the budget that it runs under, or of several to those that are spent: its batch's or a child run's."""
+        run = self._record()
+        family = [run, *(owner for owner, _ in runs.open_steps(self._store, run))]
+        runs.top_up(self._store, sorted({id for member in family for id in member.budgets}), measures(budget))
 
     def fork(self, step: str, *, input: Any = ...) -> Run[T]:
         """A new run that begins at one of this run's steps, with all that came before it and maybe another input."""
         return Run(self._core, forking.fork(self._store, self._record(), step, input), self._output)
 
     def export(self) -> dict[str, Any]:
-        """All that is stored of it, as plain JSON."""
+        """All that is stored of it and its child runs, as plain JSON."""
         run = self._record()
         documents = {name: runs.document(self._store, run, name) for name in ("input", "output")}
-        parts = {"history": self.history(), "events": list(self.events(follow=False)), "pending": self.pending()}
+        parts: dict[str, Any] = {
+            "history": self.history(),
+            "events": list(self.events(follow=False)),
+            "pending": self.pending(),
+        }
+        children = runs.load_many(self._store, runs.ids(self._store, indexes.names(parent=self.id)))
+        parts["children"] = [Run(self._core, child.id).export() for child in children]
         exported: dict[str, Any] = to_jsonable_python(self.info().model_dump() | documents | parts)
         return exported
 

@@ -4,14 +4,25 @@ from typing import Any
 
 from celery import Task
 from celery.app.task import Context
+from celery.worker.request import Request
 
-from agentq import submission
+from agentq import submission, telemetry
 from agentq.errors import InvalidInput, RunCancelled, RunFailed
 from agentq.store import catalogue, runs
 from agentq.store.records import RunRecord, Status
 from agentq.store.store import Store
 
 _LINKS = ("callbacks", "errbacks", "chain", "chord", "group", "group_index", "root_id", "ignore_result")
+
+
+class DiscreetRequest(Request):  # type: ignore[misc]
+    """Keeps the input out of Flower and the log, unless `flower_details` asks for it."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if not self.app.settings.flower_details:
+            self._argsrepr, self._kwargsrepr = "()", repr({"run": self.id})
+            self.request_dict.update(argsrepr=self._argsrepr, kwargsrepr=self._kwargsrepr)
 
 
 def route(app: Any, name: str, *unused: Any, **options: Any) -> dict[str, str] | None:
@@ -27,7 +38,8 @@ def accept(task: Task, *passed: Any, **fields: Any) -> str:
     if passed or not {"agent", "input"} <= fields.keys():
         raise InvalidInput('agentq.run takes kwargs={"agent": ..., "input": ...}.')
     listing, input = catalogue.read(store, str(fields.pop("agent"))), fields.pop("input")
-    new = submission.build(listing, input, submission.Options.of(fields), run_id=request.id)
+    with telemetry.continuing(vars(request)):
+        new = submission.build(listing, input, submission.Options.of(fields), run_id=request.id)
     new.targets.append({"kind": "celery", "id": request.id} | {name: getattr(request, name) for name in _LINKS})
     id, _ = runs.submit(store, new)
     # Its result and its links are now the run's to deliver.

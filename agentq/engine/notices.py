@@ -1,10 +1,10 @@
-"""A notice's task: tells a webhook or Celery's result backend that a run has ended or waits."""
+"""A notice's task: tells a webhook, the tracer or Celery's result backend that a run has ended or waits."""
 
 import logging
 
 from celery import current_task
 
-from agentq import webhooks
+from agentq import telemetry, webhooks
 from agentq.engine import celery_door
 from agentq.engine.attempt import Attempt
 from agentq.engine.backend import unwatched
@@ -27,6 +27,8 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
             raise webhooks.Refused("its worker keeps dying")
         if target["kind"] == "webhook":
             webhooks.deliver(store.settings, claim.run, claim.step.id, target["url"], about)
+        elif target["kind"] == "trace":
+            telemetry.send_run_span(claim.run)
         elif claim.run.status == about["status"]:  # Otherwise it was retried, and will end again.
             with unwatched():
                 celery_door.deliver(current_task.app, store, claim.run, target)

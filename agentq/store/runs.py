@@ -1,7 +1,7 @@
 """What clients read and change of a run."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -15,6 +15,15 @@ from agentq.store.texts import Packer
 from agentq.values import Json, digest
 
 Busy = Literal["queue", "reject", "interrupt"]
+
+# Redis serves nobody else while a script runs, so one call takes on only this much.
+_CHUNK = 100
+_CHUNK_BYTES = 1_000_000
+_REFUSALS = {
+    "other_input": "This key already names the run {id}, which has another input. Use a new key.",
+    "other_inputs": "This key already names the batch {id}, which has other inputs. Use a new key.",
+    "thread_busy": "The thread {thread!r} is busy with the run {id}. Wait for it to end.",
+}
 
 
 @dataclass
@@ -34,25 +43,42 @@ class Submission:
 
 def submit(store: Store, new: Submission) -> tuple[str, bool]:
     """Gives the run's id, and whether this call created it."""
-    pack = Packer()
-    answer = store.transition(
-        "submit",
-        pack.texts,
-        run=new.run.for_lua(),
-        input=pack(new.input),
-        targets=[to_json(target).decode() for target in new.targets],
-        busy=new.busy,
-        budget=new.budget,
-        batch_budget=new.batch_budget,
-        start_after=new.start_after,
-        deadline_after=new.deadline_after,
-        fork=new.fork and {"space": new.fork[0], "cursor": pack(new.fork[1])},
-    )
-    if answer.get("refused") == "other_input":
-        raise Conflict(f"This key already names the run {answer['id']}, which has another input. Use a new key.")
-    if answer.get("refused") == "thread_busy":
-        raise Conflict(f"The thread {new.run.thread!r} is busy with the run {answer['id']}. Wait for it to end.")
+    return submit_all(store, [new])
+
+
+def submit_all(
+    store: Store, submissions: Sequence[Submission], on_progress: Callable[[int], object] | None = None
+) -> tuple[str, bool]:
+    """Stores them in order, many to a round trip. Gives what `submit` would for the last."""
+    chunk, texts, size = [], {}, 0
+    for count, new in enumerate(submissions, 1):
+        pack = Packer()
+        chunk.append(_for_lua(new, pack))
+        texts |= pack.texts
+        size += len(chunk[-1]["input"]) + sum(map(len, pack.texts.values()))
+        if count == len(submissions) or len(chunk) == _CHUNK or size > _CHUNK_BYTES:
+            answer = store.transition("submit", texts, submissions=chunk)
+            if "refused" in answer:
+                raise Conflict(_REFUSALS[answer["refused"]].format(id=answer["id"], thread=new.run.thread))
+            chunk, texts, size = [], {}, 0
+            if on_progress:
+                on_progress(count)
     return answer["id"], answer.get("created", False)
+
+
+def _for_lua(new: Submission, pack: Packer) -> dict[str, Any]:
+    fields = {
+        "run": new.run.for_lua(),
+        "input": pack(new.input),
+        "targets": [to_json(target).decode() for target in new.targets],
+        "busy": new.busy,
+        "budget": new.budget,
+        "batch_budget": new.batch_budget,
+        "start_after": new.start_after,
+        "deadline_after": new.deadline_after,
+        "fork": new.fork and {"space": new.fork[0], "cursor": pack(new.fork[1])},
+    }
+    return {name: value for name, value in fields.items() if value is not None} | {"texts": list(pack.texts)}
 
 
 def load(store: Store, id: str) -> RunRecord:
@@ -84,15 +110,21 @@ def steps(store: Store, id: str) -> list[StepRecord]:
     return sorted(found, key=lambda step: [part.zfill(9) for part in step.id.split(".")])
 
 
+def open_steps(store: Store, run: RunRecord) -> Iterator[tuple[RunRecord, StepRecord]]:
+    """The steps that the run and the child runs that it waits for still owe."""
+    for step in steps(store, run.id):
+        yield run, step
+        for child in load_many(store, [step.child]) if step.child and step.state == "blocked" else ():
+            yield from open_steps(store, child)
+
+
 def questions(store: Store, run: RunRecord) -> list[tuple[StepRecord, Question]]:
     """What the run and its child runs wait for a person to answer."""
-    found: list[tuple[StepRecord, Question]] = []
-    for step in steps(store, run.id):
-        if step.ask and step.state == "waiting" and (asked := document(store, run, f"input:{step.id}")):
-            found.append((step, Question.model_validate(asked | {"id": step.ask})))
-        elif step.child and step.state == "blocked":
-            found += [item for child in load_many(store, [step.child]) for item in questions(store, child)]
-    return found
+    return [
+        (step, Question.model_validate(asked | {"id": step.ask}))
+        for owner, step in open_steps(store, run)
+        if step.ask and step.state == "waiting" and (asked := document(store, owner, f"input:{step.id}"))
+    ]
 
 
 def top(store: Store, run: RunRecord) -> RunRecord:
@@ -110,9 +142,15 @@ def answer(store: Store, run: str, id: str, value: Json) -> None:
 
 
 def cancel(store: Store, id: str, reason: str) -> Status:
-    if status := store.transition("cancel", run=id, reason=reason):
+    if status := store.transition("cancel", runs=[id], reason=reason)[0]:
         return Status(status)
     raise missing(id)
+
+
+def cancel_all(store: Store, ids: Sequence[str], reason: str) -> int:
+    """Gives how many of them are now cancelled."""
+    chunks = (ids[start : start + _CHUNK] for start in range(0, len(ids), _CHUNK))
+    return sum(store.transition("cancel", runs=chunk, reason=reason).count(Status.CANCELLED) for chunk in chunks)
 
 
 def retry(store: Store, id: str, max_steps: int | None) -> None:
@@ -140,8 +178,11 @@ def budget_figures(store: Store, budget: str) -> dict[str, int]:
 
 
 def delete(store: Store, id: str) -> None:
-    if store.transition("delete", run=id) == "unfinished":
+    outcome = store.transition("delete", run=id)
+    if outcome == "unfinished":
         raise Conflict(f"The run {id} has not ended. Cancel it first.")
+    if outcome == "child":
+        raise Conflict(f"The run {id} is a child run, and its messages are stored with its parent's. Delete that.")
 
 
 def delete_thread(store: Store, tenant: str | None, thread: str) -> None:

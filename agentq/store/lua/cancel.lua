@@ -1,6 +1,10 @@
--- Cancels a run and its child runs. Gives its status afterwards.
-local run = load_run(args.run)
-if not run then return end
+-- Cancels runs and their child runs. Gives the status of each afterwards, or false where there is no such run.
+local ids, reason = args.runs, args.reason
 
-end_run(run, 'cancelled', {code = 'cancelled', message = args.reason})
-return run.status
+local statuses = {}
+for i, id in ipairs(ids) do
+  local run = load_run(id)
+  if run then end_run(run, 'cancelled', {code = 'cancelled', message = reason}) end
+  statuses[i] = run and run.status or false
+end
+return statuses

@@ -21,6 +21,7 @@ end
 for _, id in ipairs(args.thread and redis.call('ZRANGE', key.index(args.index), 0, -1) or {args.run}) do
   local run = load_run(id)
   if run and not ENDED[run.status] then return 'unfinished' end
+  if run and run.parent and load_run(run.parent) then return 'child' end
   if run then delete(run) end
 end
 if args.thread then each('UNLINK', thread_keys(args.thread)) end
