@@ -1,16 +1,19 @@
 """Serves the API and the viewer on one address."""
 
+import logging
 import socket
-import sys
 
 import uvicorn
 
+from agentq import logs
 from agentq.errors import ConfigError
 from agentq.server.access import is_loopback, token_of
 from agentq.server.application import create_app
 from agentq.settings import Settings
 
 _GRACE_SECONDS = 10
+
+log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> None:
@@ -21,15 +24,19 @@ def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> None
             "Set AGENTQ_API_TOKEN to a long random value, or listen on 127.0.0.1."
         )
     with _listen(host, port) as listener:
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        logs.set_up(settings)
+        log.setLevel(logging.INFO)
         config = uvicorn.Config(
             create_app(settings),
+            log_config=None,
             log_level="warning",
             server_header=False,
             ws="none",
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        print(f"The run viewer is at {url}/ and the API at {url}/v1", file=sys.stderr, flush=True)
+        log.info("The run viewer is at %s/ and the API at %s/v1", url, url)
         uvicorn.Server(config).run([listener])
 
 

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from agentq.errors import Unavailable
+from agentq.operations import metrics
 from agentq.server import problems
 from agentq.server.services import Given
 
@@ -29,6 +30,4 @@ def readiness(given: Given) -> dict[str, str]:
 
 @router.get("/metrics", include_in_schema=False)
 def prometheus(given: Given) -> Response:
-    from agentq.operations import metrics
-
     return Response(metrics.render(given.store), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -6,11 +6,10 @@ from typing import Any
 
 from fastapi import HTTPException, Request, Response
 from fastapi.routing import APIRoute
-from opentelemetry import context, propagate
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
 
-from agentq import limits
+from agentq import limits, telemetry
 from agentq.errors import InvalidInput
 
 
@@ -47,10 +46,7 @@ class Route(APIRoute):
                 if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
                     raise HTTPException(415, "Send the body as JSON, with `Content-Type: application/json`.")
                 request.document = parse(body.removeprefix(codecs.BOM_UTF8), "body")
-            attached = context.attach(propagate.extract(request.headers))
-            try:
+            with telemetry.continuing(request.headers):
                 return await handle(request)
-            finally:
-                context.detach(attached)
 
         return prepared

@@ -1,9 +1,10 @@
 """The bodies of requests and answers. The client checks the values, so that every door refuses the same things."""
 
+import re
 from typing import Annotated, Any
 
 from fastapi import Header
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
 from agentq import limits
 from agentq.budget import Budget
@@ -13,11 +14,19 @@ from agentq.store.records import Status
 from agentq.store.runs import Busy
 from agentq.submission import Key, Note, Seconds
 
+
+def _begins_with_date(value: Any) -> Any:
+    """Pydantic would read a number that is no valid delay as a Unix time."""
+    if not isinstance(value, str) or not re.match(r"[0-9]{4}-", value):
+        raise ValueError("or give a time such as 2030-01-31T09:00:00Z")
+    return value
+
+
 IdempotencyKey = Annotated[
     str | None, Header(alias="Idempotency-Key", description="The same key gives the same run or batch.")
 ]
 When = Annotated[
-    Annotated[Seconds, Field(strict=True)] | AwareDatetime | None,
+    Annotated[Seconds, Field(strict=True)] | Annotated[AwareDatetime, BeforeValidator(_begins_with_date)] | None,
     Field(union_mode="left_to_right", description="Seconds from now, or an RFC 3339 time with its offset."),
 ]
 MaxSteps = Annotated[int, Field(ge=1, le=10**9, strict=True)]

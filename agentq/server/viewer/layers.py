@@ -1,5 +1,6 @@
 """Places a directed graph from top to bottom, in layers. Graphviz would do it, but is not a Python package."""
 
+import math
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from itertools import pairwise
@@ -8,7 +9,7 @@ from statistics import fmean
 Point = tuple[float, float]
 
 _GAP_ACROSS = 16
-_GAP_DOWN = 17
+_GAP_DOWN = 18
 _SWEEPS = 12
 
 
@@ -16,6 +17,8 @@ _SWEEPS = 12
 class Box:
     width: float
     height: float
+    margin: float = 0
+    """How much of its width, on each side, no link may touch."""
     x: float = 0
     y: float = 0
     """Its centre."""
@@ -42,6 +45,8 @@ def arrange(boxes: list[Box], links: list[Link], first: Box, last: Box) -> Point
     everything = list(dict.fromkeys([*boxes, *(box for chain in chains.values() for box in chain)]))
     layers = [[box for box in everything if box.layer == number] for number in range(last.layer + 1)]
     _place_across([layer for layer in layers if layer])
+    for chain in chains.values():
+        _straighten(chain[1:-1], layers)
     left = min(box.x - box.width / 2 for box in everything)
     bands, top = [], 0.0
     for layer in layers:
@@ -120,6 +125,20 @@ def _spread(layer: list[Box], wanted: dict[Box, float]) -> None:
         box.x = offset + shift
 
 
+def _straighten(bends: list[Box], layers: list[list[Box]]) -> None:
+    """Puts a long link's bends in one line, if their neighbours leave room for that."""
+    least, most = -math.inf, math.inf
+    for bend in bends:
+        for other in layers[bend.layer]:
+            room = (bend.width + other.width + _GAP_ACROSS) / 2
+            least = max(least, other.x + room) if other.x < bend.x else least
+            most = min(most, other.x - room) if other.x > bend.x else most
+    if least <= most:
+        line = min(max(fmean(bend.x for bend in bends), least), most)
+        for bend in bends:
+            bend.x = line
+
+
 def _route(chain: list[Box], bands: list[tuple[float, float]]) -> list[Point]:
     """Straight down through each layer. It moves sideways only between layers, where nothing stands."""
     upper, *between, lower = chain
@@ -134,5 +153,8 @@ def _route(chain: list[Box], bands: list[tuple[float, float]]) -> list[Point]:
 
 
 def _port(box: Box, neighbours: list[Box], towards: Box) -> float:
+    """As near to straight above or below `towards` as the box's other links allow."""
     place = sorted(neighbours, key=lambda other: other.x).index(towards)
-    return box.x + (place - (len(neighbours) - 1) / 2) * min(22, box.width * 0.7 / len(neighbours))
+    reach = box.width / 2 - box.margin
+    apart = min(_GAP_ACROSS, 2 * reach / len(neighbours))
+    return min(max(towards.x, box.x - reach + place * apart), box.x + reach - (len(neighbours) - 1 - place) * apart)

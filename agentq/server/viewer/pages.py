@@ -82,6 +82,7 @@ async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
             problems=[event for event in events if event.type == "problem_reported"][-20:],
             retries=sum(event.type == "step_retried" for event in events),
             children=children,
+            waits=[reason for reason in info.waiting_for if not any(item.id in reason for item in info.pending)],
             **_drawings(given.store, info, events),
         )
 

@@ -19,6 +19,7 @@ _LABEL_LENGTH = 28
 _HEADER = 34
 _PADDING = 14
 _LOOP = 30
+_CORNER = 18
 
 
 @dataclass
@@ -67,10 +68,10 @@ def draw(outline: Outline) -> Picture:
     texts = {pair: _label(found) for pair, found in labels.items()}
     marks = {pair: Box(len(text) * _LABEL_LETTER + 10, 16 if text else 0) for pair, text in texts.items()}
     loops = {source: mark for (source, target), mark in marks.items() if source == target}
-    boxes = {
-        path: Box(shape.width + (2 * (_LOOP + loops[path].width) if path in loops else 0), shape.height)
-        for path, shape in shapes.items()
-    }
+    boxes = {}
+    for path, shape in shapes.items():
+        beside = _LOOP + loops[path].width if path in loops else 0
+        boxes[path] = Box(shape.width + 2 * beside, shape.height, margin=beside + _CORNER)
     links = {pair: Link(boxes[pair[0]], boxes[pair[1]], mark) for pair, mark in marks.items() if pair[0] != pair[1]}
     ends = {node.kind: boxes[node.path] for node in outline.nodes}
     width, height = arrange(list(boxes.values()), list(links.values()), ends["start"], ends["finish"])
@@ -90,6 +91,8 @@ def trail(events: Sequence[Event], status: Status, failed_at: str | None) -> Tra
     visits: Counter[str] = Counter()
     for (_, target), count in edges.items():
         visits[target] += count
+    # A fork begins at a node that no edge led to.
+    visits |= Counter({event.step: event.node for event in events if event.type == "node_started"}.values())
     finished = Counter(event.node for event in events if event.type in ("node_finished", "subgraph_finished"))
     unfinished = "done" if status is Status.SUCCEEDED else "cancelled" if status.ended else status.value
     states = {source: "done" for source, _ in edges}
@@ -129,8 +132,10 @@ def _label(labels: list[str]) -> str:
 
 
 def _curve(points: list[Point]) -> str:
-    commands = [f"M{points[0][0]:.1f} {points[0][1]:.1f}"]
-    for (x1, y1), (x2, y2) in pairwise(dict.fromkeys(points)):
-        middle = (y1 + y2) / 2
-        commands.append(f"C{x1:.1f} {middle:.1f} {x2:.1f} {middle:.1f} {x2:.1f} {y2:.1f}")
-    return "".join(commands)
+    """Through the middle of each stretch, with the corners rounded off."""
+    points = list(dict.fromkeys(points))
+    first, last = points[0], points[-1]
+    commands = [f"M{first[0]:.1f} {first[1]:.1f}"]
+    for (x1, y1), (x2, y2) in pairwise(points):
+        commands.append(f"Q{x1:.1f} {y1:.1f} {(x1 + x2) / 2:.1f} {(y1 + y2) / 2:.1f}")
+    return f"{''.join(commands)}L{last[0]:.1f} {last[1]:.1f}"

@@ -20,7 +20,7 @@ def page(request: Request, template: str, code: int = 200, /, **values: Any) -> 
     settings = request.app.state.services.settings
     shared = {
         "namespace": settings.namespace,
-        "flower": (settings.flower_url or "").rstrip("/"),
+        "flower": settings.flower_url,
         "has_token": bool(token_of(settings)),
     }
     html = _templates.get_template(template).render(shared | values)

@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from agentq.events import Event
+from agentq.events import Event, ModelStarted, NodeFinished, NodeStarted, ToolFinished, ToolStarted
+from agentq.store.records import ROOT_STEP
 
 
 @dataclass
@@ -44,10 +45,10 @@ class _Reader:
 
     def read(self, event: Event) -> None:
         step, at = event.step, event.time.timestamp()
-        if event.type in ("node_started", "model_started", "node_finished") and event.node not in self._tool_nodes:
-            self._work(event, "node", event.node)
-        elif event.type == "tool_started" or event.type == "tool_finished":
-            self._work(event, "tool", event.tool)
+        if isinstance(event, NodeStarted | ModelStarted | NodeFinished) and event.node not in self._tool_nodes:
+            self._work(Span(step, event.node, "node", event.worker, at, at, event.attempt))
+        elif isinstance(event, ToolStarted | ToolFinished):
+            self._work(Span(step, event.tool, "tool", event.worker, at, at, event.attempt))
 
         if event.type == "node_finished" or event.type == "tool_finished":
             failed = event.type == "tool_finished" and event.is_error
@@ -73,25 +74,31 @@ class _Reader:
             if event.status == "failed" and len(stopped) == 1:
                 stopped[0].outcome, stopped[0].note = "failed", event.message or ""
 
-    def _work(self, event: Event, kind: Literal["node", "tool"], name: str) -> None:
-        step, at = event.step, event.time.timestamp()
-        if (span := self.open.get(step)) and span.kind != "wait":
+    def _work(self, span: Span) -> None:
+        step = span.step
+        if not span.worker or (step in self.open and self.open[step].kind != "wait"):
             return
         # A step goes on only when whatever it waited for is over.
         for other in [other for other in self.open if other == step or other.startswith(f"{step}.")]:
-            self._close(other, at, "done")
-        self._names[step] = name
-        self._begin(Span(step, name, kind, getattr(event, "worker", "") or "a worker", at, at, event.attempt))
+            self._close(other, span.start, "done")
+        self._names[step] = span.name
+        self._begin(span)
 
     def _wait(self, step: str, name: str, at: float, note: str = "") -> None:
         self._close(step, at, "done")
+        # No event ends a sleep, but it is over once its node waits for something else.
+        parent = step.rpartition(".")[0]
+        for span in list(self.open.values()):
+            if span.name == "a sleep" and span.step.rpartition(".")[0] == parent:
+                self._close(span.step, at, "done")
         self._begin(Span(step, name, "wait", "", at, at, note=note))
 
     def _begin(self, span: Span) -> None:
         """A node that has started other steps is suspended, and holds no worker."""
         parent = span.step
-        while parent := parent.rpartition(".")[0]:
-            self._close(parent, span.start, "done")
+        while parent:
+            parent = parent.rpartition(".")[0]
+            self._close(parent or ROOT_STEP, span.start, "done")
         self.open[span.step] = span
         self.found.append(span)
 
