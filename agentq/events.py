@@ -50,9 +50,9 @@ class NodeStarted(_Event):
 
 class NodeFinished(_Event):
     type: Literal["node_finished"] = "node_finished"
-    seconds: float
+    seconds: float | None = None
     worker: str = ""
-    """Empty for a node whose tasks are its tool calls."""
+    """Both are of the task that ended it. A node whose tasks are its tool calls has neither."""
 
 
 class SubgraphStarted(_Event):

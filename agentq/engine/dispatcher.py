@@ -86,7 +86,7 @@ class _Dispatch:
         return self._after(walk.unwind(path, owner), output)
 
     def _after_tools(self, path: str, node: ExecuteNode[Any, Any], results: list[ToolResult]) -> Summary:
-        self.walk.emit("node_finished", path, self._id(self.cursor.children), seconds=0)
+        self.walk.emit("node_finished", path, self._id(self.cursor.children))
         return self._after(path, self.walk.hook("after_node", path, results if node.many else results[0]))
 
     def _after(self, path: str, output: Any) -> Summary:

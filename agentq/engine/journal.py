@@ -221,6 +221,7 @@ class Journal:
             progress.events += self.attempt.with_next_entry
             self.attempt.with_next_entry.clear()
         self.attempt.commit(self.attempt.hold.record)
+        self.attempt.claim.step.setbacks = 0
 
     def _keep_caught(self) -> None:
         with self.attempt.progress() as progress:

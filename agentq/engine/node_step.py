@@ -84,7 +84,7 @@ def _rescue(attempt: Attempt, agent: Blueprint, path: str, cursor: Cursor, error
             value = _stored(agent.nodes[at].output, supplied)
             outcome = Outcome(value=value, scope=cursor.scope, leaves=None if at == path else at).for_lua()
             attempt.emit("problem_reported", message=attempt.store.settings.redact(describe(error)))
-            attempt.emit("node_finished", seconds=0, worker=attempt.runtime.worker)
+            attempt.emit("node_finished", worker=attempt.runtime.worker)
             attempt.commit(lambda progress: attempt.hold.finish(progress, outcome))  # noqa: B023
             return Summary(f"rescued by {point}")
         at, point = parent(at), "on_subgraph_error"
