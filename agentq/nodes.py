@@ -96,7 +96,7 @@ def append_prompt(
             ctx.llm.append(Message.user(content))
         return value
 
-    return FunctionNode(append, name=name, input=passes, output=passes)
+    return _passing(append, name, passes)
 
 
 def compress_history(passes: TypeForm[T], name: str = "compress", *, form: Compression | None = None) -> Node[T, T]:
@@ -109,7 +109,7 @@ def compress_history(passes: TypeForm[T], name: str = "compress", *, form: Compr
         compression.apply(ctx)
         return value
 
-    return FunctionNode(compress, name=name, input=passes, output=passes)
+    return _passing(compress, name, passes)
 
 
 def choose_tools(
@@ -128,7 +128,16 @@ def choose_tools(
         ctx.llm.tools = [item for item in offered if item in keep or item in chosen]
         return value
 
-    return FunctionNode(choose, name=name, input=passes, output=passes)
+    return _passing(choose, name, passes)
+
+
+def _passing(function: Callable[[Context, T], T], name: str, passes: Any) -> Node[T, T]:
+    if isinstance(passes, str | Compression):
+        raise ConfigError(
+            f"The first argument of the node {name!r} is the type of the value that it passes on, such as str, "
+            f"not {passes!r}."
+        )
+    return FunctionNode(function, name=name, input=passes, output=passes)
 
 
 def _request(

@@ -28,7 +28,8 @@ def parallel_select(name: str, branches: Sequence[Any], select: Callable[..., An
     """`select` gives the index of the winning output. The run goes on with that branch's output and context."""
     graphs, input, output = _prepared(name, branches)
     # As a branch, `select` is a task that may call the model, and its choice is recorded.
-    judge: Graph[Any, Any] = Graph("judge", input=_list_of(output), output=int)
+    # The underscore keeps its name apart from those of the other branches.
+    judge: Graph[Any, Any] = Graph("_judge", input=_list_of(output), output=int)
     judge.start.to(judge.node(select, name="select", input=_list_of(output), output=StrictInt)).to(judge.finish)
 
     def fork(ctx: Context, value: Any) -> Any:

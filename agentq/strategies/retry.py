@@ -81,9 +81,9 @@ def _attempt(work: Graph[Any, Any], check: Any, kept: StorageKey[Any]) -> Graph[
 
     judge: Node[Any, Any]
     if isinstance(check, Graph):
-        judge = graph.add(check)
+        judge = graph.add(check, name="check")
     else:
         judge = graph.node(check, name="check", input=output, output=StrictBool | Verdict)
-    graph.start.to(graph.add(work)).to(graph.node(keep, input=output, output=output)).to(judge)
+    graph.start.to(graph.add(work, name="work")).to(graph.node(keep, input=output, output=output)).to(judge)
     judge.transform(lambda said: Verdict(successful=said) if isinstance(said, bool) else said).to(graph.finish)
     return graph

@@ -1,6 +1,7 @@
 """Subgraphs in which the model works on a task until it calls a finish tool."""
 
 from collections.abc import Callable, Iterable
+from inspect import iscoroutinefunction
 from typing import Any, Generic, TypedDict, Unpack, overload
 
 from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter, create_model
@@ -63,7 +64,7 @@ def subgraph_with_task(
 
     That tool's parameters are the `output` type. With `choose_tools`, the model first narrows the tools for the task.
     """
-    graph, begin, end = _task_graph(name, input, output, output, **options)
+    graph, begin, end = _task_graph(name, task, input, output, output, **options)
     graph.start.transform(task).to(begin)
     end.to(graph.finish)
     return graph
@@ -82,7 +83,7 @@ def subgraph_with_verification(
 ) -> Graph[Any, Any]:
     """A task whose result is the model's verdict on the input. It judges once: loop with an edge, or with a retry."""
     output, kept = Verification[input], StorageKey(f"agentq.{name}.input", input)
-    graph, begin, end = _task_graph(name, input, Verdict, output, **options)
+    graph, begin, end = _task_graph(name, task, input, Verdict, output, **options)
 
     def keep(ctx: Context, value: Any) -> Any:
         ctx.storage.set(kept, value)
@@ -100,6 +101,7 @@ def subgraph_with_verification(
 
 def _task_graph(
     name: str,
+    task: object,
     input: Any,
     result: Any,
     output: Any,
@@ -110,6 +112,10 @@ def _task_graph(
     mode: ToolCalls = ToolCalls.SEQUENTIAL,
 ) -> tuple[Graph[Any, Any], Node[Prompt, Any], Node[Any, Any]]:
     """A graph with both ends open: the node that takes the task's prompt, and the one that gives its `result`."""
+    if not callable(task) or iscoroutinefunction(task):
+        raise ConfigError(
+            f"The task {name!r} needs a plain function that makes a prompt: lambda input: f'Do {{input}}'."
+        )
     finish = _Finish(name, result)
     graph: Graph[Any, Any] = Graph(
         name, input=input, output=output, tools=tools, extra_tools=[finish.tool], model=model

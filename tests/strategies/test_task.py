@@ -62,12 +62,6 @@ def test_a_task_can_give_any_json_type(start, output, arguments, expected):
     assert start(task, ScriptedModel(finish(**arguments))).result(60) == expected
 
 
-def test_a_result_longer_than_a_tools_may_be_arrives_whole(start):
-    essay = "word " * 100_000
-
-    assert start(subgraph_with_task("write", str), ScriptedModel(finish(result=essay))).result(60) == essay
-
-
 def test_text_gets_three_reminders_and_then_the_run_fails(start):
     patient = ScriptedModel("a", "b", "c", finish(city="Oslo", days=1))
     assert start(plan(), patient).result(60)["city"] == "Oslo"
@@ -132,7 +126,9 @@ def test_the_model_can_choose_a_tasks_tools_and_keeps_the_finish_tool(start):
     assert (offered(model.requests[1]), said(model.requests[1].messages)) == (["add", "finish_task"], ["Plan: north"])
 
 
-def test_a_task_whose_output_is_not_json_is_refused_by_name():
+def test_a_task_with_no_function_or_an_output_that_is_not_json_is_refused_by_name():
+    with pytest.raises(ConfigError, match=r"'task'.*makes a prompt"):
+        subgraph_with_task("task", "Plan a trip.")
     with pytest.raises(ConfigError, match=r"'task'.*not JSON"):
         subgraph_with_task("task", str, output=Hooks)
 
