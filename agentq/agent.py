@@ -22,7 +22,7 @@ from agentq.context.tool import ToolContext, run_agent
 from agentq.errors import ConfigError, RunWaiting, choices
 from agentq.events import Event
 from agentq.graph import checks
-from agentq.graph.graph import Graph, Strategy
+from agentq.graph.graph import AsyncStrategy, Graph, Strategy
 from agentq.hooks import HookChain, Hooks
 from agentq.llm.model import DEFAULT_MODEL, Model, ModelRequest
 from agentq.llm.providers import Claude
@@ -62,6 +62,8 @@ class Agent(Generic[Out]):
     asks for none. Tools that share state need `strategy=single_run(ToolCalls.SEQUENTIAL)`.
     """
 
+    @overload
+    def __init__(self, name: str, *, strategy: AsyncStrategy[Any, Out], **options: Unpack[AgentOptions]) -> None: ...
     @overload
     def __init__(self, name: str, *, strategy: Strategy[Any, Out], **options: Unpack[AgentOptions]) -> None: ...
     @overload

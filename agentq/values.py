@@ -52,9 +52,9 @@ class ValueType(Generic[T]):
     def store(self, value: Any) -> Stored:
         value = self.check(value)
         stored = Stored(json=self.adapter.dump_python(value, mode="json", by_alias=True, round_trip=True))
-        to_json(stored)  # Text with a lone surrogate fails here, where the step can still report it.
         if tag := self._tag(value):
             stored["type"] = tag
+        self.load(stored)  # What cannot be encoded or read back fails here, where the step can still report it.
         return stored
 
     def load(self, stored: Stored) -> T:

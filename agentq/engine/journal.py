@@ -11,9 +11,9 @@ from agentq import telemetry
 from agentq.blueprint import Blueprint
 from agentq.context.history import History
 from agentq.context.scope import Cursor, Options
-from agentq.engine import children, model_call
+from agentq.engine import caught, children, model_call
 from agentq.engine.attempt import Attempt
-from agentq.errors import ConfigError, ModelError, RunFailed, describe
+from agentq.errors import ConfigError, RunFailed, describe
 from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
 from agentq.llm.model import ModelRequest
 from agentq.loop import on_shared_loop
@@ -90,6 +90,9 @@ class Journal:
         self._record(slot, asked, value)
         return value
 
+    def once(self, name: str, compute: Callable[[], Json]) -> Json:
+        return self._remember_outcome("once", name, compute)
+
     def is_repeat(self, name: str) -> bool:
         """Records that the step got this far, and tells whether an earlier attempt did."""
         repeat = self._next in self._recorded
@@ -105,16 +108,9 @@ class Journal:
         ]
 
         def call() -> Json:
-            try:
-                return model_call.call(self.attempt, agent, ctx, request, stream, self._next).model_dump(mode="json")
-            except ModelError as error:
-                # Recorded only if the node goes on, so that retrying a run that this failed makes the call again.
-                self._caught.append((self._next - 1, _label("model", asked), {"error": [error.message, error.code]}))
-                raise
+            return model_call.call(self.attempt, agent, ctx, request, stream, self._next).model_dump(mode="json")
 
-        recorded = self.remember("model", asked, call)
-        if "error" in recorded:
-            raise ModelError(*recorded["error"])
+        recorded = self._remember_outcome("model", asked, call)
         return Reply.model_validate(recorded)
 
     def run_tools(
@@ -179,6 +175,20 @@ class Journal:
     @property
     def _path(self) -> str:
         return self.attempt.claim.step.node
+
+    def _remember_outcome(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
+        def noting_errors() -> Json:
+            try:
+                return compute()
+            except Exception as error:
+                # Recorded only if the node goes on, so that retrying a step that this failed makes the call again.
+                kept = {"error": caught.keep(error, self.attempt.store.settings)}
+                self._caught.append((self._next - 1, _label(kind, request), kept))
+                raise
+
+        if "error" in (recorded := self.remember(kind, request, noting_errors)):
+            raise caught.rebuild(**recorded["error"])
+        return recorded
 
     def _wait_for(
         self, kind: str, requests: Sequence[Json], make: Callable[[], list[Child]], in_sequence: bool = False

@@ -47,7 +47,7 @@ def register(app: Host) -> None:
     wakeup = options | {"ignore_result": True, "throws": (StepFailed,), "trail": False}
     app.task(name="agentq.dispatch", **wakeup)(dispatch)
     app.task(name="agentq.step", Request=LeasedRequest, **wakeup)(step)
-    app.task(name="agentq.run", typing=False, **options)(celery_door.accept)
+    app.task(name="agentq.run", typing=False, Request=celery_door.DiscreetRequest, **options)(celery_door.accept)
     app.conf.task_routes = [partial(celery_door.route, app)]
 
 

@@ -102,17 +102,29 @@ class Graph(Generic[In, Out]):
             return lambda function: self.node(function, **options)
         return self._adopt(FunctionNode(function, **options))
 
+    @overload
+    def add(
+        self, part: AsyncStrategy[A, B], /, *, name: str | None = None, formerly: Sequence[str] = ()
+    ) -> Node[A, B]: ...
+    @overload
     def add(
         self, part: Node[A, B] | Strategy[A, B], /, *, name: str | None = None, formerly: Sequence[str] = ()
-    ) -> Node[A, B]:
+    ) -> Node[A, B]: ...
+    def add(self, part: Any, /, *, name: str | None = None, formerly: Sequence[str] = ()) -> Node[Any, Any]:
         """Adds a built-in node, or any strategy as a subgraph. To add one twice, give each use a name."""
-        node: Node[A, B] = part._copy() if isinstance(part, Node) else SubgraphNode(Graph.of(part))
+        node: Node[Any, Any] = part._copy() if isinstance(part, Node) else SubgraphNode(Graph.of(part))
         node.name = check_name(name or node.name, "a node")
         node.formerly += (formerly,) if isinstance(formerly, str) else tuple(formerly)
         return self._adopt(node)
 
+    @overload
     @staticmethod
-    def of(strategy: Strategy[A, B]) -> Graph[A, B]:
+    def of(strategy: AsyncStrategy[A, B]) -> Graph[A, B]: ...
+    @overload
+    @staticmethod
+    def of(strategy: Strategy[A, B]) -> Graph[A, B]: ...
+    @staticmethod
+    def of(strategy: Any) -> Graph[Any, Any]:
         """Any strategy as a graph. A function of `(ctx, input)`, or an object's `execute`, is its one node."""
         if isinstance(strategy, Graph):
             return strategy
@@ -123,8 +135,8 @@ class Graph(Generic[In, Out]):
                 "or an instance with an execute(ctx, input) method."
             )
         name = getattr(strategy, "name", None) or getattr(strategy, "__name__", type(strategy).__name__)
-        node: Node[A, B] = FunctionNode(function, name="execute")
-        graph: Graph[A, B] = Graph(name, input=node.input.annotation, output=node.output.annotation)
+        node: Node[Any, Any] = FunctionNode(function, name="execute")
+        graph: Graph[Any, Any] = Graph(name, input=node.input.annotation, output=node.output.annotation)
         graph.start.to(graph.add(node)).to(graph.finish)
         return graph
 
@@ -134,10 +146,8 @@ class Graph(Generic[In, Out]):
         return node
 
 
-Strategy: TypeAlias = (
-    "Graph[A, B] | Callable[[Context, A], Awaitable[B]] | Callable[[Context, A], B]"
-    " | Executes[A, Awaitable[B]] | Executes[A, B]"
-)
+Strategy: TypeAlias = "Graph[A, B] | Callable[[Context, A], B] | Executes[A, B]"
+AsyncStrategy: TypeAlias = "Callable[[Context, A], Awaitable[B]] | Executes[A, Awaitable[B]]"
 
 
 def join(path: str, name: str) -> str:

@@ -80,6 +80,11 @@ class FunctionNode(Node[In, Out]):
         branches: Sequence[Graph[Any, Any]] = (),
         formerly: Sequence[str] = (),
     ) -> None:
+        if not callable(function):
+            raise ConfigError(
+                f"{function!r} is not a function. To name a node, write @graph.node(name=...). "
+                "To add a ready node or a subgraph, use graph.add(...)."
+            )
         name = name or getattr(function, "__name__", "")
         self.function = function
         self._takes_context = takes_context(function)
