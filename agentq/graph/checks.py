@@ -9,6 +9,7 @@ from pydantic import PydanticUserError
 from agentq.errors import ConfigError
 from agentq.graph.graph import Graph, all_graphs
 from agentq.graph.node import FunctionNode, Node
+from agentq.graph.route import Edge
 from agentq.values import members, value_type
 
 AnyNode = Node[Any, Any]
@@ -48,30 +49,41 @@ def _shape(graph: Graph[Any, Any]) -> Iterator[str]:
             yield f"{node.name!r} is a dead end. Add an edge from it, such as {node.name}.to(graph.finish)."
         elif graph.finish not in reachable(node):
             yield f"There is no way from {node.name!r} to the finish. Add an edge to graph.finish."
-        for edge, later in zip(node.edges, node.edges[1:], strict=False):
-            if not any(stage.filters for stage in edge.stages):
+        if always := next((edge for edge in node.edges if not edge.label), None):
+            for later in node.edges[node.edges.index(always) + 1 :]:
                 yield (
                     f"The edge from {node.name!r} to {later.target.name!r} is never tried, since the one to "
-                    f"{edge.target.name!r} always accepts. Give that one a condition, or declare it last."
+                    f"{always.target.name!r} always accepts. Give that one a condition, or declare it last."
                 )
 
 
 def _types(graph: Graph[Any, Any]) -> Iterator[str]:
     for node in graph.nodes:
-        for kind in {node.input, node.output}:
+        for kind in dict.fromkeys([node.input, node.output]):
             try:
                 kind.schema()
             except PydanticUserError:
                 yield f"{node.name!r} uses {kind.name}, which cannot be stored as JSON. Use a pydantic model."
         for edge in node.edges:
-            given = next((stage.gives for stage in reversed(edge.stages) if stage.gives), node.output.annotation)
-            # A condition may narrow a union in ways that cannot be seen from here.
-            enough = any if edge.label else all
-            if not enough(_fits(member, edge.target.input.annotation) for member in members(given)):
-                yield (
-                    f"{node.name!r} gives {value_type(given).name}, but {edge.target.name!r} takes "
-                    f"{edge.target.input.name}. Put .transform(...) or .on(Type) on the edge."
-                )
+            yield from _edge_types(node, edge)
+
+
+def _edge_types(node: AnyNode, edge: Edge) -> Iterator[str]:
+    given, target = node.output.annotation, edge.target
+    for stage in edge.stages:
+        if stage.needs and not (_fits(given, stage.needs) or _fits(stage.needs, given)):
+            yield (
+                f"The edge from {node.name!r} to {target.name!r} never accepts: it looks for "
+                f"{value_type(stage.needs).name} in a value of {value_type(given).name}. Change the test or the type."
+            )
+        given = stage.gives or given
+    # A condition may narrow a union in ways that cannot be seen from here.
+    enough = any if edge.label else all
+    if not enough(_fits(member, target.input.annotation) for member in members(given)):
+        yield (
+            f"{node.name!r} gives {value_type(given).name}, but {target.name!r} takes {target.input.name}. "
+            "Put .transform(...) or .on(Type) on the edge."
+        )
 
 
 def reachable(start: AnyNode) -> set[AnyNode]:

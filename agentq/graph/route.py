@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from agentq.errors import ConfigError
 from agentq.llm.messages import Reply, ToolCall, ToolResult
 from agentq.tools.tool import AnyTool, Tool
+from agentq.values import value_type
 
 if TYPE_CHECKING:
     from agentq.context.base import ReadContext
@@ -29,6 +30,8 @@ class Stage:
     filters: bool
     gives: Any = None
     """The type of the next value: None if it stays as it was, `Any` if it is not known."""
+    needs: Any = None
+    """The type that a value must have to pass, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -83,44 +86,45 @@ class Route(Generic[Out]):
 
     def on(self, kind: type[T]) -> Route[T]:
         """Accepts one member of a union."""
-        return self._pick(kind.__name__, kind, lambda value: value if isinstance(value, kind) else REFUSED)
+        try:
+            isinstance(None, kind)
+        except TypeError:
+            raise ConfigError(
+                f"An edge from {self._source.name!r} cannot test for {kind!r}. "
+                "Pass .on() a class, such as list for list[str], or use .when(...)."
+            ) from None
+        return self._pick(value_type(kind).name, kind, kind, lambda value: value)
 
     def on_text(self: Route[Reply]) -> Route[str]:
         """Accepts a reply that calls no tool, and gives its text."""
-        return self.on(Reply)._only("text", str, lambda reply: REFUSED if reply.tool_calls else reply.text)
+        return self._pick("text", Reply, str, lambda reply: REFUSED if reply.tool_calls else reply.text)
 
     def on_tool_calls(self: Route[Reply]) -> Route[list[ToolCall]]:
         """Accepts a reply that calls tools, and gives all of its calls."""
-        return self.on(Reply)._only("tool calls", list[ToolCall], lambda reply: reply.tool_calls or REFUSED)
+        return self._pick("tool calls", Reply, list[ToolCall], lambda reply: reply.tool_calls or REFUSED)
 
     def on_tool_call(
         self: Route[Reply], which: AnyTool | str | Callable[[ToolCall], object] | None = None
     ) -> Route[ToolCall]:
         """Accepts a reply with a call (any, of this tool, or passing this test), and gives the first such call."""
         label, matches = _matcher(which, "call")
-        return self.on(Reply)._only(label, ToolCall, lambda reply: next(filter(matches, reply.tool_calls), REFUSED))
+        return self._pick(label, Reply, ToolCall, lambda reply: next(filter(matches, reply.tool_calls), REFUSED))
 
     def on_tool_result(
         self: Route[ToolResult], which: AnyTool | str | Callable[[ToolResult], object] | None = None
     ) -> Route[ToolResult]:
         """Accepts a tool's result: any, this tool's, or one that passes this test."""
         label, matches = _matcher(which, "result")
-        return self.on(ToolResult)._only(label, ToolResult, lambda result: result if matches(result) else REFUSED)
+        return self._pick(label, ToolResult, ToolResult, lambda result: result if matches(result) else REFUSED)
 
     def _then(self, stage: Stage) -> Route[Any]:
         return Route(self._source, (*self._stages, stage))
 
-    def _pick(self, label: str, gives: Any, pick: Callable[[Any], Any]) -> Route[Any]:
-        return self._then(Stage(lambda ctx, value: pick(value), label, True, gives))
-
-    def _only(self, label: str, gives: Any, pick: Callable[[Any], Any]) -> Route[Any]:
-        """Folds `pick` into the type test before it, so that the edge has one label."""
-        *earlier, test = self._stages
-
+    def _pick(self, label: str, needs: Any, gives: Any, pick: Callable[[Any], Any]) -> Route[Any]:
         def apply(ctx: ReadContext, value: Any) -> Any:
-            return REFUSED if test.apply(ctx, value) is REFUSED else pick(value)
+            return pick(value) if isinstance(value, needs) else REFUSED
 
-        return Route(self._source, (*earlier, Stage(apply, label, True, gives)))
+        return self._then(Stage(apply, label, True, gives, needs))
 
 
 def takes_context(function: Callable[..., Any]) -> bool:
@@ -133,14 +137,18 @@ def takes_context(function: Callable[..., Any]) -> bool:
     return sum(item.default is item.empty and item.kind in positional for item in parameters) >= 2
 
 
-def _pure(function: Callable[..., T]) -> Callable[[ReadContext, Any], T]:
+def _plain(function: Callable[..., T]) -> Callable[..., T]:
     if not callable(function) or inspect.iscoroutinefunction(function):
         raise ConfigError(f"An edge needs a plain function, not {function!r}. Do slow or async work in a node.")
-    return function if takes_context(function) else lambda ctx, value: function(value)
+    return function
+
+
+def _pure(function: Callable[..., T]) -> Callable[[ReadContext, Any], T]:
+    return function if takes_context(_plain(function)) else lambda ctx, value: function(value)
 
 
 def _matcher(which: AnyTool | str | Callable[[Any], object] | None, noun: str) -> tuple[str, Callable[[Any], object]]:
     if isinstance(which, Tool | str):
         name = which if isinstance(which, str) else which.name
         return f"{name} {noun}", lambda item: item.name == name
-    return f"tool {noun}", which or (lambda item: True)
+    return f"tool {noun}", (lambda item: True) if which is None else _plain(which)
