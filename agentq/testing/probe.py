@@ -99,7 +99,8 @@ class Probe:
             if first := next((offer for offer in offers if offer[1] is not REFUSED), None):
                 taken.append(first)
 
-        self._run(FunctionNode(route, name=self._node.name), None, given)
+        name = "at-start" if type(self._node) is Node else self._node.name  # Every graph has its own start.
+        self._run(FunctionNode(route, name=name), None, given)
         if not taken or taken[0][0] is not wanted:
             actual = f"to {taken[0][0].name!r}" if taken else "nowhere"
             raise AssertionError(f"From {self}, {output!r} goes {actual}, not to {wanted.name!r}.")
