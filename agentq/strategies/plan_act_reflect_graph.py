@@ -1,7 +1,7 @@
 """Plan-act-reflect as a graph."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -17,12 +17,21 @@ from agentq.strategies.planner_calls import check_plain, parameters, stands_for,
 Function = Callable[..., Any]
 
 
+class Turn(BaseModel):
+    """A message in the short form that is usual over HTTP."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    role: Literal["user", "assistant"]
+    content: str
+
+
 class Opening(BaseModel):
     """An input with several messages, or with values for the state's fields."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
-    messages: Prompt | list[Message]
+    messages: Prompt | list[Message | Turn]
     state: dict[str, Any] = {}
 
 
@@ -64,11 +73,17 @@ def _first_state(ctx: ReadContext, template: AgentState | type[AgentState], give
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
         raise RunFailed(f"The input gives no valid {kind.__name__}: {problems}", "invalid_input") from None
-    said: list[Any] = [opening.messages] if isinstance(opening.messages, str) else opening.messages
-    new = said if all(isinstance(item, Message) for item in said) else [Message.user(said)]
     # The template's messages open a conversation, and a thread's later turns have them already.
     seed = [] if state.messages and ctx.history else state.messages
-    return with_messages(state, [*seed, *new])
+    return with_messages(state, [*seed, *_messages(opening)])
+
+
+def _messages(opening: Opening) -> list[Message]:
+    said: list[Any] = [opening.messages] if isinstance(opening.messages, str) else opening.messages
+    if not all(isinstance(item, Message | Turn) for item in said):
+        return [Message.user(said)]
+    make: dict[str, Callable[[str], Message]] = {"user": Message.user, "assistant": Message.assistant}
+    return [make[item.role](item.content) if isinstance(item, Turn) else item for item in said]
 
 
 def _node(function: Function, name: str, rounds: int = 0) -> Function:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import runpy
 import uuid
 from datetime import timedelta
 
@@ -239,3 +240,11 @@ async def later(*arguments): ...
 def test_a_wrong_option_is_refused_with_its_fix(mistake, problem):
     with pytest.raises(ConfigError, match=problem):
         mistake()
+
+
+def test_a_change_to_the_file_of_a_node_counts_as_new_code(tmp_path):
+    def version(source):
+        (tmp_path / "nodes.py").write_text(source)
+        return compiled(runpy.run_path(str(tmp_path / "nodes.py"))["plan"])._blueprint.version
+
+    assert version("def plan(state): return 'A.'") != version("def plan(state): return 'B.'")

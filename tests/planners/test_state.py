@@ -36,11 +36,12 @@ def test_an_input_can_hold_several_messages_and_values_for_the_fields(local):
         topic: str
 
     client = local(compiled(playing(DONE), base=PlanActReflectAgent(Job)))
-    said = [Message.user("One."), Message.assistant("Two."), Message.user("Three.")]
+    said = [Message.user("One."), {"role": "assistant", "content": "Two."}, {"role": "user", "content": "Three."}]
     run = client.submit("par", {"messages": said, "state": {"topic": "sums"}})
 
     assert run.result(PATIENCE)["topic"] == "sums"
     assert texts(run.history()) == ["One.", "Two.", "Three.", "Done."]
+    assert [message.role for message in run.history()] == ["user", "assistant"] * 2
 
 
 def test_an_input_can_hold_a_document(local):
