@@ -253,6 +253,8 @@ def _invalid(error: ErrorDetails, source: str) -> str:
     """Never holds the value, which may be a secret."""
     setting, *inner = map(str, error["loc"])
     name = ".".join([_spelt(setting, source), *inner])
+    if error["type"] == "model_type":
+        return f'Invalid setting {name!r} in {source}. Each model has a table of its own: [{setting}."MODEL"].'
     if error["type"] != "extra_forbidden":
         return f"Invalid setting {name!r} in {source}: {error['msg'].removeprefix('Value error, ')}."
     if inner[-1] in Settings.model_fields:

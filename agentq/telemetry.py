@@ -21,7 +21,6 @@ from agentq import logs
 from agentq.errors import RunFailed
 from agentq.llm.messages import Reply
 from agentq.llm.model import ModelRequest
-from agentq.logs import log_context as log_context
 from agentq.settings import Settings, load_provider_variables
 from agentq.store.records import Claim, RunRecord, Status
 

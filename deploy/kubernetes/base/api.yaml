@@ -1,0 +1,48 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: agentq-api
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/component: api}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/component: api}
+    spec:
+      containers:
+        - name: agentq
+          args: [serve, --host, 0.0.0.0, --port, "8000"]
+          env:
+            - name: AGENTQ_API_TOKEN
+              valueFrom:
+                secretKeyRef: {name: agentq, key: AGENTQ_API_TOKEN}
+          ports:
+            - {name: http, containerPort: 8000}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          lifecycle:
+            # Requests keep arriving until the service has dropped the pod.
+            preStop:
+              exec:
+                command: [sleep, "5"]
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+            limits: {memory: 512Mi}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: agentq-api
+spec:
+  selector: {app.kubernetes.io/component: api}
+  ports:
+    - {name: http, port: 8000, targetPort: http}
