@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import click
-from celery import bootsteps
+from celery import bootsteps, signals
 from celery.apps.worker import Worker
 from celery.utils.nodenames import gethostname
 from celery.worker import state
@@ -53,7 +53,7 @@ class _Consumer(Consumer):  # type: ignore[misc]
         """At SIGQUIT or a second Ctrl-C. The keeper then hands our steps back, with no grace."""
         state.should_terminate = True
         for request in active_requests():
-            if request.name not in OWN_TASKS:
+            if request.task.name not in OWN_TASKS:
                 with suppress(NotImplementedError):  # A thread cannot be ended.
                     request.cancel(self.pool, emit_retry=not request.task.acks_late)
 
@@ -79,6 +79,7 @@ class _Worker(Worker):  # type: ignore[misc]
     def on_init_blueprint(self) -> None:
         super().on_init_blueprint()
         telemetry.set_up_worker(self.app.settings)
+        signals.worker_process_shutdown.connect(telemetry.flush)
 
 
 class Host(Broker):

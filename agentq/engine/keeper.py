@@ -113,13 +113,20 @@ class Keeper:
             try:
                 self._stop_if_clogged()
                 self._drain()
+                self._beat()
             except Exception:
                 log.exception("The worker could not check its tasks, and will try again.")
+
+    def _beat(self) -> None:
+        """The file appears once the worker has reached Redis, and stays fresh through an outage."""
+        if self._sweepers and (file := self._app.settings.heartbeat_file):
+            with suppress(OSError):
+                file.touch()
 
     def _stop_if_clogged(self) -> None:
         now, hung = time.monotonic(), 0
         for request in active_requests():
-            if request.name in OWN_TASKS:
+            if request.task.name in OWN_TASKS:
                 waited = now - self._unleased_since.setdefault(request, now)
                 hung += waited > _HUNG_LEASES * self._app.settings.lease_seconds and not _kill_child(request)
         slots, left_behind = self._worker.concurrency, len(threads.left_behind)
@@ -139,7 +146,11 @@ class Keeper:
             for attempt in list(self._app.runtime.attempts.values()):
                 attempt.revoke()
         requests = active_requests()
-        if now >= self._hand_back_at + _EXIT_SECONDS and requests and all(item.name in OWN_TASKS for item in requests):
+        if (
+            now >= self._hand_back_at + _EXIT_SECONDS
+            and requests
+            and all(item.task.name in OWN_TASKS for item in requests)
+        ):
             log.warning("%d task(s) did not return after the grace period. Other workers go on.", len(requests))
             for request in requests:
                 _kill_child(request)

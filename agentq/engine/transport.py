@@ -7,9 +7,11 @@ from queue import Empty
 from typing import Any
 
 from kombu import Connection
+from kombu.connection import ConnectionPool, PooledConnection
 from kombu.exceptions import OperationalError
 from kombu.transport import redis
 
+from agentq.engine.acks import QoS
 from agentq.store.connection import offer_password
 
 log = logging.getLogger("agentq")
@@ -20,7 +22,9 @@ _RECONNECT = {"interval_start": 0.25, "interval_step": 0.25, "interval_max": 2}
 
 
 class Channel(redis.Channel):  # type: ignore[misc]
+    QoS = QoS
     _popped: bytes | None = None
+    _pooled: Any = None
 
     def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
         # After a lost connection kombu forgets its address and then needs it again, which would end the worker.
@@ -34,10 +38,14 @@ class Channel(redis.Channel):  # type: ignore[misc]
         return self.connection is not None and self.connection.client is not None
 
     def _create_client(self, asynchronous: bool = False) -> Any:
-        client = super()._create_client(asynchronous)
         if asynchronous:
+            client = super()._create_client(asynchronous)
             client.set_response_callback("BRPOP", self._remember)
-        return client
+            return client
+        # kombu would build a client for each message, which is slow.
+        if self._pooled is None or self._pooled.connection_pool is not self.pool:
+            self._pooled = super()._create_client()
+        return self._pooled
 
     def _remember(self, response: list[bytes] | None, **unused: Any) -> list[bytes] | None:
         self._popped = response[1] if response else None
@@ -47,10 +55,10 @@ class Channel(redis.Channel):  # type: ignore[misc]
         self._popped = None
         try:
             return super()._brpop_read(**options)
-        except (Empty, OperationalError, self.ResponseError, *self.connection_errors):
-            raise
         except Exception as error:
-            if self._popped is None or not self._has_address():
+            # kombu counts a KeyError as a lost connection, but here it is a field that the message lacks.
+            from_redis = (OperationalError, self.ResponseError, *set(self.connection_errors) - {KeyError})
+            if self._popped is None or isinstance(error, from_redis) or not self._has_address():
                 raise
             self.set_aside(self._popped, type(error).__name__)
             # Unless it is acknowledged, it goes back to its queue and takes up a slot until then.
@@ -99,3 +107,17 @@ class BrokerConnection(Connection):  # type: ignore[misc]
 
     def ensure_connection(self, *args: Any, **options: Any) -> Any:
         return super().ensure_connection(*args, **_RECONNECT | options)
+
+    def Pool(self, limit: int | None = None, **options: Any) -> Any:
+        return _Pool(self, limit, **options)
+
+
+class _Pooled(BrokerConnection, PooledConnection):  # type: ignore[misc]
+    pass
+
+
+class _Pool(ConnectionPool):  # type: ignore[misc]
+    """kombu's own pool would give senders its own transport."""
+
+    def new(self) -> _Pooled:
+        return _Pooled(self, **dict(self.connection._info(resolve=False)))
