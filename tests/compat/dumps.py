@@ -1,0 +1,56 @@
+"""A namespace's keys and queues as a JSON file, and back."""
+
+import json
+import re
+
+from agentq.store import fleet
+
+_NAMESPACE = "NAMESPACE"
+_YEAR = 365 * 86_400_000
+_READS = {
+    "string": ("GET",),
+    "hash": ("HGETALL",),
+    "list": ("LRANGE", 0, -1),
+    "set": ("SMEMBERS",),
+    "zset": ("ZRANGE", 0, -1, "WITHSCORES"),
+    "stream": ("XRANGE", "-", "+"),
+}
+
+
+def save(store, path, ids):
+    redis, keys = store.redis, {}
+    for key in sorted(redis.scan_iter(f"{store.key.namespace}[:.]*")):
+        kind = redis.type(key).decode()
+        command, *arguments = _READS[kind]
+        value = redis.eval("return redis.call(unpack(ARGV))", 0, command, key, *arguments)
+        keys[key.decode()] = {"type": kind, "expires_in": redis.pttl(key), "value": value}
+    text = json.dumps({"made_at": fleet.now(store), "ids": ids, "keys": keys}, indent=1, default=bytes.decode)
+    path.write_text(text.replace(store.key.namespace, _NAMESPACE) + "\n")
+
+
+def restore(store, path):
+    """As if the dump had been made a moment ago. Gives the ids of its runs, by name."""
+    text = path.read_text().replace(_NAMESPACE, store.key.namespace)
+    made_at = json.loads(text)["made_at"]
+    age = fleet.now(store) - made_at
+
+    def moved(number):
+        return str(int(number[0]) + age) if abs(int(number[0]) - made_at) < _YEAR else number[0]
+
+    dump = json.loads(re.sub(r"\b[0-9]{13}\b", moved, text))
+    for key, stored in dump["keys"].items():
+        store.commands(_writes(key, stored["type"], stored["value"]))
+        if stored["expires_in"] > 0:
+            store.command("PEXPIRE", key, stored["expires_in"])
+    return dump["ids"]
+
+
+def _writes(key, kind, value):
+    match kind:
+        case "string":
+            return [("SET", key, value)]
+        case "zset":
+            return [("ZADD", key, *reversed(value))]
+        case "stream":
+            return [("XADD", key, id, *fields) for id, fields in value]
+    return [({"hash": "HSET", "list": "RPUSH", "set": "SADD"}[kind], key, *value)]

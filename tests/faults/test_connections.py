@@ -1,0 +1,137 @@
+"""Redis behind a password, TLS and Sentinel, and the secrets that must stay out of sight."""
+
+import base64
+import json
+import subprocess
+from urllib.parse import quote
+
+import pytest
+import redis
+
+from agentq import Client, RunFailed, Unavailable
+from agentq.engine.broker import Broker
+from agentq.local import processes
+from agentq.local.redis_server import RedisServer
+from tests.faults.agents import answer
+from tests.support.waiting import events_of, until
+
+KEY = "sk-dummy-0123456789"
+PASSWORD = "p@ss/w:rd;9 %zz"
+
+
+def test_runs_go_over_tls_and_an_untrusted_certificate_is_refused(rig_on, own_servers, tmp_path):
+    certificate, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", processes.free_port()
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=redis"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(["openssl", *request.split(), *names, "-keyout", key, "-out", certificate], check=True)
+    tls = f"--tls-port {port} --tls-cert-file {certificate} --tls-key-file {key} --tls-auth-clients no"
+    server = own_servers.enter_context(RedisServer(tmp_path / "redis", options=tls.split()))
+    untrusted = f"rediss://:{server.password}@127.0.0.1:{port}/0"
+    rig = rig_on(f"{untrusted}?ssl_ca_certs={certificate}")
+    rig.configure(lease_seconds=600)  # So no sweep makes up for a message or a chord that fails.
+    rig.worker()
+
+    assert rig.submit("r", ["a", "b"]).result(60) == answer("a", "b")
+    with Client(untrusted) as client:
+        with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+            client.agents()
+        with (
+            Broker(client._core.settings).connection_for_write() as connection,
+            pytest.raises(redis.ConnectionError, match="CERTIFICATE_VERIFY_FAILED"),
+        ):
+            connection.channel()
+
+
+@pytest.mark.parametrize("sentinel_has_password", [False, True])
+def test_runs_and_a_waiting_client_go_through_a_sentinel_failover(rig_on, own_servers, tmp_path, sentinel_has_password):
+    master = own_servers.enter_context(RedisServer(tmp_path / "master", options=["--repl-diskless-sync-delay", "0"]))
+    follow = ["--replicaof", "127.0.0.1", str(master.port), "--masterauth", master.password]
+    replica = RedisServer(tmp_path / "replica", options=follow)
+    replica.password = master.password
+    own_servers.enter_context(replica)
+    copy = own_servers.enter_context(redis.Redis.from_url(replica.url))
+    until(lambda: copy.info("replication")["master_link_status"] == "up")
+    port = _sentinel(own_servers, tmp_path, master, master.password if sentinel_has_password else None)
+    # The first Sentinel in the list is down.
+    places = (processes.free_port(), port)
+    rig = rig_on(";".join(f"sentinel://:{master.password}@127.0.0.1:{place}/1" for place in places))
+    rig.trap("long", "hold")
+    worker = rig.worker()
+    run = rig.submit("r", ["a", "long"], ["b", "c"])
+    rig.reached("long")
+    until(lambda: events_of(run, "tool_finished"))
+    offset = rig.store.redis.info("replication")["master_repl_offset"]
+    until(lambda: copy.info("replication")["slave_repl_offset"] >= offset)
+
+    master.kill()
+    rig.release("long")
+
+    assert run.result(120) == answer("a", "long", "b", "c")
+    assert rig.submit("s", ["d", "e"]).result(60) == answer("d", "e")
+    assert copy.info("replication")["role"] == "master"
+    assert rig.repeats() == {}
+    assert worker.alive
+    assert master.password not in worker.log.read_text() + _what_flower_asks(rig)
+
+
+def _sentinel(servers, folder, master, password):
+    port, config = processes.free_port(), folder / "sentinel.conf"
+    settings = {"monitor": f"127.0.0.1 {master.port} 1", "auth-pass": master.password, "down-after-milliseconds": 2000}
+    lines = [f"port {port}", "bind 127.0.0.1", f'requirepass "{password or ""}"']
+    config.write_text("\n".join([*lines, *(f"sentinel {name} mymaster {value}" for name, value in settings.items())]))
+    process = processes.start(["redis-server", str(config), "--sentinel"], stdout=subprocess.DEVNULL, cwd=folder)
+    servers.callback(processes.stop, process, 0)
+    with redis.Redis("127.0.0.1", port, password=password) as sentinel:
+        until(lambda: [item for item in sentinel.sentinel_slaves("mymaster") if item["master-link-status"] == "ok"])
+    return port
+
+
+def test_no_key_or_password_shows_in_a_log_an_event_an_error_or_flower(rig_on, own_servers, server):
+    with redis.Redis.from_url(server.url) as admin:
+        admin.config_set("requirepass", PASSWORD)
+    rig = rig_on(f"redis://:{quote(PASSWORD, safe='')}@127.0.0.1:{server.port}/0")
+    monitor = own_servers.enter_context(rig.store.redis.pubsub())
+    monitor.psubscribe("*celeryev*")
+    for point in ("careless", "model m 1", "edge e"):
+        rig.trap(point, "tell")
+    rig.configure(flower_details=True)
+    worker = rig.worker("-l", "DEBUG", ANTHROPIC_API_KEY=KEY)
+
+    in_tool, failing = rig.submit("r", ["careless"]), [rig.submit("m"), rig.client.submit("nested", "e")]
+    shown = [in_tool.result(60)]
+    for run in failing:
+        with pytest.raises(RunFailed) as failure:
+            run.result(60)
+        shown.append(str(failure.value))
+    celery_events = []
+
+    def has_three_failures():
+        while message := monitor.get_message(ignore_subscribe_messages=True):
+            body = json.loads(base64.b64decode(json.loads(message["data"])["body"]))
+            celery_events.extend(body if isinstance(body, list) else [body])
+        return sum(event["type"] == "task-failed" for event in celery_events) == 3
+
+    until(has_three_failures)
+    asked = _what_flower_asks(rig)
+    with Client(f"redis://:wrong-{KEY}@127.0.0.1:{server.port}/0") as client, pytest.raises(Unavailable) as refusal:
+        client.agents()
+
+    assert all("with *** at redis://:***@" in text for text in shown)
+    places = {
+        "the log": worker.log.read_text(),
+        "the runs": json.dumps([run.export() for run in (in_tool, *failing)]),
+        "Celery's events": json.dumps(celery_events),
+        "Flower's questions": asked,
+        "an error": str(refusal.value),
+    }
+    secrets = (KEY, PASSWORD, quote(PASSWORD, safe=""))
+    assert [(place, secret) for place, text in places.items() for secret in secrets if secret in text] == []
+
+
+def _what_flower_asks(rig):
+    broker = Broker(rig.store.settings)
+    inspect = broker.control.inspect(timeout=60, limit=1)
+    replies = [inspect.conf(), inspect.stats(), inspect.active_queues(), inspect.report()]
+    broker.disconnect()
+    assert all(replies)
+    return json.dumps(replies)

@@ -1,0 +1,110 @@
+"""The module that these tests' workers run. Every fault is injected from here, and none from agentq's own code."""
+
+import copy
+import gc
+import os
+import threading
+import uuid
+from importlib import import_module
+
+import redis
+from celery import current_task, signals
+from kombu.transport.redis import Channel
+
+from agentq import Agent, App, Context, Hooks, ModelError, Reply
+from agentq.testing import ScriptedModel
+from tests.faults import agents, traps
+from tests.support.ledger import ledger
+
+
+class Model:
+    """Scripted. It streams the opening of its last answer, reaches its point, and then streams the rest."""
+
+    name = "scripted"
+
+    def __init__(self, reach):
+        self._reach = reach
+
+    def complete(self, request, stream) -> Reply:
+        name, turn, answer = agents.follow(request)
+        is_text = isinstance(answer, str)
+        if is_text:
+            stream.text(agents.OPENING)
+        self._reach(f"model {name} {turn}")
+        if name == "busy" and ledger.count("model busy 1") == 1:
+            raise ModelError("Overloaded.", transient=True, retry_after=6)
+        if is_text:
+            stream.text(answer.removeprefix(agents.OPENING))
+        return ScriptedModel(answer).complete(request, _Unheard())
+
+
+class _Unheard:
+    def text(self, delta): ...
+
+
+class ReachesAfterModel(Hooks):
+    def after_model(self, ctx, reply):
+        if traps.is_set("after the reply"):
+            traps.reach("after the reply")
+
+
+def census(ctx: Context, unused: str) -> dict[str, int]:
+    gc.collect()
+    return {"pid": os.getpid(), "threads": threading.active_count(), "objects": len(gc.get_objects())}
+
+
+@signals.before_task_publish.connect
+def reach_sending(body, **unused):
+    """The point `2 sends 0` is after the commit of step 2, or of a call in it, and before the message for step 0."""
+    if current_task and "step" in current_task.request.kwargs:
+        point = f"{current_task.request.kwargs['step'].partition('.')[0]} sends {body[1]['step']}"
+        if traps.is_set(point):
+            traps.reach(point)
+
+
+class Victim(App):
+    def send_wakeups(self, namespace, wakeups):
+        super().send_wakeups(namespace, wakeups)
+        if traps.is_set(point := f"0 sends {len(wakeups)} at once"):
+            traps.reach(point)
+
+
+def deliver_twice(put):
+    def put_twice(self, queue, message, **options):
+        twin = copy.deepcopy(message)
+        twin["properties"]["delivery_tag"] = uuid.uuid4().hex
+        put(self, queue, message, **options)
+        put(self, queue, twin, **options)
+        ledger.note("doubled")
+
+    return put_twice
+
+
+def lose_replies(execute):
+    """Redis runs each script of a task, and the connection drops before the reply. Its repetition is answered."""
+    local = threading.local()
+
+    def execute_and_drop(self, *words, **options):
+        reply = execute(self, *words, **options)
+        if current_task and words[0] in ("EVAL", "EVALSHA") and os.environ["AGENTQ_NAMESPACE"] in words:
+            local.dropped = not getattr(local, "dropped", False)
+            if local.dropped:
+                ledger.note("reply lost")
+                raise redis.ConnectionError("Connection closed by server.")
+        return reply
+
+    return execute_and_drop
+
+
+faults = os.environ.get("TEST_FAULTS", "").split()
+reach = (lambda *unused: None) if "unrecorded" in faults else traps.reach
+app = Victim(*agents.build(Model(reach), reach, hooks=ReachesAfterModel()), Agent("census", strategy=census))
+
+if "twice" in faults:
+    Channel._put = deliver_twice(Channel._put)
+if "lost-replies" in faults:
+    redis.Redis.execute_command = lose_replies(redis.Redis.execute_command)
+if "restarts" in faults:
+    import_module("celery.worker.consumer")
+    _ = app.runtime.listings
+    traps.restart_whenever_it_ends()
