@@ -1,43 +1,40 @@
 """Puts a local run's questions to the person at the terminal."""
 
+import math
+import os
 import sys
-from contextlib import suppress
 from typing import Any
 
 from agentq.cli import inputs, reading, terminal
 from agentq.cli.exits import Code, Stop
 from agentq.cli.view import View
 from agentq.client.run import Run
-from agentq.client.views import Pending
+from agentq.client.views import BudgetInfo, Pending
 from agentq.errors import Conflict, InvalidInput
 
-_ELSEWHERE = "Run it on a terminal, or use `agentq dev` and `agentq submit`, where it can wait for"
+_ELSEWHERE = "Run it on a terminal, or use `agentq dev` and `agentq submit`, where it can wait for an answer."
 
 
 def attend(run: Run[Any], view: View) -> None:
     """Nobody else can reach this run, so whatever it waits for must be settled here."""
     for item in run.pending():
-        if not (sys.stdin.isatty() and sys.stderr.isatty()):
-            raise Stop(f"The run needs a person. {reading.request(item)}\n{_ELSEWHERE} an answer.", Code.NEEDS_PERSON)
+        if not (os.isatty(0) and os.isatty(2)):
+            raise Stop(f"The run needs a person. {reading.request(item)}\n{_ELSEWHERE}", Code.NEEDS_PERSON)
         with view.paused():
             terminal.note(reading.request(item))
             while not _settled(run, item):
                 pass
     info = run.info()
-    if (
-        info.status == "waiting"
-        and any(
-            (budget.tokens is not None and budget.spent_tokens >= budget.tokens)
-            or (budget.usd is not None and budget.spent_usd >= budget.usd)
-            for budget in info.budgets
-        )
-        and any("budget" in reason for reason in info.waiting_for)
-    ):
+    if info.status == "waiting" and any(map(_is_spent, info.budgets)) and "budget" in " ".join(info.waiting_for):
         raise Stop(
             "The run has spent its budget. Raise the agent's, or use `agentq dev` and `agentq submit`, "
             "where it can wait for `agentq top-up`.",
             Code.NEEDS_PERSON,
         )
+
+
+def _is_spent(budget: BudgetInfo) -> bool:
+    return budget.spent_tokens >= (budget.tokens or math.inf) or budget.spent_usd >= (budget.usd or math.inf)
 
 
 def _settled(run: Run[Any], item: Pending) -> bool:
@@ -78,8 +75,7 @@ def _decide(run: Run[Any], item: Pending) -> bool:
 def _answer(run: Run[Any], item: Pending) -> None:
     if (item.schema or {}).get("type") == "boolean":
         text = _typed("[y]es or [n]o: ").strip().lower()
-        with suppress(KeyError):
-            text = {"y": "true", "yes": "true", "n": "false", "no": "false"}[text]
+        text = {"y": "true", "yes": "true", "n": "false", "no": "false"}.get(text, text)
     else:
         text = _typed("Answer: ")
     run.answer(item.id, inputs.value_of(text, item.schema, "The answer"))

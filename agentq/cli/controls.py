@@ -105,13 +105,10 @@ def fork(
     json: options.Json = False,
 ) -> None:
     """Start a new run from a step of another, and print its id."""
-    from agentq.cli import inputs
-
     with agentq.Client() as client:
         found = client.get(run)
         if step is not None:
-            value = ... if input is None else inputs.value_of(input, {"not": {"type": "string"}}, "--input")
-            return reading.show_started(found.fork(step, input=value), json)
+            return reading.show_started(_forked(found, step, input), json)
         steps = {event.step: event.node for event in found.events(follow=False) if event.type == "node_started"}
     if input is not None:
         raise Stop(f"--input needs a step. `agentq fork {run}` lists them.")
@@ -125,6 +122,20 @@ def delete(run: options.RunId, json: options.Json = False) -> None:
     with agentq.Client() as client:
         client.get(run).delete()
     terminal.show(terminal.as_json({"id": run, "deleted": True}) if json else f"Deleted the run {run}.")
+
+
+def _forked(run: Run[Any], step: str, input: str | None) -> Run[Any]:
+    from agentq.cli import inputs
+
+    if input is None:
+        return run.fork(step)
+    try:
+        return run.fork(step, input=inputs.parse(input, "--input"))
+    except (Stop, agentq.InvalidInput) as error:
+        try:
+            return run.fork(step, input=input)
+        except agentq.InvalidInput:
+            raise error from None
 
 
 @contextmanager

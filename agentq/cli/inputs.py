@@ -4,7 +4,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,7 +18,8 @@ from agentq.errors import InvalidInput
 Schema = Mapping[str, Any] | None
 
 _SUFFIXES = {".json": Format.JSON, ".jsonl": Format.JSONL, ".ndjson": Format.JSONL}
-_ARRAY_GAP = re.compile(r"\s*[\[,]\s*")
+_GAP = re.compile(r"[\s\ufeff]*")
+_ARRAY_GAP = re.compile(r"[\s\ufeff]*[\[,]\s*")
 
 
 @dataclass(frozen=True)
@@ -48,18 +50,21 @@ def read(
     else:
         name, text = _contents(file or argument or "-")
         format = format or _SUFFIXES.get(Path(name).suffix.lower())
-    if not text.strip():
+    if _GAP.fullmatch(text):
         raise Stop(f"{name} is empty.")
     format = format or _recognised(text, schema, batch)
     if format is Format.TEXT:
         item = Item(text.removesuffix("\n"), name)
         return [item] if batch else item
-    if format is Format.JSON and not _is_json_lines(text):
-        return _document(text, name, schema, batch)
-    items = [
-        Item(line if format is Format.LINES else parse(line, name, number), f"{name}, line {number}")
-        for number, line in _lines(text)
-    ]
+    if format is Format.LINES:
+        items = [Item(line, f"{name}, line {number}") for number, line in _lines(text)]
+    elif _is_json_lines(text):
+        items = [Item(parse(line, name, number), f"{name}, line {number}") for number, line in _lines(text)]
+    else:
+        with _explained(name):
+            items = [Item(value, f"{name}, line {line}") for line, value in _values(text)]
+        if len(items) == 1 and not (format is Format.JSONL and _fits(items[0].value, schema)):
+            return _document(items[0].value, text, name, schema, batch)
     if batch is False and len(items) > 1:
         raise Stop(f"{name} holds {len(items):,} inputs, and one is wanted. `agentq submit` makes a batch of them.")
     return items[0] if batch is False else items
@@ -91,8 +96,14 @@ def keyed(items: list[Item], field: str | None) -> dict[str, Item]:
 
 def parse(text: str, name: str, line: int | None = None) -> Any:
     """`line` is the number of the line that `text` is, if it is one."""
+    with _explained(name, line):
+        return _decoder().decode(text)
+
+
+@contextmanager
+def _explained(name: str, line: int | None = None) -> Iterator[None]:
     try:
-        return json.loads(text, object_pairs_hook=_unique, parse_constant=_refuse)
+        yield
     except json.JSONDecodeError as error:
         place = f"{name}, line {line or error.lineno}, column {error.colno}"
         hint = " JSON Lines has one whole value on each line, and text in double quotes." if line else ""
@@ -100,6 +111,15 @@ def parse(text: str, name: str, line: int | None = None) -> Any:
     except (ValueError, RecursionError) as error:
         problem = error if isinstance(error, ValueError) else f"it is nested more than {limits.JSON_DEPTH} levels deep"
         raise Stop(f"{name}{f', line {line}' if line else ''}: {problem}.") from None
+
+
+def _values(text: str, gap: re.Pattern[str] = _GAP) -> Iterator[tuple[int, Any]]:
+    """JSON values that follow one another, each with the line that it begins on."""
+    decoder, line, start, end = _decoder(), 1, 0, 0
+    while (skipped := gap.match(text, end)) and skipped.end() < len(text):
+        line, start = line + text.count("\n", start, skipped.end()), skipped.end()
+        value, end = decoder.raw_decode(text, start)
+        yield line, value
 
 
 def _names_a_file(argument: str) -> bool:
@@ -122,13 +142,18 @@ def _lines(text: str) -> list[tuple[int, str]]:
 
 
 def _recognised(text: str, schema: Schema, batch: bool | None) -> Format:
-    start = text.lstrip()[0]
-    if _is_json_lines(text) or (start in '{["' and _is_json(text)):
-        is_prose = start == "{" and _is_json(text) and _fits(text, schema) and not _fits(json.loads(text), schema)
-        return Format.TEXT if is_prose else Format.JSON
-    if batch and start not in '{["':
-        return Format.LINES
-    return Format.TEXT if _fits(text, schema) and not batch else Format.JSON
+    if _is_json_lines(text):
+        return Format.JSONL
+    if not text.lstrip().startswith(("{", "[", '"')):
+        return Format.LINES if batch and _fits("text", schema) else Format.TEXT if _fits(text, schema) else Format.JSON
+    if batch or not _fits(text, schema):
+        return Format.JSON
+    try:
+        first, *more = (value for _, value in _values(text))
+    except (ValueError, RecursionError):
+        # Prose can begin with a bracket, but it is a broken array that begins like this.
+        return Format.JSON if re.match(r'\s*\[\s*[{"]', text) else Format.TEXT
+    return Format.JSON if more or isinstance(first, list) or _fits(first, schema) else Format.TEXT
 
 
 def _is_json_lines(text: str) -> bool:
@@ -140,24 +165,20 @@ def _is_json_lines(text: str) -> bool:
     return 2 * sum(whole) >= len(whole)
 
 
-def _document(text: str, name: str, schema: Schema, batch: bool | None) -> Item | list[Item]:
-    whole = Item(parse(text, name), name)
-    if batch is False or not isinstance(whole.value, list):
+def _document(value: Any, text: str, name: str, schema: Schema, batch: bool | None) -> Item | list[Item]:
+    whole = Item(value, name)
+    if batch is False or not isinstance(value, list):
         return [whole] if batch else whole
-    if batch is None and _fits(whole.value, schema):
-        if whole.value and all(_fits(value, schema) for value in whole.value):
+    # An agent that takes a prompt also takes a list of its parts, but a file of texts is a file of prompts.
+    are_prompts = _fits("text", schema) and all(isinstance(item, str) for item in value)
+    if batch is None and not are_prompts and _fits(value, schema):
+        if value and all(_fits(item, schema) for item in value):
             raise Stop(f"{name} holds an array, which this agent also takes as one input. Add --batch or --single.")
         return whole
-    if not whole.value:
+    if not value:
         raise Stop(f"{name} holds an empty array.")
-    items, line, counted, end, decoder = [], 1, 0, 0, json.JSONDecoder()
-    for number, value in enumerate(whole.value, 1):
-        gap = _ARRAY_GAP.match(text, end)
-        assert gap
-        line, counted = line + text.count("\n", counted, gap.end()), gap.end()
-        end = decoder.raw_decode(text, gap.end())[1]
-        items.append(Item(value, f"{name}, line {line} (item {number})"))
-    return items
+    members = enumerate(_values(text, _ARRAY_GAP), 1)
+    return [Item(item, f"{name}, line {line} (item {number})") for number, (line, item) in members]
 
 
 def _fits(value: Any, schema: Schema) -> bool:
@@ -174,6 +195,10 @@ def _is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def _decoder() -> json.JSONDecoder:
+    return json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_refuse)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -23,13 +23,11 @@ _SECTIONS: dict[str, Commands] = {
     ],
     "Operate": [services.worker, services.serve, services.flower, services.doctor],
 }  # fmt: skip
-_GROUPS: dict[str, tuple[str, Commands]] = {
-    "batch": (
-        "Follow and control a batch.",
-        [batches.status, batches.results, batches.cancel, batches.retry, batches.top_up],
-    ),
-    "thread": ("Read or delete a conversation.", [threads.history, threads.export, threads.delete]),
+_GROUPS: dict[str, Commands] = {
+    "batch": [batches.status, batches.results, batches.cancel, batches.retry, batches.top_up],
+    "thread": [threads.history, threads.export, threads.delete],
 }
+_SUMMARIES = {"batch": "Follow and control a batch.", "thread": "Read or delete a conversation."}
 # Rich's help takes longer to import than all the rest, and would read brackets in messages as markup.
 _PLAIN: dict[str, Any] = {
     "rich_markup_mode": None,
@@ -76,12 +74,14 @@ def _build() -> Typer:
     root = Typer(cls=_Sectioned, callback=_main, **_PLAIN)
     for title, commands in _SECTIONS.items():
         for command in commands:
-            root.command(rich_help_panel=title)(command)
-    for name, (summary, members) in _GROUPS.items():
+            # An answer may be a negative number.
+            lenient = {"ignore_unknown_options": command is controls.answer}
+            root.command(rich_help_panel=title, context_settings=lenient)(command)
+    for name, members in _GROUPS.items():
         group = Typer(**_PLAIN)
         for member in members:
             group.command()(member)
-        root.add_typer(group, name=name, help=summary, rich_help_panel="Several runs at once")
+        root.add_typer(group, name=name, help=_SUMMARIES[name], rich_help_panel="Several runs at once")
     return root
 
 

@@ -41,14 +41,14 @@ class Timeline:
         match event.type:
             case "node_started" | "tool_started":
                 row = self._row(event)
-                row.state, row.began, row.worker = "running", now, terminal.one_line(event.worker.partition("@")[0])
+                row.state, row.began, row.worker = "running", now, _short(event.worker)
                 row.remark = f"attempt {event.attempt}" if event.attempt > 1 else ""
                 if event.type == "tool_started":
                     values = (f"{name}={terminal.as_json(value)}" for name, value in event.arguments.items())
                     row.arguments = terminal.one_line(" ".join(values), 80)
                     self._free(event.node)
             case "node_finished" | "tool_finished":
-                self._row(event)
+                self._row(event).worker = _short(event.worker)
                 return [self._end(event.step, "failed" if getattr(event, "is_error", False) else "done", now)]
             case "step_retried" if row:
                 row.remark = terminal.one_line(event.reason)
@@ -63,7 +63,7 @@ class Timeline:
             case "step_waiting" if row:
                 row.state, row.remark = "waiting", terminal.one_line(event.reason)
             case "model_started" if row and row.state == "waiting":
-                row.state, row.remark = "running", ""
+                row.state, row.remark, row.worker = "running", "", _short(event.worker)
             case "run_ended":
                 return [
                     self._end(step, "failed" if event.status == "failed" else "lost", now) for step in [*self._open]
@@ -90,3 +90,8 @@ class Timeline:
         row = self._open.pop(step)
         row.state, row.ended = state, now
         return row
+
+
+def _short(worker: str) -> str:
+    """A default name is `agentq-PID@HOST`, and every container's worker has the same PID."""
+    return terminal.one_line(worker.removesuffix("@local").removeprefix("agentq-"), 60)

@@ -100,7 +100,7 @@ class View:
         now, total = time.time(), min(self._console.width, 130)
         first = min((row.began for row in rows), default=now)
         span = max([*((row.ended or now) - first for row in rows), 0.001])
-        workers = max([8, *(min(len(row.worker), 20) for row in rows)])
+        workers = max([8, *(min(len(row.worker), total // 4) for row in rows)])
         bars = total // 4 if total >= 70 else 0
         table = Table.grid(padding=(0, 1))
         for width in (1, max(total - workers - bars - 13, 10), workers, 7, bars or 1):

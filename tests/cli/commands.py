@@ -1,0 +1,89 @@
+"""Runs the command as a process of its own, where that is what a test is about."""
+
+import os
+import pty
+import select
+import subprocess
+import sys
+import termios
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support.fleet import ROOT
+from tests.support.waiting import PATIENCE, until
+
+
+class Command:
+    """With `terminal`, its stdin and stderr are a pseudo-terminal. Its stdout is always a file."""
+
+    def __init__(self, folder, *words, terminal=False, program=(sys.executable, "-m", "agentq"), **variables):
+        self._mark = uuid.uuid4().hex
+        self._out, self._err = folder / f".{self._mark}.out", folder / f".{self._mark}.err"
+        self._screen, self._terminal = b"", None
+        self.temporary = folder / f".{self._mark}.tmp"
+        self.temporary.mkdir()
+        own = {"PYTHONPATH": str(ROOT), "TEST_LEDGER": str(folder), "TMPDIR": str(self.temporary), "PYTHONUTF8": "1"}
+        environment = os.environ | own | {"TERM": "xterm", "TEST_MARK": self._mark} | variables
+        with self._out.open("w") as out, self._err.open("w") as err:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
+            if terminal:
+                self._terminal, theirs = pty.openpty()
+                termios.tcsetwinsize(theirs, (40, 100))
+                streams |= {"stdin": theirs, "stderr": theirs}
+            self.process = subprocess.Popen([*program, *map(str, words)], cwd=folder, env=environment, **streams)
+            if terminal:
+                os.close(theirs)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *unused):
+        self.process.kill()
+        self.process.wait()
+        print(self.out, self.err, sep="\n---\n")
+        if self._terminal is not None:
+            os.close(self._terminal)
+            self._terminal = None
+
+    @property
+    def out(self):
+        return self._out.read_text()
+
+    @property
+    def err(self):
+        with suppress(OSError):  # The other side has closed.
+            while self._terminal is not None and select.select([self._terminal], [], [], 0)[0]:
+                if not (data := os.read(self._terminal, 65536)):
+                    break
+                self._screen += data
+        return self._screen.decode(errors="replace") or self._err.read_text()
+
+    def expect(self, text, times=1):
+        def said():
+            ended = self.process.poll() is not None
+            found = (self.out + self.err).count(text) >= times
+            assert found or not ended, f"it ended without saying {text!r}"
+            return found
+
+        until(said, f"it saying {text!r}")
+
+    def type(self, line):
+        os.write(self._terminal, f"{line}\n".encode())
+
+    def wait(self):
+        until(lambda: self.err is not None and self.process.poll() is not None, "its end", 1.5 * PATIENCE)
+        return self.process.returncode
+
+    def processes(self):
+        """The command lines, by id, of all that lives and descends from it."""
+        found = {}
+        for entry in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if self._mark.encode() in (entry / "environ").read_bytes():
+                    found[int(entry.name)] = (entry / "cmdline").read_bytes().replace(b"\0", b" ").decode()
+        return found
+
+    def left_nothing(self):
+        until(lambda: not self.processes(), "its processes being gone")
+        return not list(self.temporary.iterdir())
