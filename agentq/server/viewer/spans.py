@@ -54,7 +54,7 @@ class _Reader:
             failed = event.type == "tool_finished" and event.is_error
             if span := self._close(step, at, "failed" if failed else "done", "it gave an error" if failed else ""):
                 # An event's time is its commit's, which for a quick step is its end.
-                span.start = min(span.start, at - event.seconds)
+                span.start = min(span.start, at - (event.seconds or 0))
         elif event.type == "step_retried":
             self._close(step, at, "failed", event.reason)
             if event.delay:
