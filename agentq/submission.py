@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from agentq import limits, webhooks
@@ -20,9 +20,18 @@ from agentq.values import Json, digest
 Key = Annotated[str, StringConstraints(min_length=1, max_length=limits.KEY_LENGTH)]
 Note = Annotated[str, StringConstraints(max_length=1024)]
 Seconds = Annotated[float, Field(ge=0, le=limits.SECONDS)]
-When = Seconds | AwareDatetime | timedelta
+
+
+def _no_number(value: Any) -> Any:
+    """Pydantic would read a number that is out of range for seconds as a Unix time."""
+    if isinstance(value, int | float) or (isinstance(value, str) and re.fullmatch(r"[-+0-9.eE]+", value)):
+        raise ValueError("a number is seconds from now")
+    return value
+
+
+When = Seconds | Annotated[AwareDatetime | timedelta, BeforeValidator(_no_number)]
 """A moment, or a time from now. A number is seconds."""
-_WHEN = "must be a number of seconds from now, a timedelta, or a datetime with a time zone"
+_WHEN = "must be seconds from now (up to ten years), a timedelta, or a datetime with a time zone"
 
 
 class Options(BaseModel):

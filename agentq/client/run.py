@@ -106,7 +106,7 @@ class Run(Generic[T]):
         runs.retry(self._store, self.id, submission.Options.of({"max_steps": max_steps}).max_steps)
 
     def top_up(self, budget: Budget) -> None:
-        """Adds to the budget that it runs under, or of several to those that are spent: its batch's or a child run's."""
+        """Adds to its budget, its batch's or a child run's. Where there are several, to those that are spent."""
         run = self._record()
         family = [run, *(owner for owner, _ in runs.open_steps(self._store, run))]
         runs.top_up(self._store, sorted({id for member in family for id in member.budgets}), measures(budget))

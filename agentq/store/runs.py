@@ -50,7 +50,9 @@ def submit_all(
     store: Store, submissions: Sequence[Submission], on_progress: Callable[[int], object] | None = None
 ) -> tuple[str, bool]:
     """Stores them in order, many to a round trip. Gives what `submit` would for the last."""
-    chunk, texts, size = [], {}, 0
+    chunk: list[dict[str, Any]] = []
+    texts: dict[str, str] = {}
+    size = 0
     for count, new in enumerate(submissions, 1):
         pack = Packer()
         chunk.append(_for_lua(new, pack))

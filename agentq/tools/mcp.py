@@ -131,7 +131,8 @@ class McpTools:
 
     def _tool(self, name: str, description: str, schema: dict[str, Any]) -> AnyTool:
         def function(**arguments: Any) -> Any:
-            return resolve(self._connection().call(name, arguments))
+            reply: Any = self._connection().call(name, arguments)
+            return resolve(reply)
 
         return Tool(
             name=_allowed(self._prefix + name),

@@ -64,7 +64,7 @@ def test_the_tasks_id_is_the_runs_and_its_result_is_the_final_output(desk, seen)
 
 
 def test_get_raises_when_the_run_fails_is_cancelled_or_is_refused(seen):
-    assert seen["failed"] == [["RunFailed", "The node 'shout' failed: Out of stock.", "no_stock"], True]
+    assert seen["failed"] == [["RunFailed", "The node 'execute' failed: Out of stock.", "no_stock"], True]
     assert seen["cancelled"] == ["RunCancelled", "The run was cancelled."]
     assert [refusal[0] for refusal in seen["refused"]] == ["InvalidInput", "NotFound", "InvalidInput"]
     assert "Did you mean 'shout'?" in seen["refused"][1][1]

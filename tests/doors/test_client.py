@@ -114,6 +114,8 @@ def test_a_run_fails_at_its_deadline_and_a_retry_lifts_it(local):
     [
         ({"start_at": datetime(2030, 1, 1)}, "with a time zone"),
         ({"deadline": timedelta(days=4000)}, "ten years"),
+        ({"deadline": 1.8e9}, "seconds from now"),
+        ({"start_at": -1}, "seconds from now"),
         ({"start_at": 60, "deadline": 30}, "after start_at"),
     ],
 )

@@ -45,10 +45,12 @@ def test_runs_wait_through_a_restart_of_the_fleet_and_those_that_no_longer_fit_a
     for name, reason in reasons.items():
         assert waits_for(runs[name], reason).startswith("held for code that fits")
 
-    # Each worker that joins serves beside those before it.
+    # Releases 2 and 3 serve side by side. Then both are rolled back.
     start(fleet, 3)
     assert runs.pop("renamed").result(PATIENCE) == "fine in 3"
     assert not any(run.status().ended for run in runs.values())
+    for worker in fleet.workers:
+        worker.kill()
     start(fleet, 1)
 
     assert {name: run.result(PATIENCE) for name, run in runs.items()} == {

@@ -38,6 +38,13 @@ class RatedApi:
             return 200, {}
 
 
+def is_gone(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return True
+
+
 @pytest.fixture(scope="module")
 def crowd(redis_url, tmp_path_factory):
     with serving(api := RatedApi()) as address, Fleet(redis_url, tmp_path_factory.mktemp("crowd")) as fleet:
@@ -133,6 +140,13 @@ def test_mcp_calls_fan_out_over_one_connection_a_worker_and_a_killed_server_fail
 
     assert run.result(PATIENCE) == "passed mcp | " * 4 + "3"
     assert crowd.ledger.count("server started") <= 3
+
+    # The end of an idle server is noticed before a call is lost to it.
+    for pid in {entry["pid"] for entry in crowd.ledger.entries("server started")} - {held[0]["pid"]}:
+        os.kill(pid, signal.SIGKILL)
+        until(lambda pid=pid: is_gone(pid))
+    again = crowd.client.submit("mcp", "add a=2 b=2")
+    assert (again.result(PATIENCE), events_of(again, "step_retried")) == ("4", [])
 
 
 def test_a_dead_workers_reservation_is_released(crowd):

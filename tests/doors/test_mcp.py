@@ -7,10 +7,9 @@ from contextlib import closing, suppress
 
 import pytest
 
-from agentq import Agent, ConfigError, Context
+from agentq import Agent, ConfigError, Context, McpTools
 from agentq.local import processes
 from agentq.testing import ScriptedModel, call
-from agentq.tools.mcp import McpTools
 from tests.doors.helpers import failure_of, free_port, last_results, waits_for
 from tests.support.fleet import ROOT
 from tests.support.ledger import Ledger

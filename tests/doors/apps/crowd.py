@@ -6,9 +6,8 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from agentq import Agent, App, Context, Graph, Message, ModelError, Reply, Usage, tool
+from agentq import Agent, App, Context, Graph, McpTools, Message, ModelError, Reply, Usage, tool
 from agentq.testing import ScriptedModel, call
-from agentq.tools.mcp import McpTools
 from tests.support.ledger import ledger
 
 

@@ -17,8 +17,8 @@ class CountedOrder(Order):
     count: int
 
 
-def chain(name, *functions, **options):
-    graph = Graph(name, input=str, output=str)
+def chain(*functions, **options):
+    graph = Graph("chain", input=str, output=str)
     node = graph.start
     for function in functions:
         node = node.to(graph.node(function, **options))
@@ -63,13 +63,13 @@ def build(release, **settings):
     names = [{"name": "review"}, {"name": "audit"}, {"name": "audit", "formerly": ["review"]}][release - 1]
     model = ScriptedModel(default=lambda request: request.messages[-1].tool_results[0].text).on("x", call(refund))
     agents = [
-        Agent("renamed", strategy=chain("g", review, **names)),
-        Agent("typed", strategy=chain("g", parse, ship), interrupt_before=["ship"]),
+        Agent("renamed", strategy=chain(review, **names)),
+        Agent("typed", strategy=chain(parse, ship), interrupt_before=["ship"]),
         Agent("input", strategy=ship),
-        Agent("stored", strategy=chain("g", keep, fetch)),
-        Agent("journaled", strategy=chain("g", journaled, last)),
+        Agent("stored", strategy=chain(keep, fetch)),
+        Agent("journaled", strategy=chain(journaled, last)),
         Agent("tooled", tools=[refund], model=model),
-        Agent("unchanged", strategy=chain("g", review)),
+        Agent("unchanged", strategy=chain(review)),
     ]
     return App(*agents, **settings)
 
