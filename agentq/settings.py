@@ -64,7 +64,7 @@ _TABLES: dict[str, type[BaseModel]] = {"rate_limits": RateLimit, "prices": Price
 class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     redis_url: str = Field("redis://localhost:6379/0", repr=False)
     redis_sentinel_master: str = "mymaster"
-    namespace: str = Field("agentq", pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    namespace: str = "agentq"
     concurrency: _Count = Field(32, gt=0)
     lease_seconds: _Seconds = Field(10, ge=0.2)
     drain_seconds: _Seconds = Field(25, ge=0)
@@ -118,6 +118,13 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
             if not valid or "#" in address or not (parts.path.strip("/") or "0").isdigit():
                 raise ValueError("use redis://HOST:PORT/DB, rediss:// or sentinel://, with the password URL-encoded")
         return url
+
+    @field_validator("namespace")
+    @classmethod
+    def _is_plain(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+            raise ValueError("use up to 64 ASCII letters, digits, '_' or '-'")
+        return name
 
     @field_validator("flower_url")
     @classmethod
@@ -197,13 +204,14 @@ def _dotenv() -> dict[str, str]:
 
 
 def _from_toml() -> dict[str, Any]:
+    text = _read(Path("agentq.toml"))
     try:
-        return tomllib.loads(_read(Path("agentq.toml")))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise ConfigError(
-            f"agentq.toml is not valid TOML: {error}. "
-            'A line reads name = "text" (in straight quotes), name = 1.5 or name = true.'
-        ) from None
+        advice = 'A line reads name = "text" (in straight quotes), name = 1.5 or name = true.'
+        if "\N{NO-BREAK SPACE}" in text:
+            advice += " The file holds a no-break space, as pasted text often does: type it again as a plain one."
+        raise ConfigError(f"agentq.toml is not valid TOML: {error}. {advice}") from None
 
 
 def _from_variables(variables: Mapping[str, str]) -> dict[str, str]:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.utils import floatToGoString
 
 from agentq.store import figures, fleet
 from agentq.store.records import Status
@@ -98,7 +97,10 @@ def _step_times(counts: Counts) -> Metric:
             prefix = f"steps:{kind}:"
             seen = {float(name.removeprefix(prefix)): n for name, n in counted.items() if name.startswith(prefix)}
             buckets = [
-                (floatToGoString(bound), sum(count for upper, count in seen.items() if upper <= bound))
+                (
+                    "+Inf" if bound == math.inf else str(float(bound)),
+                    sum(count for upper, count in seen.items() if upper <= bound),
+                )
                 for bound in _STEP_BOUNDS
             ]
             times.add_metric([agent, kind], buckets, counted.get(f"step_seconds:{kind}", 0))

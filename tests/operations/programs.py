@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
@@ -35,7 +36,8 @@ class Program:
     def until(self, condition, what):
         def holds():
             assert self.process.poll() is None, self.log.read_text()
-            return condition()
+            # A program takes seconds to start, and asking it may start another.
+            return condition() or time.sleep(0.2)
 
         return until(holds, what)
 

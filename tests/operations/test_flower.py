@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from ast import literal_eval
 from collections import Counter
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
@@ -167,7 +168,7 @@ def test_flower_details_shows_a_tools_arguments_and_result(scene):
         run.result(90)
 
     (result,) = (task["result"] for task in flower.tasks(run, 7) if task["name"] == "tool.search")
-    assert "'query': 'asked-for'} -> found asked-for" in result
+    assert literal_eval(result).endswith("{'query': 'asked-for'} -> found asked-for")
 
 
 def test_before_it_knows_a_worker_flower_lists_the_queues_of_published_agents(scene):

@@ -13,6 +13,7 @@ from agentq.store import steps
 from agentq.testing import ScriptedModel, call
 from tests.operations.offline import publish, start_by_hand
 from tests.operations.programs import samples
+from tests.support.fleet import ROOT
 from tests.support.waiting import until
 
 
@@ -127,3 +128,10 @@ def test_a_run_that_waits_for_a_person_is_no_backlog_and_a_running_step_is(local
     assert read(client)["agentq_backlog",] == 1
     release.set()
     run.result(60)
+
+
+def test_the_docs_list_every_metric(fleet):
+    served = re.findall(r"^# TYPE (\w+)", metrics.render(fleet.store).decode(), re.MULTILINE)
+    documented = re.findall(r"^\| `(agentq_\w+)` \|", (ROOT / "docs/operations.md").read_text(), re.MULTILINE)
+
+    assert sorted(documented) == sorted(served)

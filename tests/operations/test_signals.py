@@ -66,7 +66,8 @@ def scene(redis_url, tmp_path_factory):
             runs=runs,
             sent=sent,
             plain=threaded.log.read_text(),
-            lines=forked.log.read_text().splitlines(),
+            # Celery prints a few lines of its own, outside logging.
+            lines=[line for line in forked.log.read_text().splitlines() if line.startswith("{")],
         )
 
 
@@ -180,5 +181,5 @@ def test_plain_logs_carry_the_run_and_the_step(scene):
 def test_a_workers_tracebacks_are_logged_without_the_key(scene):
     logged = scene.plain + "\n".join(scene.lines)
 
-    assert logged.count("with the key ***") >= 2
+    assert logged.count("with the key ***") == 2
     assert "not-a-real-key" not in logged
