@@ -16,10 +16,11 @@ from typing_extensions import TypeVar
 from agentq import limits
 from agentq.blueprint import Blueprint
 from agentq.budget import Budget
+from agentq.callables import check_options
 from agentq.context.base import Dependencies, ReadContext
 from agentq.context.memory import MemoryStore
 from agentq.context.tool import ToolContext, run_agent
-from agentq.errors import ConfigError, RunWaiting, choices
+from agentq.errors import ConfigError, RunWaiting
 from agentq.events import Event
 from agentq.graph import checks
 from agentq.graph.graph import AsyncStrategy, Graph, Strategy
@@ -170,9 +171,7 @@ def hosted(agents: Sequence[Agent[Any]]) -> list[Blueprint]:
 
 
 def _blueprint(name: str, graph: Graph[Any, Any], options: AgentOptions) -> Blueprint:
-    known = [*AgentOptions.__annotations__, "strategy", "output"]
-    for option in options.keys() - known:
-        raise ConfigError(f"An agent has no option {option!r}. {choices(option, known)}")
+    check_options(options, [*AgentOptions.__annotations__, "strategy", "output"], "An agent")
     model, hooks = options.get("model", DEFAULT_MODEL), options.get("hooks", ())
     if not isinstance(model, str) and not hasattr(model, "complete"):
         raise ConfigError(f"{model!r} is not a model. Pass a model's name, or an object with `name` and `complete`.")

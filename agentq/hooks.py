@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentq.errors import ConfigError, choices
@@ -62,10 +62,10 @@ class HookChain:
             for point in _POINTS
         }
 
-    def apply(self, point: str, ctx: object, value: T) -> T:
+    def apply(self, point: str, ctx: object, value: T, convert: Callable[[T, Any], T] = lambda old, new: new) -> T:
         for hook in self.at[point]:
             if (replacement := resolve(hook(ctx, value))) is not None:
-                value = replacement
+                value = convert(value, replacement)
         return value
 
     def rescue(self, point: str, ctx: object, error: Exception) -> Any:

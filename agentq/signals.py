@@ -37,7 +37,8 @@ class Misfit(Park):
     """The run does not fit this worker's code. It is held, and offered again until a worker that fits takes it."""
 
     def __init__(self, problem: str) -> None:
-        super().__init__(HOLD_SECONDS, f"held for code that fits: {problem}")
+        # Workers take messages in turn, so at a fixed delay a step would keep meeting the same one.
+        super().__init__(HOLD_SECONDS * random.uniform(0.25, 1), f"held for code that fits: {problem}")
         self.problem = problem
 
 

@@ -43,14 +43,12 @@ def call(attempt: Attempt, agent: Blueprint, ctx: ReadContext, request: ModelReq
     if (shaped := agent.hooks.apply("before_model", ctx, request)) is not request:
         request = replace(shaped, messages=well_formed(shaped.messages))
     try:
-        reply = agent.hooks.apply("after_model", ctx, _complete(attempt, agent, request, stream))
+        reply = agent.hooks.apply("after_model", ctx, _complete(attempt, agent, request, stream), _as_reply)
     except ModelError as error:
         retry_later(attempt, error, request.model)
         if (supplied := agent.hooks.rescue("on_model_error", ctx, error)) is None:
             raise
-        reply = supplied
-    if isinstance(reply, str):
-        reply = Reply(message=Message.assistant(reply))
+        reply = _as_reply(None, supplied)
     return _tidied(reply, seed=digest(attempt.claim.run.id, attempt.claim.step.id, slot, size=8))
 
 
@@ -63,6 +61,10 @@ def retry_later(attempt: Attempt, error: ModelError, model: str) -> None:
         delay = back_off(setbacks) if error.retry_after is None else error.retry_after
         raise Park(delay, error.message, "setbacks", pause_model=model if error.retry_after else None)
     error.code = "model_unavailable"
+
+
+def _as_reply(old: Reply | None, new: Reply | str) -> Reply:
+    return Reply(message=Message.assistant(new), usage=old.usage if old else Usage()) if isinstance(new, str) else new
 
 
 def _complete(attempt: Attempt, agent: Blueprint, request: ModelRequest, stream: bool) -> Reply:

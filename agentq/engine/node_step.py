@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from agentq.blueprint import Blueprint
+from agentq.callables import defining
 from agentq.context.base import ReadContext
 from agentq.context.context import Context
 from agentq.context.scope import Cursor, Outcome, load
@@ -38,7 +39,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
         if agent.hooks.at["before_node"]:
             entry = journal.entry(lambda: node.input.store(agent.hooks.apply("before_node", ctx, value)))
             given = load(node.input, entry, f"the input of {path!r}")
-        if inspect.iscoroutinefunction(node.function):
+        if inspect.iscoroutinefunction(defining(node.function)):
             _ = ctx.history  # Read here, so that reading it later does not block the loop.
         output = journal.run(lambda: resolve(node.call(ctx, given)))
         output = journal.run(lambda: agent.hooks.apply("after_node", ctx, output))

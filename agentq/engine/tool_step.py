@@ -106,12 +106,16 @@ def _text(error: Exception) -> str:
 def _through_hooks(
     agent: Blueprint, point: str, ctx: ToolContext, call: ToolCall, given: ToolResult | Exception, problem: str = ""
 ) -> ToolResult:
+    def as_result(old: ToolResult | None, new: Any) -> ToolResult:
+        if isinstance(new, ToolResult):
+            return new
+        return results.success(call, new).model_copy(update={"is_error": old is not None and old.is_error})
+
     try:
         if isinstance(given, ToolResult):
-            value = agent.hooks.apply(point, ctx, given)
-        elif (value := agent.hooks.rescue(point, ctx, given)) is None:
-            return results.failure(call, problem)
-        return value if isinstance(value, ToolResult) else results.success(call, value)
+            return agent.hooks.apply(point, ctx, given, as_result)
+        supplied = agent.hooks.rescue(point, ctx, given)
+        return results.failure(call, problem) if supplied is None else as_result(None, supplied)
     except Exception as error:
         log.exception("The %s hook failed.", point)
         return results.failure(

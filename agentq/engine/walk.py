@@ -57,7 +57,11 @@ class Walk:
 
     def leave(self, path: str, value: Any) -> Arrival:
         for _ in range(_HOPS):
-            path, value = self._take_edge(path, value)
+            try:
+                path, value = self._take_edge(path, value)
+            except Exception as error:
+                path, value = self._rescued(path, error)
+                continue
             node, around = self.agent.nodes[path], parent(path)
             if isinstance(node, SubgraphNode):
                 path, value = self._open(path, value)
@@ -77,6 +81,16 @@ class Walk:
             self.scope.options = self.frames.pop()
             self.emit("subgraph_finished", path)
         return path
+
+    def _rescued(self, path: str, error: Exception) -> tuple[str, Any]:
+        """The subgraph around `path` whose error hook supplies an output, and that output."""
+        at = parent(path)
+        while isinstance(node := self.agent.nodes.get(at), SubgraphNode):
+            if (supplied := self.agent.hooks.rescue("on_subgraph_error", self.context(at), error)) is not None:
+                self.emit("problem_reported", path, message=self.store.settings.redact(describe(error)))
+                return self.unwind(path, at), node.output.check(supplied)
+            at = parent(at)
+        raise error
 
     def _open(self, path: str, value: Any) -> tuple[str, Any]:
         self.frames.append(self.scope.options)

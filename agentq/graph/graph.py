@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar, Unpack, overload
 
+from agentq.callables import check_options
 from agentq.errors import ConfigError
 from agentq.graph.node import FunctionNode, Node, NodeOptions, SubgraphNode, inner_graphs
 from agentq.limits import check_name
@@ -98,6 +99,7 @@ class Graph(Generic[In, Out]):
     def node(self, /, **options: Unpack[NodeOptions]) -> NodeDecorator: ...
     def node(self, function: Callable[..., Any] | None = None, /, **options: Unpack[NodeOptions]) -> Any:
         """Makes a node of a function of `(ctx, value)` or `(value)`. Its name and types come from the signature."""
+        check_options(options, NodeOptions.__annotations__, "A node")
         if function is None:
             return lambda function: self.node(function, **options)
         return self._adopt(FunctionNode(function, **options))

@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, get_type_hints
 
+from agentq.callables import defining
 from agentq.errors import ConfigError
 from agentq.graph.route import Edge, Route, takes_context
 from agentq.limits import check_name
@@ -111,7 +112,7 @@ class FunctionNode(Node[In, Out]):
 
     def _annotations(self, name: str) -> tuple[Any, Any]:
         try:
-            hints = get_type_hints(self.function, include_extras=True)
+            hints = get_type_hints(defining(self.function), include_extras=True)
         except NameError as error:
             raise ConfigError(f"The node {name!r} has a type that cannot be found: {error}.") from None
         parameters = list(inspect.signature(self.function).parameters)[self._takes_context :]

@@ -50,7 +50,7 @@ def shared_client(api_key: str | None, base_url: str | None) -> anthropic.Anthro
             # The worker's concurrency bounds the connections. The engine does the retries, without holding a worker.
             http = anthropic.DefaultHttpxClient(limits=httpx2.Limits(max_keepalive_connections=100))
             # The engine makes the span of a call, and one from the SDK too would count its tokens twice.
-            spans = None if os.environ.get("ANTHROPIC_OPEN_TELEMETRY") else False
+            spans: Any = None if os.environ.get("ANTHROPIC_OPEN_TELEMETRY") else False
             client = anthropic.Anthropic(
                 api_key=api_key, base_url=base_url, max_retries=0, http_client=http, open_telemetry=spans
             )

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
+from agentq.callables import check_options, defining
 from agentq.context.tool import ToolContext
 from agentq.errors import ConfigError
 from agentq.limits import check_name
@@ -85,12 +86,13 @@ def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P,
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Callable[P, R] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Makes a tool of a function. A parameter annotated `ToolContext` gets the call's context."""
+    check_options(options, ToolOptions.__annotations__, "A tool")
     if function is None:
         return lambda function: tool(function, **options)
     if not callable(function):
         raise ConfigError(f"{function!r} is not a function. To name a tool, write @tool(name=...).")
     name = options.get("name") or getattr(function, "__name__", "")
-    doc = docstring_parser.parse(inspect.getdoc(function) or "")
+    doc = docstring_parser.parse(inspect.getdoc(defining(function)) or "")
     try:
         schema, bind = _parameters(function, name, {item.arg_name: item.description for item in doc.params})
     except (PydanticUserError, NameError) as error:
@@ -105,10 +107,12 @@ def tool(function: Callable[P, R] | None = None, /, **options: Unpack[ToolOption
 def _parameters(
     function: Callable[..., Any], name: str, descriptions: dict[str, str | None]
 ) -> tuple[dict[str, Any], Callable[[dict[str, Any]], Bound]]:
-    hints = get_type_hints(function, include_extras=True)
+    hints = get_type_hints(defining(function), include_extras=True)
     fields: dict[str, Any] = {}
     contexts: list[str] = []
     for parameter in inspect.signature(function).parameters.values():
+        if parameter.name in getattr(function, "keywords", ()):  # Bound by a partial, so not the model's to set.
+            continue
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise ConfigError(f"The tool {name!r} cannot take {parameter}: a model passes each argument by name.")
         if parameter.name not in hints:
