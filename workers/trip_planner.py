@@ -82,7 +82,7 @@ def is_complete(ctx: ReadContext, itinerary: Itinerary) -> bool:
 suggest = graph.add(
     subgraph_with_task(
         "suggest",
-        lambda wishes: f"Plan each day of this trip, indoors when it rains.\n{tag('wishes', wishes)}",
+        lambda wishes: f"Plan exactly {wishes.days} days, indoors when it rains.\n{tag('wishes', wishes)}",
         input=Wishes,
         output=Itinerary,
         tools=[sights, weather],

@@ -1,8 +1,12 @@
+import re
 from dataclasses import replace
+from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from agentq import Agent, ConfigError, Context, Graph, Hooks, ModelError, ToolError, tool
+from agentq.events import Event
 from agentq.strategies import single_run
 from agentq.testing import ScriptedModel, call, next_pending
 from tests.graphs.helpers import failure, line, results, texts
@@ -247,3 +251,13 @@ def test_a_misspelt_hook_or_a_class_in_place_of_an_instance_is_refused():
         Agent("a", hooks=hooks(before_tools=print))
     with pytest.raises(ConfigError, match="Pass an instance"):
         Agent("a", hooks=Hooks)
+
+
+def test_the_docs_list_every_event_with_its_fields():
+    page = (Path(__file__).parents[2] / "docs" / "hooks.md").read_text().partition("| `type` |")[2]
+    documented = {name: set(re.findall(r"\w+", fields)) for name, fields in re.findall(r"\n\| `(\w+)` \|(.*?)\|", page)}
+    common = {"type", "run_id", "cursor", "time", "node", "step", "attempt"}
+
+    assert documented == {
+        kind.model_fields["type"].default: kind.model_fields.keys() - common for kind in get_args(get_args(Event)[0])
+    }
