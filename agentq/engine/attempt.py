@@ -81,7 +81,12 @@ class Attempt:
             with self._changed:
                 self._check_wanted()
                 progress, self._progress = self._progress, Progress(self._progress.number + 1)
-            if not (answer := transition(progress)):
+            try:
+                answer = transition(progress)
+            except Exception:
+                self._progress.number = progress.number  # A gap in the numbers would read as a lost commit.
+                raise
+            if not answer:
                 self.revoke()
                 raise Abandoned
             return answer

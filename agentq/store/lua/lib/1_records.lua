@@ -67,7 +67,10 @@ end
 local function held_step()
   local run = load_run(args.run)
   local step = run and load_step(run, args.step)
-  if step and step.token == args.token then return run, step end
+  if not step or step.token ~= args.token then return end
+  -- A failover can lose a commit. Those that build on it are refused, and the step goes on from what was kept.
+  if args.progress and args.progress.number > (step.commits or 0) + 1 then return end
+  return run, step
 end
 
 local function get(run, field) return redis.call('HGET', key.run(run.id), field) or nil end
