@@ -20,19 +20,24 @@ Schema = Mapping[str, Any] | None
 _SUFFIXES = {".json": Format.JSON, ".jsonl": Format.JSONL, ".ndjson": Format.JSONL}
 _GAP = re.compile(r"[\s\ufeff]*")
 _ARRAY_GAP = re.compile(r"[\s\ufeff]*[\[,]\s*")
+_STRING_OR_CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|Infinity)')
+
+
+class _Constant(ValueError):
+    """NaN or Infinity, which Python writes and JSON does not have."""
 
 
 @dataclass(frozen=True)
 class Item:
     value: Any
     place: str
-    """Such as `jobs.jsonl, line 7`."""
+    """Such as `jobs.jsonl, line 7`. Empty for an argument."""
 
     def check(self, schema: Schema) -> None:
         try:
             submission.checked(self.value, schema, "input")
         except InvalidInput as error:
-            raise Stop(f"{self.place}: {error}") from None
+            raise Stop(f"{self.place}: {error}" if self.place else str(error)) from None
 
 
 def read(
@@ -45,7 +50,7 @@ def read(
         raise Stop("Give an input: as the argument, with --file, or on stdin.")
     if argument is not None and argument != "-" and not (format is not Format.TEXT and _names_a_file(argument)):
         if format is None and not batch:
-            return Item(value_of(argument, schema, "The input"), "The input")
+            return Item(value_of(argument, schema, "The input"), "")
         name, text = "The input", argument
     else:
         name, text = _contents(file or argument or "-")
@@ -61,7 +66,7 @@ def read(
     elif _is_json_lines(text):
         items = [Item(parse(line, name, number), f"{name}, line {number}") for number, line in _lines(text)]
     else:
-        with _explained(name):
+        with _explained(text, name):
             items = [Item(value, f"{name}, line {line}") for line, value in _values(text)]
         if len(items) == 1 and not (format is Format.JSONL and _fits(items[0].value, schema)):
             return _document(items[0].value, text, name, schema, batch)
@@ -96,21 +101,35 @@ def keyed(items: list[Item], field: str | None) -> dict[str, Item]:
 
 def parse(text: str, name: str, line: int | None = None) -> Any:
     """`line` is the number of the line that `text` is, if it is one."""
-    with _explained(name, line):
+    with _explained(text, name, line):
         return _decoder().decode(text)
 
 
 @contextmanager
-def _explained(name: str, line: int | None = None) -> Iterator[None]:
+def _explained(text: str, name: str, line: int | None = None) -> Iterator[None]:
     try:
         yield
     except json.JSONDecodeError as error:
         place = f"{name}, line {line or error.lineno}, column {error.colno}"
-        hint = " JSON Lines has one whole value on each line, and text in double quotes." if line else ""
-        raise Stop(f"{place}: this is not valid JSON ({error.msg}).{hint}") from None
+        raise Stop(f"{place}: this is not valid JSON ({error.msg}).{_hint(error, bool(line))}") from None
+    except _Constant as error:
+        start = next(found.start() for found in _STRING_OR_CONSTANT.finditer(text) if found[1])
+        line = line or text.count("\n", 0, start) + 1
+        raise Stop(f"{name}, line {line}: {error} is not a JSON value. Use null or a number.") from None
     except (ValueError, RecursionError) as error:
         problem = error if isinstance(error, ValueError) else f"it is nested more than {limits.JSON_DEPTH} levels deep"
         raise Stop(f"{name}{f', line {line}' if line else ''}: {problem}.") from None
+
+
+def _hint(error: json.JSONDecodeError, is_line: bool) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if rest.startswith("```"):
+        return " Remove the Markdown fence."
+    if rest.startswith(("#", "//", "/*")):
+        return " Remove the comment."
+    if before.endswith(",") and rest.startswith(("]", "}")):
+        return " Remove the comma before the closing bracket."
+    return " JSON Lines has one whole value on each line. For plain text, add --format text or lines." * is_line
 
 
 def _values(text: str, gap: re.Pattern[str] = _GAP) -> Iterator[tuple[int, Any]]:
@@ -210,4 +229,4 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} is not a JSON value. Use null or a number")
+    raise _Constant(constant)

@@ -102,17 +102,14 @@ class View:
         span = max([*((row.ended or now) - first for row in rows), 0.001])
         workers = max([8, *(min(len(row.worker), total // 4) for row in rows)])
         bars = total // 4 if total >= 70 else 0
+        labels = max(total - workers - bars - 13, 10)
         table = Table.grid(padding=(0, 1))
-        for width in (1, max(total - workers - bars - 13, 10), workers, 7, bars or 1):
+        for width in (1, labels, workers, 7, bars or 1):
             table.add_column(width=width, no_wrap=True, overflow="ellipsis")
         for row in rows:
             colour = self._colour(row.worker)
             mark, tone = _MARKS.get(row.state, (_SPINNER[int(now * 12) % len(_SPINNER)], colour))
-            label = Text.assemble(
-                (f"  {row.name}", "") if row.is_tool else (row.name, "bold"),
-                (f" {row.remark}" if row.remark else "", "red" if tone == "red" else "yellow"),
-                (f" {row.arguments}", "dim"),
-            )
+            label = _label(row, labels, "red" if tone == "red" else "yellow")
             seconds = (row.ended or now) - row.began
             start = min(int((row.began - first) / span * bars), bars - 1)
             length = min(max(round(seconds / span * bars), 1), bars - start) if bars else 0
@@ -126,3 +123,12 @@ class View:
     def _colour(self, worker: str) -> str:
         unused = _WORKER_COLOURS[len(self._colours) % len(_WORKER_COLOURS)]
         return self._colours.setdefault(worker, unused) if worker else "dim"
+
+
+def _label(row: Row, width: int, remark_style: str) -> Text:
+    """Where room is short, the arguments give way to the remark."""
+    name = Text(f"  {row.name}") if row.is_tool else Text(row.name, "bold")
+    remark = Text(f"  {row.remark}" if row.remark else "", remark_style)
+    arguments = Text(f" {row.arguments}" if row.arguments else "", "dim")
+    arguments.truncate(max(width - name.cell_len - remark.cell_len, 2), overflow="ellipsis")
+    return Text.assemble(name, arguments, remark)

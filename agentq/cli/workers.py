@@ -12,6 +12,8 @@ from agentq.store import fleet
 from agentq.store.store import Store
 
 _START_SECONDS = 120
+# Celery's advice against root is for deployments. These workers run as whoever typed the command.
+_AS_ROOT = "ignore:You're running the worker with superuser privileges"
 
 
 class Workers:
@@ -20,7 +22,7 @@ class Workers:
     def __init__(self, arguments: Sequence[str], store: Store, grace: float, **options: Any) -> None:
         self.running: dict[str, subprocess.Popen[bytes]] = {}
         # -P keeps a file of the user's from shadowing a library before agentq has loaded.
-        self._command = [sys.executable, "-P", "-m", "agentq", "worker", "--quiet", *arguments]
+        self._command = [sys.executable, "-P", "-W", _AS_ROOT, "-m", "agentq", "worker", "--quiet", *arguments]
         self._store = store
         self._grace = grace
         self._options: Mapping[str, Any] = options
