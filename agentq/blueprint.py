@@ -1,14 +1,17 @@
 """An agent as the engine needs it: its parts, and its nodes and tools by path."""
 
+import hashlib
 import inspect
+import sys
+import sysconfig
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agentq.budget import Budget
+from agentq.callables import defining
 from agentq.errors import ConfigError, choices
 from agentq.graph.graph import Graph, all_graphs, join, parent
 from agentq.graph.node import FunctionNode, Node, SubgraphNode
@@ -22,6 +25,11 @@ from agentq.values import digest
 if TYPE_CHECKING:
     from agentq.context.base import Dependencies, ReadContext
     from agentq.context.memory import MemoryStore
+
+_LIBRARIES = (
+    *(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "scripts")),
+    f"{Path(__file__).parent}/",
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -90,14 +98,13 @@ class Blueprint:
 
     @cached_property
     def version(self) -> str:
-        """A digest of the files that define the nodes. It tells a deploy from a node that is not repeatable."""
-        files = set()
-        for node in self.nodes.values():
-            if isinstance(node, FunctionNode):
-                with suppress(TypeError):
-                    files.add(inspect.getfile(inspect.unwrap(node.function)))
-        sources = sorted(Path(file).read_bytes().hex() for file in files if Path(file).is_file())
-        return digest(sources, list(self.nodes), size=6)
+        """A digest of its code. It tells a deploy from a node that is not repeatable."""
+        functions = [defining(node.function) for node in self.nodes.values() if isinstance(node, FunctionNode)]
+        files = {getattr(inspect.getmodule(function), "__file__", None) for function in functions}
+        # A node calls more than its own module, so every loaded module that is no library counts too.
+        loaded = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+        files |= {file for file in loaded if isinstance(file, str) and not file.startswith(_LIBRARIES)}
+        return digest(sorted(_file_digest(file) for file in files if file), list(self.nodes), size=6)
 
     def _registries(self, path: str) -> list[ToolRegistry]:
         around: list[ToolRegistry] = []
@@ -108,3 +115,11 @@ class Blueprint:
             if graph := self.graphs.get(path):
                 around += [graph.extra_tools, *([] if graph.tools is None else [graph.tools])]
         return [self.tools, *reversed(around)]
+
+
+@cache
+def _file_digest(file: str) -> str:
+    try:
+        return hashlib.blake2b(Path(file).read_bytes()).hexdigest()
+    except OSError:
+        return ""
