@@ -34,36 +34,35 @@ def examine(settings: Settings) -> list[Finding]:
         try:
             findings += _redis(store)
         except Unavailable as error:
-            findings.append(_unreachable(settings, error))
+            findings.append(_unavailable(error))
     return [*findings, _model_key()]
 
 
-def _unreachable(settings: Settings, error: Unavailable) -> Finding:
-    cause = _cause(str(error))
-    if "password" in cause.lower() or "auth" in cause.lower():
-        fix = "Put the right password in AGENTQ_REDIS_URL, URL-encoded: redis://:PASSWORD@HOST:6379/0."
-    else:
-        fix = "Start Redis, correct AGENTQ_REDIS_URL, or run `agentq dev` for a private one."
-    return Finding("redis", "error", f"{address(settings)} cannot be used: {cause}.", fix)
-
-
-def _cause(message: str) -> str:
-    """Redis's own words, without the general advice around them."""
-    return message.split("is not available: ", 1)[-1].split(" Start it,")[0].rstrip(".")
+def _unavailable(error: Unavailable) -> Finding:
+    """The error's last sentence is its advice."""
+    detail, _, fix = str(error).rpartition(". ")
+    return Finding("redis", "error", f"{detail}.", fix)
 
 
 def _redis(store: Store) -> Iterator[Finding]:
-    info, refusal = figures.server(store), figures.refusal(store)
-    if refusal:
-        fix = "Use a primary Redis 7 or later with free memory, and a user that may run EVAL on the namespace's keys."
-        yield Finding("redis", "error", f"{address(store.settings)} refuses agentq's scripts: {_cause(refusal)}.", fix)
-    else:
-        yield Finding("redis", "ok", f"{address(store.settings)} answers, and runs scripts.")
-    yield from (_version(info), _persistence(info), _eviction(info), _memory(info))
-    if not refusal:
+    info = figures.server(store)
+    usable = _scripts(store)
+    yield from (usable, _version(info), _persistence(info), _eviction(info), _memory(info))
+    if usable.level == "ok":
         load, workers = figures.load(store), fleet.workers(store)
         yield _workers(store, load, workers)
         yield from list(_queues(store, load, workers)) or [Finding("queues", "ok", "All queued work has a worker.")]
+
+
+def _scripts(store: Store) -> Finding:
+    try:
+        refusal = figures.refusal(store)
+    except Unavailable as error:
+        return _unavailable(error)
+    if refusal:
+        fix = "Use a primary Redis 7 or later, and a user that may run EVAL on the namespace's keys."
+        return Finding("redis", "error", f"{address(store.settings)} refuses agentq's scripts: {refusal}", fix)
+    return Finding("redis", "ok", f"{address(store.settings)} answers, and runs scripts.")
 
 
 def _untold(name: str, wanted: str) -> Finding:

@@ -5,7 +5,6 @@ from typing import Any
 
 import redis
 
-from agentq.errors import Unavailable
 from agentq.store import catalogue, fleet
 from agentq.store.keys import PRIORITY_SEPARATOR
 from agentq.store.records import Priority, Status
@@ -90,8 +89,8 @@ def refusal(store: Store) -> str | None:
     """Why this Redis would not run a transition, if it would not. The script says that it writes, but does not."""
     try:
         store.command("EVAL", "#!lua\nreturn redis.call('EXISTS', ARGV[1])", 0, store.key("sequence"))
-    except (redis.ResponseError, Unavailable) as error:
-        return str(error)
+    except redis.ResponseError as error:
+        return str(error)[:200]
     return None
 
 

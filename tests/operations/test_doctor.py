@@ -77,8 +77,8 @@ def test_a_wrong_password_is_told_from_an_absent_redis_and_is_not_shown(redis_ur
     absent = problems(Settings(redis_url=f"redis://127.0.0.1:{free_port()}"))
 
     assert refused.keys() == absent.keys() == {"redis"}
-    assert "Put the right password" in refused["redis"] and "not-the-word" not in refused["redis"]
-    assert "Start Redis" in absent["redis"] and absent["redis"].count("agentq dev") == 1
+    assert "Check the user and the password" in refused["redis"] and "not-the-word" not in refused["redis"]
+    assert "Start it" in absent["redis"] and absent["redis"].count("agentq dev") == 1
 
 
 def test_the_key_is_looked_for_in_the_environment_and_in_dotenv(fleet, tmp_path, monkeypatch):
@@ -132,3 +132,12 @@ def test_a_long_wait_and_malformed_messages_get_warnings(local):
         ("warning", f"The oldest of 500 steps in {queue} has waited 95 s."),
         ("warning", "2 malformed messages were set aside."),
     ]
+
+
+def test_status_says_that_a_run_whose_time_has_come_has_no_worker(fleet):
+    publish(fleet)
+    due, later = (fleet.client.submit("support", "timed", start_at=seconds) for seconds in (0.05, 86400))
+
+    until(lambda: "no live worker" in " ".join(due.info().waiting_for), "the status naming the cause")
+
+    assert later.info().waiting_for == ["its start time"]
