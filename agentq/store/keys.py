@@ -28,6 +28,7 @@ _TEMPLATES = {
     "timers": "timers",
     "lanes": "lanes",
     "lane": "lane:%s",
+    "windows": "windows",
     "index": "index:%s",
     "sequence": "sequence",
     "expiring": "expiring",

@@ -16,5 +16,5 @@ def keys_without_expiry(store):
     unfinished = [run for run in records if run["status"] not in ENDED]
     needed = {run.get(field) for run in unfinished for field in ("id", "space", "batch", "idempotency")} - {None}
     busy = unfinished or any(run.get("notices") for run in records)
-    allowed = SHARED + (("leases", "timers", "lane:", "limit:tenant:", "limit:tool:") if busy else ())
+    allowed = SHARED + (("leases", "windows", "timers", "lane:", "limit:tenant:", "limit:tool:") if busy else ())
     return [key for key in lasting if not key.startswith(allowed) and not needed & set(key.split(":"))]

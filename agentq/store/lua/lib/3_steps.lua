@@ -70,6 +70,8 @@ local function enqueue(run, step)
     if step.reason ~= reason and run.started then emit(run, 'step_waiting', step, {reason = reason}) end
     wait(run, step, nil, reason)
     step.line = full
+    -- Batch items outside their window wait only for workers, so the backlog counts them.
+    if string.match(full, '^%a+') == 'batch' then redis.call('SADD', key.windows(), full) end
     redis.call('ZADD', key.limit_line(full), step.priority * 1e13 + step.since, address(run, step))
     return false
   end
@@ -125,6 +127,7 @@ local function move_lines()
     freed[id] = nil
     if redis.call('HGET', key.limit(id), 'cap:steps') and (redis.call('HGET', key.limit(id), 'held:steps') or '0') == '0' then
       redis.call('DEL', key.limit(id))
+      redis.call('SREM', key.windows(), id)
     end
   end
 end
