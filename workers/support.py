@@ -13,17 +13,17 @@ class Ticket(BaseModel):
 
 
 class Refund(BaseModel):
-    kind: Literal["refund"] = "refund"
+    kind: Literal["refund"]
     order: str
     cents: int = Field(gt=0)
 
 
 class Question(BaseModel):
-    kind: Literal["question"] = "question"
+    kind: Literal["question"]
 
 
 class Escalation(BaseModel):
-    kind: Literal["escalation"] = "escalation"
+    kind: Literal["escalation"]
     summary: str
 
 

@@ -335,3 +335,10 @@ def test_a_functional_strategy_with_ordinary_control_flow_repeats_no_call(start,
     assert (sorted(added), len(model.requests)) == ([3, 4, 7], 3)
     assert texts(run.history()) == ["Sum.", "", "", "", "", "Seven."]
     assert [event.node for event in events_of(run, "node_started", "node_finished")] == [path, path]
+
+
+def test_a_node_can_run_only_the_branches_that_it_lists(start):
+    def fork(ctx: Context, text: str) -> str:
+        return ctx.branch([(line(name="side"), text)])[0].output
+
+    assert "cannot run 'side'. List it in the node's branches=" in failure(start(fork, "x")).message

@@ -17,7 +17,7 @@ def submit(agentq_client):
 
 
 def test_a_refund_is_paid_once_a_person_approves(submit):
-    run = submit(Refund(order="A-1001", cents=4900))
+    run = submit(Refund(kind="refund", order="A-1001", cents=4900))
     request = next_pending(run)
     assert (request.name, request.arguments) == ("refund", {"customer": "c-1", "order": "A-1001", "cents": 4900})
 
@@ -27,7 +27,7 @@ def test_a_refund_is_paid_once_a_person_approves(submit):
 
 
 def test_a_denied_refund_is_not_paid(submit):
-    run = submit(Refund(order="A-1001", cents=4900))
+    run = submit(Refund(kind="refund", order="A-1001", cents=4900))
 
     run.deny(next_pending(run).id, "Past the return window.")
 
@@ -35,7 +35,7 @@ def test_a_denied_refund_is_not_paid(submit):
 
 
 def test_another_customers_order_is_not_refunded_even_if_approved(submit):
-    run = submit(Refund(order="A-1002", cents=100))
+    run = submit(Refund(kind="refund", order="A-1002", cents=100))
 
     run.approve(next_pending(run).id)
 
@@ -43,7 +43,7 @@ def test_another_customers_order_is_not_refunded_even_if_approved(submit):
 
 
 def test_an_escalation_is_answered_with_what_a_person_says(submit):
-    run = submit(Escalation(summary="The parcel was empty."))
+    run = submit(Escalation(kind="escalation", summary="The parcel was empty."))
 
     run.answer(next_pending(run).id, "We will send another.")
 
@@ -51,4 +51,11 @@ def test_an_escalation_is_answered_with_what_a_person_says(submit):
 
 
 def test_a_question_goes_straight_to_the_reply():
-    Probe(support).node("triage").assert_routes(Question(), to="reply")
+    Probe(support).node("triage").assert_routes(Question(kind="question"), to="reply")
+
+
+def test_a_refund_of_nothing_goes_back_for_repair():
+    repaired = Refund(kind="refund", order="A-1001", cents=100)
+    model = ScriptedModel({"case": dict(repaired) | {"cents": 0}}, Triage(case=repaired))
+
+    Probe(support, model=model).node("triage").assert_gives(Ticket(customer="c-1", text="Refund me."), repaired)
