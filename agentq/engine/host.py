@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -79,6 +80,8 @@ class _Worker(Worker):  # type: ignore[misc]
     def on_init_blueprint(self) -> None:
         super().on_init_blueprint()
         telemetry.set_up_worker(self.app.settings)
+        # Celery would advise against our choice at every reconnect. A step that has its lease should run on.
+        warnings.filterwarnings("ignore", r"\s*In Celery 5.1 we introduced an optional breaking change")
         signals.worker_process_shutdown.connect(telemetry.flush)
 
 

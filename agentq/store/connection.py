@@ -10,7 +10,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.exceptions import MasterDownError
 from redis.retry import Retry
-from redis.sentinel import Sentinel
+from redis.sentinel import MasterNotFoundError, Sentinel
 
 from agentq.errors import Unavailable
 from agentq.settings import Settings
@@ -21,6 +21,8 @@ SOCKET_SECONDS = 10
 _OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.OutOfMemoryError, MasterDownError)
 # These refusals pass too, but have no class: a full disk, too few replicas, and another client's long script.
 _PASSING = re.compile(r"(?:^|caused error: )(?:MISCONF|NOREPLICAS|BUSY) ")
+# redis-py describes each Sentinel that failed by a thousand characters of its client's settings.
+_CLIENT_REPR = re.compile(r"<redis\.client\.Redis\(.*?\)> - ")
 
 
 def connect(settings: Settings, connections: int = 16) -> redis.Redis:
@@ -68,7 +70,19 @@ def reaching(settings: Settings) -> Iterator[None]:
     except redis.RedisError as error:
         if not isinstance(error, _OUTAGES) and not _PASSING.search(str(error)):
             raise
-        raise Unavailable(
-            f"Redis at {address(settings)} is not available: {settings.redact(str(error)).rstrip('.')}. "
-            "Start it, set AGENTQ_REDIS_URL, or run `agentq dev` for a private one."
-        ) from None
+        cause = settings.redact(_CLIENT_REPR.sub("", str(error))).rstrip(".")
+        raise Unavailable(f"Redis at {address(settings)} is not available: {cause}. {_advice(error)}") from None
+
+
+def _advice(error: redis.RedisError) -> str:
+    if isinstance(error, redis.AuthenticationError):
+        return "Check the user and the password in AGENTQ_REDIS_URL."
+    if isinstance(error, MasterNotFoundError):
+        return "Unless a failover is under way, check AGENTQ_REDIS_URL and AGENTQ_REDIS_SENTINEL_MASTER."
+    if isinstance(error, redis.OutOfMemoryError):
+        return "Raise its maxmemory, or keep runs for less time."
+    if isinstance(error, redis.ResponseError):
+        return "Runs go on once it takes writes again."
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return "If a private authority signed its certificate, add ?ssl_ca_certs=FILE to AGENTQ_REDIS_URL."
+    return "Start it, set AGENTQ_REDIS_URL, or run `agentq dev` for a private one."

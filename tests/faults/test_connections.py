@@ -33,7 +33,7 @@ def test_runs_go_over_tls_and_an_untrusted_certificate_is_refused(rig_on, own_se
 
     assert rig.submit("r", ["a", "b"]).result(60) == answer("a", "b")
     with Client(untrusted) as client:
-        with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+        with pytest.raises(Unavailable, match=r"CERTIFICATE_VERIFY_FAILED.*ssl_ca_certs"):
             client.agents()
         with (
             Broker(client._core.settings).connection_for_write() as connection,
@@ -72,6 +72,14 @@ def test_runs_and_a_waiting_client_go_through_a_sentinel_failover(rig_on, own_se
     assert rig.repeats() == {}
     assert worker.alive
     assert master.password not in worker.log.read_text() + _what_flower_asks(rig)
+
+
+def test_sentinels_that_cannot_be_reached_give_a_short_error():
+    with Client(f"sentinel://:{KEY}@127.0.0.1:{processes.free_port()}") as client, pytest.raises(Unavailable) as error:
+        client.agents()
+
+    assert "AGENTQ_REDIS_SENTINEL_MASTER" in str(error.value)
+    assert len(str(error.value)) < 500
 
 
 def _sentinel(servers, folder, master, password):
@@ -116,6 +124,7 @@ def test_no_key_or_password_shows_in_a_log_an_event_an_error_or_flower(rig_on, o
     with Client(f"redis://:wrong-{KEY}@127.0.0.1:{server.port}/0") as client, pytest.raises(Unavailable) as refusal:
         client.agents()
 
+    assert "Check the user and the password" in str(refusal.value)
     assert all("with *** at redis://:***@" in text for text in shown)
     places = {
         "the log": worker.log.read_text(),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from agentq import Agent, App, Conflict
 from agentq.settings import Settings
@@ -40,6 +40,8 @@ class Held:
 
 
 class Machine(RuleBasedStateMachine):
+    """The rules have no preconditions. Ties on Redis's clock fall either way, and must not change what is drawn."""
+
     def __init__(self, redis_url, listing, seen):
         super().__init__()
         # With a lease of an hour, nothing expires unless a rule makes it.
@@ -56,16 +58,18 @@ class Machine(RuleBasedStateMachine):
         # A chord's body may come at any time.
         self.messages += [*wakeups, *dict.fromkeys(wakeup.body for wakeup in wakeups if wakeup.body)]
 
-    @precondition(lambda self: len(self.ids) < 4)
     @rule(thread=st.sampled_from([None, "t"]), tenant=st.sampled_from([None, "capped"]))
     def submit(self, thread, tenant):
+        if len(self.ids) >= 4:
+            return
         run = self.listing.new_run(f"run{next(self.numbers)}", thread=thread, tenant=tenant)
         runs.submit(self.store, runs.Submission(run, "input"))
         self.ids.append(run.id)
 
-    @precondition(lambda self: self.messages)
     @rule(pick=picks, fate=st.sampled_from(["once", "once", "twice", "lost"]), worker=st.sampled_from("ab"))
     def deliver(self, pick, fate, worker):
+        if not self.messages:
+            return
         message = self.messages[pick % len(self.messages)]
         if fate != "twice":
             self.messages.remove(message)
@@ -89,16 +93,18 @@ class Machine(RuleBasedStateMachine):
             self.tokens.pop(address, None)
         return claim and self.held[-1]
 
-    @precondition(lambda self: self.messages)
     @rule(pick=picks, how=COMMITS, kinds=CHILDREN, in_sequence=st.booleans())
     def work_without_a_fault(self, pick, how, kinds, in_sequence):
+        if not self.messages:
+            return
         if held := self.take(self.messages.pop(pick % len(self.messages)), "a"):
             self.try_commit(held, how, kinds, in_sequence)
 
-    @precondition(lambda self: self.held)
     @rule(pick=picks, how=COMMITS, kinds=CHILDREN, in_sequence=st.booleans())
     def commit(self, pick, how, kinds, in_sequence):
         """With any token that was ever given out, so most of these are late or repeated."""
+        if not self.held:
+            return
         self.try_commit(self.held[-1 - pick % len(self.held)], how, kinds, in_sequence)
 
     def try_commit(self, held, how, kinds=(), in_sequence=False):
@@ -115,7 +121,7 @@ class Machine(RuleBasedStateMachine):
                 accepted = hold.suspend(Progress(), children, in_sequence)
                 self.ids += [child.run.id for child in children if child.run and accepted]
             case "record":
-                accepted = hold.record(Progress(next(self.numbers)))
+                accepted = hold.record(Progress())
             case "park":
                 accepted = hold.park(Progress(), 3600, "a failure", "failures")
             case "hand back":
@@ -143,9 +149,10 @@ class Machine(RuleBasedStateMachine):
             return Child(step, "input", run=self.listing.new_run(f"run{id}", parent=runs.load(self.store, hold.run)))
         return Child(step, "input", Question(id=id, kind="approval", name="tool") if kind == "ask" else None)
 
-    @precondition(lambda self: self.held)
     @rule(pick=picks)
     def renew(self, pick):
+        if not self.held:
+            return
         held = self.held[-1 - pick % len(self.held)]
         # A dispatcher holds no lease.
         if self.steps_of(held.hold.run).get(held.hold.step, {}).get("kind") != "dispatch":
@@ -164,16 +171,18 @@ class Machine(RuleBasedStateMachine):
                     redis.zadd(key(index), {member: 0})
         Sweeper(self.store).sweep({"name": "a"})
 
-    @precondition(lambda self: len(self.held) > 3)
     @rule(pick=picks)
     def cancel(self, pick):
+        if len(self.held) < 4:
+            return
         id = self.ids[pick % len(self.ids)]
         assert runs.cancel(self.store, id, "Cancelled.") == self.outcomes.get(id, "cancelled")
         self.void_tokens_of_ended_runs()
 
-    @precondition(lambda self: "failed" in self.outcomes.values())
     @rule(pick=picks)
     def retry(self, pick):
+        if "failed" not in self.outcomes.values():
+            return
         failed = [id for id, status in self.outcomes.items() if status == "failed"]
         with suppress(Conflict):
             runs.retry(self.store, id := failed[pick % len(failed)], None)
@@ -276,8 +285,8 @@ def test_no_order_of_transitions_commits_a_step_twice_revives_a_run_or_strands_o
     listing = App(Agent("a"), tenant_concurrency=1).runtime.listings["a"]
     seen = Counter()
     options = settings(
-        max_examples=int(os.environ.get("TEST_EXAMPLES", 80)),
-        stateful_step_count=50,
+        max_examples=int(os.environ.get("TEST_EXAMPLES", 50)),
+        stateful_step_count=80,
         derandomize=True,
         database=None,
         deadline=None,

@@ -48,6 +48,12 @@ class ReachesAfterModel(Hooks):
             traps.reach("after the reply")
 
 
+def talk(ctx: Context, unused: str) -> int:
+    for turn in range(3):
+        ctx.llm.call(agents.script(f"turn{turn}"))
+    return len(ctx.history)
+
+
 def census(ctx: Context, unused: str) -> dict[str, int]:
     gc.collect()
     return {"pid": os.getpid(), "threads": threading.active_count(), "objects": len(gc.get_objects())}
@@ -98,7 +104,12 @@ def lose_replies(execute):
 
 faults = os.environ.get("TEST_FAULTS", "").split()
 reach = (lambda *unused: None) if "unrecorded" in faults else traps.reach
-app = Victim(*agents.build(Model(reach), reach, hooks=ReachesAfterModel()), Agent("census", strategy=census))
+model = Model(reach)
+app = Victim(
+    *agents.build(model, reach, hooks=ReachesAfterModel()),
+    Agent("talk", strategy=talk, model=model),
+    Agent("census", strategy=census),
+)
 
 if "twice" in faults:
     Channel._put = deliver_twice(Channel._put)
