@@ -44,10 +44,11 @@ def render(store: Store) -> bytes:
 def _present(store: Store) -> Iterator[Metric]:
     load, workers = figures.load(store), fleet.workers(store)
     for name, meaning, value in (
-        ("backlog", "Steps queued or running, due timers and Celery submissions. Scale workers on it.", load.backlog),
+        ("backlog", "All that needs a worker now, running steps included. Scale workers on it.", load.backlog),
         ("steps_running", "Steps that workers hold under a lease.", load.running),
         ("timers_due", "Sleeps, back-offs and deadlines that are due and wait for a worker's sweep.", load.due_timers),
         ("entry_queue_depth", "Submissions from Celery clients that no worker has accepted yet.", load.entries),
+        ("batch_items_waiting", "Batch items that are not in a queue yet.", load.batch_items),
         ("malformed_messages", "Messages that were set aside because they could not be read.", load.malformed),
         ("workers", "Live workers.", len(workers)),
         ("worker_slots", "Steps that the live workers can run at once.", sum(each.concurrency for each in workers)),

@@ -31,11 +31,14 @@ class Load:
     due_timers: int
     running: int
     malformed: int
+    batch_items: int = 0
+    """Those that a batch has not yet let into its lane. They too wait only for workers."""
 
     @property
     def backlog(self) -> int:
         """All that needs a worker now. What waits for a person, a later time or a limit needs none."""
-        return sum(lane.depth for lane in self.lanes) + self.entries + self.due_timers + self.running
+        queued = sum(lane.depth for lane in self.lanes) + self.batch_items + self.entries
+        return queued + self.due_timers + self.running
 
 
 def load(store: Store) -> Load:
@@ -44,6 +47,7 @@ def load(store: Store) -> Load:
     queues = used.union(*(listing.queues for listing in catalogue.read_all(store)))
     places = [(queue, priority) for queue in sorted(queues) for priority in Priority]
     keys = [store.key("lane", _broker_list(*place)) for place in places]
+    windows = [store.key("limit_line", name.decode()) for name in store.command("SMEMBERS", store.key("windows"))]
     now = fleet.now(store)
     # One transaction, so that a step which moves meanwhile is counted once.
     due_timers, running, malformed, *rest = store.commands(
@@ -52,6 +56,7 @@ def load(store: Store) -> Load:
             ("ZCARD", store.key("leases")),
             ("LLEN", store.key("malformed")),
             *(words for key in keys for words in (("ZCARD", key), ("ZRANGE", key, 0, 0, "WITHSCORES"))),
+            *(("ZCARD", key) for key in windows),
             *(("LLEN", _broker_list(store.key.namespace, priority)) for priority in _BROKER_PRIORITIES),
         ]
     )
@@ -60,7 +65,8 @@ def load(store: Store) -> Load:
     for queue, priority in places:
         depth, oldest = next(answers), next(answers)
         lanes.append(Lane(queue, priority, depth, max(now - float(oldest[1]), 0) / 1000 if oldest else 0))
-    return Load(lanes, sum(answers), due_timers, running, malformed)
+    batch_items = sum(next(answers) for _ in windows)
+    return Load(lanes, sum(answers), due_timers, running, malformed, batch_items)
 
 
 def runs_by_status(store: Store) -> dict[Status, int]:

@@ -135,3 +135,14 @@ def test_the_docs_list_every_metric(fleet):
     documented = re.findall(r"^\| `(agentq_\w+)` \|", (ROOT / "docs/operations.md").read_text(), re.MULTILINE)
 
     assert sorted(documented) == sorted(served)
+
+
+def test_the_backlog_counts_the_whole_of_a_large_batch_until_it_is_cancelled(fleet):
+    publish(fleet)
+    batch = fleet.client.submit_many("support", [str(number) for number in range(130)])
+    seen = read(fleet.client)
+    assert (seen["agentq_backlog",], seen["agentq_batch_items_waiting",]) == (130, 30)
+
+    batch.cancel()
+
+    assert read(fleet.client)["agentq_backlog",] == 0
