@@ -18,20 +18,20 @@ APP = "tests.doors.apps.crowd"
 
 
 class RatedApi:
-    """Allows each model 20 requests for every second since `open`, after a first burst. It answers 429 past that."""
+    """Allows a burst of 12 requests, and ten more for every second since `open`. Past that it answers 429."""
 
     def __init__(self):
         self.lock = threading.Lock()
         self.open()
 
-    def open(self, burst=22, pause=None):
-        self.opened, self.burst, self.pause, self.served, self.refused = time.time(), burst, pause, [], []
+    def open(self, pause=None):
+        self.opened, self.pause, self.served, self.refused = time.time(), pause, [], []
 
     def __call__(self, path, headers, pid):
         with self.lock:
             now = time.time()
             pause, self.pause = self.pause, None
-            if pause or len(self.served) >= self.burst + 20 * (now - self.opened):
+            if pause or len(self.served) >= 12 + 10 * (now - self.opened):
                 self.refused.append(now)
                 return 429, {"retry-after": str(pause or 1)}
             self.served.append((now, int(pid)))
@@ -78,12 +78,11 @@ def test_twenty_branches_on_several_workers_overshoot_a_shared_budget_by_one_cal
 
 @pytest.mark.parametrize("model", ["by-requests", "by-tokens"])
 def test_a_server_that_enforces_a_rate_refuses_nothing_that_four_workers_send(crowd, model):
-    # Each reply is 100 tokens, which a worker learns only afterwards. So one call for each thread may come on top.
-    crowd.api.open(burst=22 if model == "by-requests" else 22 + 12)
-    batch = crowd.client.submit_many(model, ["Go."] * 70)
+    crowd.api.open()
+    batch = crowd.client.submit_many(model, ["A prompt of about a hundred tokens. " * 9] * 45)
 
-    assert [item.output for item in batch.results(PATIENCE)] == ["Done."] * 70
-    assert (crowd.api.refused, len(crowd.api.served)) == ([], 70)
+    assert [item.output for item in batch.results(PATIENCE)] == ["Done."] * 45
+    assert (crowd.api.refused, len(crowd.api.served)) == ([], 45)
     assert len({pid for _, pid in crowd.api.served}) > 1
 
 

@@ -87,5 +87,5 @@ if "TEST_MCP" in os.environ:
     )
     agents.append(Agent("mcp", tools=[server], model=ScriptedModel(default=follow)))
 
-rates = {"by-requests": {"requests_per_minute": 1200}, "by-tokens": {"tokens_per_minute": 120_000}}
+rates = {"by-requests": {"requests_per_minute": 600}, "by-tokens": {"tokens_per_minute": 60_000}}
 app = App(*agents, rate_limits=rates, tenant_concurrency=3)
