@@ -11,12 +11,14 @@ from agentq.server.services import Given
 router = APIRouter(tags=["probes"])
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def health() -> dict[str, str]:
     """The process is alive. It does not ask Redis, since a restart would not bring that back."""
     return {"status": "ok"}
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses={503: problems.RESPONSES[503]})
 def readiness(given: Given) -> dict[str, str]:
     """Redis answers."""

@@ -23,6 +23,7 @@ def test_an_operator_signs_in_watches_a_live_run_approves_a_call_and_finds_its_t
     settings = settings_of(fleet.client, api_token=TOKEN, flower_url=f"http://127.0.0.1:{port}")
     command = flower.command("127.0.0.1", port)
     with listening(command, port, fleet.folder, fleet.environment), serving(settings) as http:
+        fleet.configure(lease_seconds=10)  # On a busy machine, a short lease would add a takeover to the picture.
         # Two slots each, so that three calls at once need both workers.
         fleet.start("tests.browser.support_desk", "-c", "2", count=2)
         until(lambda: len(http.get(f"{settings.flower_url}/workers?json=1").json()["data"]) == 2, "Flower listening")

@@ -1,7 +1,6 @@
 """The graph's layout, and the timeline that is read from real runs' events."""
 
 import random
-import threading
 import time
 from itertools import combinations, pairwise
 
@@ -88,18 +87,14 @@ def test_a_fork_is_seen_at_the_node_where_it_began(local):
     assert list(picture.trail(list(fork.events(follow=False)), fork.status(), None).states.values()) == ["waiting"]
 
 
-def test_a_fan_out_is_numbered_and_a_retry_shows_its_failure_its_wait_and_its_next_attempt(local):
-    together, failed = threading.Barrier(2), []
+def test_a_fan_out_is_one_round_and_a_retry_shows_its_failure_its_wait_and_its_next_attempt(local):
+    failed = []
 
     @tool(retries=1)
     def look(fails: bool) -> str:
-        if not failed:
-            together.wait(PATIENCE)
-            until(lambda: len(events_of(run, "tool_started")) == 2)
-            if fails:
-                failed.append(True)
-                raise OSError("no route")
-            until(lambda: events_of(run, "step_retried"))
+        if fails and not failed:
+            failed.append(True)
+            raise OSError("no route")
         return "seen"
 
     model = ScriptedModel([call(look, fails=False), call(look, fails=True)], "Done.")
@@ -107,16 +102,34 @@ def test_a_fan_out_is_numbered_and_a_retry_shows_its_failure_its_wait_and_its_ne
     run.result(PATIENCE)
 
     found = sorted(spans_of(run), key=lambda span: span.step)
-    assert [(span.name, span.worker, span.attempt, span.outcome, span.fan_out) for span in found] == [
-        ("ask", "local", 1, "done", None),
-        ("look", "local", 1, "done", (1, 2)),
-        ("look", "local", 1, "failed", (2, 2)),
-        ("retry of look", "", 1, "done", None),
-        ("look", "local", 2, "done", (2, 2)),
-        ("send", "local", 1, "done", None),
+    assert [(span.name, span.worker, span.attempt, span.outcome, span.round) for span in found] == [
+        ("ask", "local", 1, "done", ()),
+        ("look", "local", 1, "done", ("2.1", "2.2")),
+        ("look", "local", 1, "failed", ("2.1", "2.2")),
+        ("retry of look", "", 1, "done", ()),
+        ("look", "local", 2, "done", ("2.1", "2.2")),
+        ("send", "local", 1, "done", ()),
     ]
     assert "no route" in found[2].note
-    assert len(timeline(spans_of(run)).fan_outs) == 1
+    assert len(timeline(spans_of(run)).rounds) == 1
+
+
+def test_a_nodes_own_calls_are_told_apart_by_round_and_its_sleep_ends_before_them(local):
+    def noop() -> None: ...
+
+    def loop(ctx: Context, text: str) -> str:
+        for count in (2, 3):
+            ctx.llm.call(text)
+            ctx.sleep(0.01)
+            ctx.environment.execute_tools([call("noop")] * count)
+        return text
+
+    run = local(Agent("a", strategy=loop, tools=[noop], model=ScriptedModel(default="Hm."))).submit("a", "Go.")
+    run.result(PATIENCE)
+
+    found = spans_of(run)
+    assert [len(span.round) for span in found if span.kind == "tool"] == [2, 2, 3, 3, 3]
+    assert all(sleep.end <= after.end for sleep, after in pairwise(found) if sleep.kind == "wait")
 
 
 def test_a_suspended_node_holds_no_worker_and_a_failure_ends_its_span(local):

@@ -49,6 +49,7 @@ def test_while_redis_is_away_it_is_alive_but_not_ready_and_then_it_recovers(tmp_
         with Client(redis.url) as client:
             catalogue.publish(client._core.store, [listing])
         run = http.post("/v1/runs", json=job).headers["Location"]
+        stream = http.send(http.build_request("GET", f"{run}/events"), stream=True)
         redis.stop()
 
         reads = ("/readyz", "/metrics", "/v1/runs", "/v1/agents", run, f"{run}/events", f"{run}?wait=60")
@@ -61,4 +62,5 @@ def test_while_redis_is_away_it_is_alive_but_not_ready_and_then_it_recovers(tmp_
         assert http.get("/readyz").status_code == 200
         assert "no live worker" in http.get(run).json()["waiting_for"][0]
         assert "no live worker" in http.get(run.removeprefix("/v1")).text
-        assert http.post("/v1/runs", json=job).status_code == 201
+        assert http.post(f"{run}/cancel").json()["status"] == "cancelled"
+        assert [message["event"] for message in messages(stream.iter_lines())] == ["run_ended"]

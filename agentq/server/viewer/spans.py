@@ -1,5 +1,6 @@
 """Turns a run's events into stretches of time: an attempt at a step on one worker, or a wait on none."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -20,8 +21,8 @@ class Span:
     attempt: int = 1
     outcome: Literal["open", "done", "failed", "stopped"] = "open"
     note: str = ""
-    fan_out: tuple[int, int] | None = None
-    """Its place among the calls that ran side by side, and their number."""
+    round: tuple[str, ...] = ()
+    """For a tool call, the steps of all that its node made between two model calls, in order."""
 
 
 def spans(events: Sequence[Event], tool_nodes: Collection[str], now: float) -> list[Span]:
@@ -31,7 +32,13 @@ def spans(events: Sequence[Event], tool_nodes: Collection[str], now: float) -> l
         reader.read(event)
     for span in reader.open.values():
         span.end = max(span.end, now)
-    _mark_fan_outs([span for span in reader.found if span.kind == "tool"])
+    calls: dict[tuple[str, int], list[str]] = {}
+    for step in sorted(reader.round_of, key=lambda step: (len(step), step)):
+        calls.setdefault(reader.round_of[step], []).append(step)
+    rounds = {key: tuple(steps) for key, steps in calls.items()}
+    for span in reader.found:
+        if span.kind == "tool":
+            span.round = rounds[reader.round_of[span.step]]
     return reader.found
 
 
@@ -39,6 +46,8 @@ class _Reader:
     def __init__(self, tool_nodes: Collection[str]) -> None:
         self.found: list[Span] = []
         self.open: dict[str, Span] = {}
+        self.round_of: dict[str, tuple[str, int]] = {}
+        self._model_calls: Counter[str] = Counter()
         self._tool_nodes = tool_nodes
         self._names: dict[str, str] = {}
         self._asked: dict[str, str] = {}
@@ -47,8 +56,11 @@ class _Reader:
         step, at = event.step, event.time.timestamp()
         if isinstance(event, NodeStarted | ModelStarted | NodeFinished) and event.node not in self._tool_nodes:
             self._work(Span(step, event.node, "node", event.worker, at, at, event.attempt))
+            self._model_calls[step] += event.type == "model_started"
         elif isinstance(event, ToolStarted | ToolFinished):
             self._work(Span(step, event.tool, "tool", event.worker, at, at, event.attempt))
+            visit = step.rpartition(".")[0]
+            self.round_of.setdefault(step, (visit, self._model_calls[visit]))
 
         if event.type == "node_finished" or event.type == "tool_finished":
             failed = event.type == "tool_finished" and event.is_error
@@ -86,15 +98,14 @@ class _Reader:
 
     def _wait(self, step: str, name: str, at: float, note: str = "") -> None:
         self._close(step, at, "done")
-        # No event ends a sleep, but it is over once its node waits for something else.
-        parent = step.rpartition(".")[0]
-        for span in list(self.open.values()):
-            if span.name == "a sleep" and span.step.rpartition(".")[0] == parent:
-                self._close(span.step, at, "done")
         self._begin(Span(step, name, "wait", "", at, at, note=note))
 
     def _begin(self, span: Span) -> None:
-        """A node that has started other steps is suspended, and holds no worker."""
+        # No event ends a sleep, but it is over once its node starts something else.
+        for other in list(self.open.values()):
+            if other.name == "a sleep" and span.step.startswith(f"{other.step.rpartition('.')[0]}."):
+                self._close(other.step, span.start, "done")
+        # A node that has started other steps is suspended, and holds no worker.
         parent = span.step
         while parent:
             parent = parent.rpartition(".")[0]
@@ -108,25 +119,3 @@ class _Reader:
         if span := self.open.pop(step, None):
             span.end, span.outcome, span.note = at, outcome, note or span.note
         return span
-
-
-def _mark_fan_outs(calls: list[Span]) -> None:
-    """Calls of one node visit, each of which began before all those ahead of it had ended."""
-    groups: list[list[Span]] = []
-    latest: dict[str, tuple[list[Span], float]] = {}
-    placed: dict[str, list[Span]] = {}
-    for span in sorted(calls, key=lambda span: span.start):
-        visit = span.step.rpartition(".")[0]
-        group, busy_until = latest.get(visit, ([], 0))
-        if span.step in placed:
-            placed[span.step].append(span)
-            continue
-        if span.start >= busy_until:
-            groups.append(group := [])
-        group.append(span)
-        placed[span.step], latest[visit] = group, (group, max(busy_until, span.end))
-    for group in groups:
-        steps = sorted({span.step for span in group}, key=lambda step: (len(step), step))
-        places = {step: place for place, step in enumerate(steps, 1)}
-        for span in group if len(steps) > 1 else ():
-            span.fan_out = (places[span.step], len(steps))

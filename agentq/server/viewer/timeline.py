@@ -25,7 +25,7 @@ class Timeline:
     ticks: list[tuple[float, float]]
     """A position, and the seconds since the run began."""
     folds: list[tuple[float, float]]
-    fan_outs: list[tuple[float, float]]
+    rounds: list[tuple[float, float]]
     """Both are positions and widths."""
     left_out: int
 
@@ -42,20 +42,18 @@ def timeline(spans: list[Span]) -> Timeline | None:
         return round(left, 2), round(max(_between(end, times, positions) - left, _THINNEST), 2)
 
     lanes: dict[str, list[Bar]] = {}
-    fan_outs: dict[tuple[str, int], tuple[float, float]] = {}
+    rounds: dict[str, tuple[float, float]] = {}
     for span in sorted(shown, key=lambda span: (not span.worker, span.worker)):
         lanes.setdefault(span.worker, []).append(Bar(span, *place(span.start, span.end)))
-        if span.fan_out:
-            visit, _, number = span.step.rpartition(".")
-            group = (visit, int(number) - span.fan_out[0])
-            start, end = fan_outs.get(group, (span.start, span.end))
-            fan_outs[group] = (min(start, span.start), max(end, span.end))
+        if len(span.round) > 1:
+            start, end = rounds.get(span.round[0], (span.start, span.end))
+            rounds[span.round[0]] = (min(start, span.start), max(end, span.end))
     marks = [100 * number / (_TICKS - 1) for number in range(_TICKS)]
     return Timeline(
         lanes,
         [(mark, _between(mark, positions, times) - began) for mark in marks],
         [place(*fold) for fold in folds],
-        [place(*stretch) for stretch in fan_outs.values()],
+        [place(*stretch) for stretch in rounds.values()],
         len(spans) - len(shown),
     )
 
