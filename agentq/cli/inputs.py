@@ -46,9 +46,13 @@ def read(
     """A list is a batch. `batch` settles it where the input could be either."""
     if argument is not None and file is not None:
         raise Stop("Give the input once: as the argument, or with --file.")
-    if argument is None and file is None and sys.stdin.isatty():
+    if "" in (argument, file):
+        raise Stop("The input is empty.")
+    if (file or argument or "-") == "-" and (sys.stdin is None or (sys.stdin.isatty() and not (file or argument))):
         raise Stop("Give an input: as the argument, with --file, or on stdin.")
     if argument is not None and argument != "-" and not (format is not Format.TEXT and _names_a_file(argument)):
+        if re.search("[\udc80-\udcff]", argument):  # How Python keeps the bytes that it could not decode.
+            raise Stop("The input is not UTF-8 text. Convert it, for example with iconv.")
         if format is None and not batch:
             return Item(value_of(argument, schema, "The input"), "")
         name, text = "The input", argument

@@ -23,11 +23,9 @@ _SECTIONS: dict[str, Commands] = {
     ],
     "Operate": [services.worker, services.serve, services.flower, services.doctor],
 }  # fmt: skip
-_GROUPS: dict[str, Commands] = {
-    "batch": [batches.status, batches.results, batches.cancel, batches.retry, batches.top_up],
-    "thread": [threads.history, threads.export, threads.delete],
-}
-_SUMMARIES = {"batch": "Follow and control a batch.", "thread": "Read or delete a conversation."}
+_SEVERAL = "Several runs at once"
+_BATCH: Commands = [batches.status, batches.results, batches.cancel, batches.retry, batches.top_up]
+_THREAD: Commands = [threads.history, threads.export, threads.delete]
 # Rich's help takes longer to import than all the rest, and would read brackets in messages as markup.
 _PLAIN: dict[str, Any] = {
     "rich_markup_mode": None,
@@ -70,6 +68,13 @@ def _main(
     os.environ.update({name: value for name, value in given.items() if value})
 
 
+def _group(commands: Commands) -> Typer:
+    group = Typer(**_PLAIN)
+    for command in commands:
+        group.command()(command)
+    return group
+
+
 def _build() -> Typer:
     root = Typer(cls=_Sectioned, callback=_main, **_PLAIN)
     for title, commands in _SECTIONS.items():
@@ -77,11 +82,8 @@ def _build() -> Typer:
             # An answer may be a negative number.
             lenient = {"ignore_unknown_options": command is controls.answer}
             root.command(rich_help_panel=title, context_settings=lenient)(command)
-    for name, members in _GROUPS.items():
-        group = Typer(**_PLAIN)
-        for member in members:
-            group.command()(member)
-        root.add_typer(group, name=name, help=_SUMMARIES[name], rich_help_panel="Several runs at once")
+    root.add_typer(_group(_BATCH), name="batch", help="Follow and control a batch.", rich_help_panel=_SEVERAL)
+    root.add_typer(_group(_THREAD), name="thread", help="Read or delete a conversation.", rich_help_panel=_SEVERAL)
     return root
 
 

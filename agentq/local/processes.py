@@ -10,8 +10,9 @@ from contextlib import suppress
 from typing import Any
 
 # A watcher reads the parent's pipe, and ends the process group when that closes. `exec` keeps the process id.
+# It needs nothing from PATH.
 _TIED = (
-    'exec 3<&0; (trap "" TERM; cat <&3; kill -TERM 0; sleep 5; kill -KILL 0) >/dev/null 2>&1 & '
+    'exec 3<&0; (trap "" TERM; read -r _ <&3; kill -TERM 0; command -p sleep 5; kill -KILL 0) >/dev/null 2>&1 & '
     'exec "$@" </dev/null 3<&-'
 )
 
@@ -19,7 +20,7 @@ _TIED = (
 def start(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     """The child has a session of its own, so a Ctrl-C reaches only the parent, which stops things in order."""
     return subprocess.Popen(
-        ["sh", "-c", _TIED, "sh", *command], stdin=subprocess.PIPE, start_new_session=True, **options
+        ["/bin/sh", "-c", _TIED, "sh", *command], stdin=subprocess.PIPE, start_new_session=True, **options
     )
 
 

@@ -85,5 +85,6 @@ class Command:
         return found
 
     def left_nothing(self):
+        """Waits for its processes to end, and gives whether its temporary files are gone too."""
         until(lambda: not self.processes(), "its processes being gone")
         return not list(self.temporary.iterdir())

@@ -4,11 +4,16 @@ import os
 import signal
 import sys
 from dataclasses import dataclass
+from functools import cache
 from json import loads
 
 import pytest
+from typer.main import get_command
 
 from agentq.cli import main
+
+# Typer builds every command's parser at each call, which would take most of these tests' time.
+built_once = cache(get_command)
 
 
 @dataclass
@@ -26,6 +31,7 @@ class Outcome:
 def agentq(monkeypatch, capfd, tmp_path):
     """Runs a command in this process, which is many times cheaper than starting one, and undoes what it changed."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("typer.main.get_command", built_once)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(logging, "lastResort", logging.lastResort)
 

@@ -126,7 +126,7 @@ def test_run_with_no_terminal_says_what_it_needs_from_a_person(agentq, tmp_path)
     assert "has spent its budget" in spent.err
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_run_leaves_nothing_behind_when_it_is_stopped_in_a_tool(tmp_path, number):
     source = "from tests.apps.shop import shop\napp = App(shop.replace(model=ScriptedModel(call('held', gate='g'))))"
     (tmp_path / "stuck.py").write_text(CHAT + source)
@@ -135,9 +135,10 @@ def test_run_leaves_nothing_behind_when_it_is_stopped_in_a_tool(tmp_path, number
         until(lambda: Ledger(tmp_path).count("held g"))
         assert len(command.processes()) > 1
         command.process.send_signal(number)
-        assert command.wait() == 128 + number
+        assert command.wait() == (-number if number == signal.SIGKILL else 128 + number)
 
-    assert command.left_nothing()
+    # Nobody is left to remove a killed command's temporary folder.
+    assert command.left_nothing() or number == signal.SIGKILL
     assert "Traceback" not in command.err
 
 

@@ -1,5 +1,6 @@
 import codecs
 import json
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 from agentq import Agent, Graph, RunFailed
 from agentq.cli.options import time_of
 from agentq.testing import ScriptedModel
+from tests.cli.commands import Command
 
 
 class Order(BaseModel):
@@ -123,6 +125,25 @@ def test_a_mistyped_file_name_is_not_sent_as_a_prompt(agentq, client):
 
     assert (outcome.code, client.runs().runs) == (2, [])
     assert "promts.jsonl cannot be read" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("", "is empty"), ("caf\udce9", "is not UTF-8")], ids=["empty", "latin-1"]
+)
+def test_an_argument_that_is_no_text_is_refused(agentq, client, text, message):
+    outcome = agentq("submit", "chat", text)
+
+    assert (outcome.code, message in outcome.err, client.runs().runs) == (2, True, [])
+
+
+def test_a_batch_shows_progress_on_a_terminal_and_keeps_its_results_on_stdout(client, tmp_path):
+    (tmp_path / "jobs.jsonl").write_text(LINES)
+
+    with Command(tmp_path, "submit", "order", "jobs.jsonl", "--wait", terminal=True) as command:
+        assert command.wait() == 0
+
+    assert re.search(r"Submitting.*2/2.*Running.*2/2", command.err, re.DOTALL)
+    assert sorted(line[:11] for line in command.out.split("\n")) == ["", "0\tsucceeded", "1\tsucceeded"]
 
 
 def test_options_reach_the_run_and_a_key_gives_the_same_run(agentq, client):
