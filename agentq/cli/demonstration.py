@@ -67,7 +67,7 @@ def _introduce(root: Path, model: str | None, pause: float) -> None:
         return
     terminal.note(
         "The model is scripted, not Claude: the SDK talks to a server on loopback, and\n"
-        "nothing leaves this machine. The report is computed from the tools' real results."
+        "nothing leaves this machine. The report is computed from real tool results."
     )
     terminal.note(f"Each call is slowed by {pause:g} s so that you can follow.\n" if pause else "")
 

@@ -101,7 +101,7 @@ class View:
         first = min((row.began for row in rows), default=now)
         span = max([*((row.ended or now) - first for row in rows), 0.001])
         workers = max([8, *(min(len(row.worker), total // 4) for row in rows)])
-        bars = total // 4 if total >= 70 else 0
+        bars = (total - 50) // 2 if total >= 66 else 0
         labels = max(total - workers - bars - 13, 10)
         table = Table.grid(padding=(0, 1))
         for width in (1, labels, workers, 7, bars or 1):
