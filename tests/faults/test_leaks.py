@@ -9,7 +9,7 @@ from tests.faults.agents import answer
 from tests.support.leaks import keys_without_expiry
 from tests.support.waiting import until
 
-RUNS = int(os.environ.get("TEST_RUNS", 300))
+RUNS = int(os.environ.get("TEST_RUNS", 150))
 
 
 def test_many_runs_and_a_client_that_keeps_every_handle_leave_everything_flat(rig_on, server):
@@ -32,7 +32,7 @@ def test_many_runs_and_a_client_that_keeps_every_handle_leave_everything_flat(ri
 
     print(before, after)
     # Pools fill up to their limits at their own pace. A leak would grow with the runs.
-    allowed = {"connections": 15, "client threads": 1, "patterns": 0, "pid": 0, "threads": 4, "objects": 3000}
+    allowed = {"connections": 15, "client threads": 1, "patterns": 0, "pid": 0, "threads": 4, "objects": 1000}
     assert {name: after[name] - before[name] for name in allowed if after[name] - before[name] > allowed[name]} == {}
 
 

@@ -70,13 +70,14 @@ def test_what_outlasts_the_grace_period_is_handed_back_without_waiting_for_its_l
 def test_a_draining_worker_sits_on_no_message(rig):
     rig.configure(lease_seconds=600, drain_seconds=600)
     rig.trap("long", "hold")
-    draining = rig.worker()
+    draining = rig.worker(faults="long-pops")
     rig.submit("r", ["long"])
     rig.reached("long")
 
     draining.process.terminate()
     logged(draining, "Warm shutdown")
-    # The worker's last pop is still under way.
+    # Its next heartbeat ends its loop, and its last pop is then still under way.
+    time.sleep(2.5)
     run = rig.submit("s", ["a"])
     rig.worker()
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from agentq import Agent, App, Conflict
 from agentq.settings import Settings
@@ -52,7 +52,11 @@ class Machine(RuleBasedStateMachine):
         self.ids, self.messages, self.held = [], [], []
         self.tokens = {}  # For each step, the one token that should count.
         self.finished, self.outcomes = set(), {}
+
+    @initialize(kinds=CHILDREN)
+    def begin_with_a_fan_out(self, kinds):
         self.submit(None, None)
+        self.work_without_a_fault(0, "suspend", ["tool", "node", *kinds], in_sequence=False)
 
     def post(self, wakeups):
         # A chord's body may come at any time.
@@ -60,7 +64,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(thread=st.sampled_from([None, "t"]), tenant=st.sampled_from([None, "capped"]))
     def submit(self, thread, tenant):
-        if len(self.ids) >= 4:
+        if len(self.ids) - len(self.outcomes) >= 3 or len(self.ids) >= 8:
             return
         run = self.listing.new_run(f"run{next(self.numbers)}", thread=thread, tenant=tenant)
         runs.submit(self.store, runs.Submission(run, "input"))
@@ -106,6 +110,15 @@ class Machine(RuleBasedStateMachine):
         if not self.held:
             return
         self.try_commit(self.held[-1 - pick % len(self.held)], how, kinds, in_sequence)
+
+    @rule(pick=picks, worker=st.sampled_from("ab"))
+    def fall_silent(self, pick, worker):
+        """A worker takes a message, and says nothing for a lease. Another takes what the sweep sends."""
+        if self.messages and self.take(self.messages.pop(pick % len(self.messages)), worker):
+            sent = len(self.messages)
+            self.expire(("leases",))
+            for message in self.messages[sent:]:
+                self.take(message, "b")
 
     def try_commit(self, held, how, kinds=(), in_sequence=False):
         hold, before = held.hold, self.snapshot()
@@ -285,8 +298,8 @@ def test_no_order_of_transitions_commits_a_step_twice_revives_a_run_or_strands_o
     listing = App(Agent("a"), tenant_concurrency=1).runtime.listings["a"]
     seen = Counter()
     options = settings(
-        max_examples=int(os.environ.get("TEST_EXAMPLES", 50)),
-        stateful_step_count=80,
+        max_examples=int(os.environ.get("TEST_EXAMPLES", 60)),
+        stateful_step_count=50,
         derandomize=True,
         database=None,
         deadline=None,

@@ -111,6 +111,8 @@ app = Victim(
     Agent("census", strategy=census),
 )
 
+if "long-pops" in faults:
+    app.conf.broker_transport_options["polling_interval"] = 8
 if "twice" in faults:
     Channel._put = deliver_twice(Channel._put)
 if "lost-replies" in faults:
