@@ -1,11 +1,12 @@
 """Finds a graph's mistakes before it runs."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, get_args, get_origin
 
 from pydantic import PydanticUserError
 
+from agentq.context.base import ReadContext
 from agentq.errors import ConfigError
 from agentq.graph.graph import Graph, all_graphs
 from agentq.graph.node import FunctionNode, Node
@@ -17,14 +18,18 @@ AnyNode = Node[Any, Any]
 
 def check(graph: Graph[Any, Any]) -> None:
     """Raises one `ConfigError` with every problem of the graph and its subgraphs."""
-    problems = [
+    # A wrong signature gives its node nonsense for types, and the complaints about those would hide the cause.
+    if problems := _found(graph, _names, _shape) + (_found(graph, _signatures) or _found(graph, _types)):
+        raise ConfigError("\n".join([f"The graph {graph.name!r} cannot run:", *problems]))
+
+
+def _found(graph: Graph[Any, Any], *finders: Callable[[Graph[Any, Any]], Iterator[str]]) -> list[str]:
+    return [
         f"- {f'In {path!r}: ' if path else ''}{problem}"
         for path, inner in all_graphs(graph)
-        for find in (_names, _shape, _types)
+        for find in finders
         for problem in find(inner)
     ]
-    if problems:
-        raise ConfigError("\n".join([f"The graph {graph.name!r} cannot run:", *problems]))
 
 
 def _names(graph: Graph[Any, Any]) -> Iterator[str]:
@@ -55,6 +60,22 @@ def _shape(graph: Graph[Any, Any]) -> Iterator[str]:
                     f"The edge from {node.name!r} to {later.target.name!r} is never tried, since the one to "
                     f"{always.target.name!r} always accepts. Give that one a condition, or declare it last."
                 )
+
+
+def _signatures(graph: Graph[Any, Any]) -> Iterator[str]:
+    for node in graph.nodes:
+        if not isinstance(node, FunctionNode):
+            continue
+        name = getattr(node.function, "__name__", node.name)
+        if _is(node.output.annotation, Graph, Node):
+            yield f"{name!r} makes a strategy or a node, and is not one itself. Call it: {name}(...)."
+        elif _is(node.input.annotation, ReadContext):
+            yield f"{name!r} has the context where its input belongs. Write `def {name}(ctx: Context, value: ...)`."
+
+
+def _is(annotation: Any, *classes: type) -> bool:
+    kind = get_origin(annotation) or annotation
+    return isinstance(kind, type) and issubclass(kind, classes)
 
 
 def _types(graph: Graph[Any, Any]) -> Iterator[str]:

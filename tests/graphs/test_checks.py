@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from agentq import Agent, App, ConfigError, Context, Graph, Reply, nodes
+from agentq.strategies import react, single_run, subgraph
 from tests.graphs.helpers import line
 
 
@@ -170,3 +171,26 @@ async def slow(text):
 def test_a_mistake_in_one_call_is_refused_by_that_call(mistake, message):
     with pytest.raises(ConfigError, match=message):
         mistake(Graph("g"))
+
+
+def swapped(text: str, ctx: Context) -> str:
+    return text
+
+
+def no_input(ctx: Context) -> str:
+    return ""
+
+
+@pytest.mark.parametrize("function", [swapped, no_input])
+def test_a_context_in_the_place_of_the_input_is_the_only_problem_named(function):
+    (problem,) = problems(line(function))
+
+    assert f"Write `def {function.__name__}(ctx: Context, value: ...)`" in problem
+
+
+@pytest.mark.parametrize("factory", [single_run, react, nodes.llm_request])
+def test_a_factory_that_was_not_called_is_the_only_problem_named(factory):
+    for graph in (Graph.of(factory), subgraph("inner", factory)):
+        (problem,) = problems(graph)
+
+        assert problem.endswith(f"Call it: {factory.__name__}(...).")
