@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 
 from agentq.store import fleet
 
@@ -25,6 +26,7 @@ def save(store, path, ids):
         value = redis.eval("return redis.call(unpack(ARGV))", 0, command, key, *arguments)
         keys[key.decode()] = {"type": kind, "expires_in": redis.pttl(key), "value": value}
     text = json.dumps({"made_at": fleet.now(store), "ids": ids, "keys": keys}, indent=1, default=bytes.decode)
+    text = text.replace(f"@{socket.gethostname()}", "@host")
     path.write_text(text.replace(store.key.namespace, _NAMESPACE) + "\n")
 
 
