@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,12 +29,14 @@ from agentq.hooks import HookChain, Hooks
 from agentq.llm.model import DEFAULT_MODEL, Model, ModelRequest
 from agentq.llm.providers import Claude
 from agentq.settings import Settings
+from agentq.signals import HELD
 from agentq.tools.registry import ToolRegistry, Tools
 from agentq.tools.tool import AnyTool, Tool
 
 if TYPE_CHECKING:
     from agentq.client.client import SubmitOptions
     from agentq.client.run import Run
+    from agentq.client.views import BudgetInfo
     from agentq.local.session import Session
 
 Out = TypeVar("Out", default=Any)
@@ -114,11 +117,11 @@ class Agent(Generic[Out]):
         )
 
     def invoke(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Out:
-        """Runs it to its end in this process, on a private Redis. Raises `RunWaiting` if it needs a person."""
+        """Runs it to its end in this process, on a private Redis. Raises `RunWaiting` for a person or a top-up."""
         run = self._submit(input, options)
         with _cancelled_if_left(run):
             for event in run.events(timeout=timeout):
-                _raise_if_asked(run, event)
+                _raise_if_waiting(run, event)
         return run.result()
 
     async def ainvoke(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Out:
@@ -127,7 +130,7 @@ class Agent(Generic[Out]):
         run = await asyncio.to_thread(self._submit, input, options)
         with _cancelled_if_left(run):
             async for event in AsyncRun(run).events(timeout=timeout):
-                _raise_if_asked(run, event)
+                _raise_if_waiting(run, event)
         return await AsyncRun(run).result()
 
     def stream(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Stream[Out]:
@@ -165,7 +168,10 @@ def hosted(agents: Sequence[Agent[Any]]) -> list[Blueprint]:
             checks.check(agent.graph)
             agent._blueprint.check_interrupts()
             waiting += [tool.agent for tool in agent._blueprint.declared_tools() if tool.agent]
-        elif found[agent.name].graph is not agent.graph:
+        # Only an agent that is listed may stand in for a tool's, as one with a scripted model does in a test.
+        elif (first := found[agent.name]) is not agent and (
+            first.graph is not agent.graph or first not in agents or agent in agents
+        ):
             raise ConfigError(f"Two agents are named {agent.name!r}. Give each its own name.")
     return [agent._blueprint for agent in found.values()]
 
@@ -224,8 +230,18 @@ def _cancelled_if_left(run: Run[Any]) -> Iterator[None]:
         raise
 
 
-def _raise_if_asked(run: Run[Any], event: Event) -> None:
+def _raise_if_waiting(run: Run[Any], event: Event) -> None:
     if event.type == "asked":
         raise RunWaiting(
             f"The run waits for a person ({event.kind}: {event.name}). This error's `run` can answer it.", run
         )
+    if event.type != "step_waiting":
+        return
+    if event.reason.startswith(HELD):  # No other code will ever come to this process.
+        raise ConfigError(f"The run cannot go on: {event.reason.removeprefix(HELD)}")
+    if "budget" in event.reason and any(map(_is_spent, run.info().budgets)):
+        raise RunWaiting("The run has spent its budget. This error's `run` can top it up.", run)
+
+
+def _is_spent(budget: BudgetInfo) -> bool:
+    return budget.spent_tokens >= (budget.tokens or math.inf) or budget.spent_usd >= (budget.usd or math.inf)

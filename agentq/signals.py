@@ -8,6 +8,7 @@ from typing import Literal
 from agentq.store.records import Child
 
 HOLD_SECONDS = 2
+HELD = "held for code that fits: "
 
 
 class Signal(BaseException):
@@ -38,7 +39,7 @@ class Misfit(Park):
 
     def __init__(self, problem: str) -> None:
         # Workers take messages in turn, so at a fixed delay a step would keep meeting the same one.
-        super().__init__(HOLD_SECONDS * random.uniform(0.25, 1), f"held for code that fits: {problem}")
+        super().__init__(HOLD_SECONDS * random.uniform(0.25, 1), HELD + problem)
         self.problem = problem
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -177,20 +178,21 @@ class LLM:
             stream = self._streams and output is None
         if output is not None:
             return self._structured(request, value_type(output), stream, repairs)
-        for reminders in range(REMINDERS + 1):
+        tries = itertools.count(1)
+        while True:
             reply = self._turn(request, stream)
             if tools != "required" or reply.tool_calls:
                 return reply
-            if reminders < REMINDERS:
-                self.append(_REMINDER)
-        raise RunFailed(
-            f"The model answered in text {REMINDERS + 1} times where it had to call a tool.", "no_tool_call"
-        )
+            if (count := next(tries)) % (REMINDERS + 1) == 0:
+                problem = f"The model answered in text {count} times where it had to call a tool."
+                self._ctx._journal.give_up(RunFailed(problem, "no_tool_call"))
+            self.append(_REMINDER)
 
     def _structured(self, request: ModelRequest, output: ValueType[T], stream: bool, repairs: int) -> T | Reply:
-        draft = self._copy()
-        for repair in range(repairs + 1):
-            reply = draft._turn(request, stream and not repair)
+        draft, tries = self._copy(), 0
+        while True:
+            reply = draft._turn(request, stream and not tries)
+            tries += 1
             if reply.tool_calls and request.allow_tools:
                 self.append(reply.message)
                 return reply
@@ -203,7 +205,9 @@ class LLM:
             else:
                 self.append(reply.message)
                 return value
-        raise RunFailed(f"The model gave no valid {output.name} in {repairs + 1} tries: {problem}", "invalid_output")
+            if tries % (max(repairs, 0) + 1) == 0:
+                problem = f"The model gave no valid {output.name} in {tries} tries: {problem}"
+                self._ctx._journal.give_up(RunFailed(problem, "invalid_output"))
 
     def _turn(self, request: ModelRequest, stream: bool) -> Reply:
         """One reply, however many calls the provider needs for it."""

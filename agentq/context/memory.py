@@ -54,6 +54,6 @@ class Memory:
     def _access(self, method: str, *arguments: Json) -> Json:
         def access() -> Json:
             result = resolve(getattr(self._store, method)(self._tenant, *arguments))
-            return result if method in ("get", "keys") else None
+            return {"json": result if method in ("get", "keys") else None}
 
-        return self._journal.remember(f"memory.{method}", arguments[:1], access)
+        return self._journal.remember(f"memory.{method}", arguments[:1], access)["json"]

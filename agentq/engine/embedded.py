@@ -9,6 +9,7 @@ from celery.concurrency.base import apply_target
 from celery.concurrency.thread import TaskPool
 from celery.worker import state
 
+from agentq import loop
 from agentq.engine import threads
 from agentq.engine.host import Host
 from agentq.errors import ConfigError, Unavailable
@@ -35,14 +36,18 @@ class _Pool(TaskPool):  # type: ignore[misc]
         )
 
 
+def refuse_inside_a_task() -> None:
+    # Users' code runs on a thread of its own, where Celery knows of no task.
+    if current_task or loop.on_abandon.get(None):
+        raise ConfigError("A Celery task cannot start a worker in its process. Use agent.as_tool(), or a Client.")
+
+
 class EmbeddedHost(Host):
     """Workers in one process would share Celery's globals, so there is one, and every namespace uses its queue."""
 
     supervised = False
 
     def __init__(self, settings: Settings) -> None:
-        if current_task:
-            raise ConfigError("A Celery task cannot start a worker in its process. Submit the run with a Client.")
         super().__init__(settings)
         self.tick = 0.05
         self.conf.update(worker_send_task_events=False, worker_enable_remote_control=False)

@@ -47,6 +47,10 @@ class Journal:
     def replaying(self) -> bool:
         return self._next < self._end
 
+    def comes_next(self, kind: str) -> bool:
+        """Whether an earlier attempt recorded a call of this kind at this point."""
+        return self._next in self._recorded and self._recorded[self._next][0].startswith(f"{kind} ")
+
     def emit(self, type: str, /, **data: Any) -> None:
         if not self.replaying:
             self.attempt.emit(type, **data)
@@ -76,7 +80,7 @@ class Journal:
             self._record(0, *self._recorded[0])
         return self._recorded[0][1]
 
-    def remember(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
+    def _remember_value(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
         slot, asked = self._take(kind, request)
         if slot in self._recorded:
             return self._recorded[slot][1]
@@ -91,13 +95,24 @@ class Journal:
         return value
 
     def once(self, name: str, compute: Callable[[], Json]) -> Json:
-        return self._remember_outcome("once", name, compute)
+        return self.remember("once", name, compute)
 
     def is_repeat(self, name: str) -> bool:
         """Records that the step got this far, and tells whether an earlier attempt did."""
         repeat = self._next in self._recorded
-        self.remember("mark", name, lambda: None)
+        self._remember_value("mark", name, lambda: None)
         return repeat
+
+    def give_up(self, error: RunFailed) -> None:
+        """Raises `error`, unless the reply that caused it is an earlier attempt's. The caller then tries again."""
+        retried = self._next - 1 in self._recorded
+
+        def decide() -> Json:
+            if not retried:
+                raise error
+            return {}
+
+        self.remember("give_up", error.code, decide)
 
     def call_model(
         self, agent: Blueprint, ctx: ReadContext, request: ModelRequest, prompt: Sequence[Message], stream: bool
@@ -110,7 +125,7 @@ class Journal:
         def call() -> Json:
             return model_call.call(self.attempt, agent, ctx, request, stream, self._next).model_dump(mode="json")
 
-        recorded = self._remember_outcome("model", asked, call)
+        recorded = self.remember("model", asked, call)
         return Reply.model_validate(recorded)
 
     def run_tools(
@@ -127,7 +142,7 @@ class Journal:
     def run_branches(self, cursors: Sequence[Cursor]) -> list[Json]:
         children.check_fan_out(len(cursors), "branches")
         runtime, agent = self.attempt.runtime, self.attempt.claim.run.agent
-        requests = [[cursor.node.rpartition("/")[2], cursor.value["json"]] for cursor in cursors]
+        requests = [[cursor.node.rpartition("/")[2], _unordered(cursor.value["json"])] for cursor in cursors]
         return self._wait_for("branch", requests, lambda: [children.branch(runtime, agent, item) for item in cursors])
 
     def run_child(self, agent: str, input: Json) -> Json:
@@ -139,7 +154,8 @@ class Journal:
             )
             return [children.run(self._path, input=input, run=run, budget=listing.budget)]
 
-        return self._wait_for("agent", [[agent, input]], child)[0]
+        # The input is not compared: it comes from a recorded call, but its type may generate defaults.
+        return self._wait_for("agent", [agent], child)[0]
 
     def sleep(self, seconds: float) -> None:
         # The length is not compared, so a node may compute it from the clock.
@@ -176,7 +192,9 @@ class Journal:
     def _path(self) -> str:
         return self.attempt.claim.step.node
 
-    def _remember_outcome(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
+    def remember(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
+        """`compute` gives a dict with no key `error`, or raises."""
+
         def noting_errors() -> Json:
             try:
                 return compute()
@@ -186,7 +204,7 @@ class Journal:
                 self._caught.append((self._next - 1, _label(kind, request), kept))
                 raise
 
-        if "error" in (recorded := self.remember(kind, request, noting_errors)):
+        if "error" in (recorded := self._remember_value(kind, request, noting_errors)):
             raise caught.rebuild(**recorded["error"])
         return recorded
 
@@ -249,6 +267,13 @@ class Journal:
             self._stop(Misfit(f"{problem} Its code has changed since it began."))
         advice = "Put whatever varies, such as the time or a random value, inside ctx.once(...)."
         self._stop(RunFailed(f"The node {problem} {advice}", "replay_mismatch"))
+
+
+def _unordered(value: Json) -> Json:
+    """A set becomes a list, in an order that differs from process to process."""
+    if isinstance(value, dict):
+        return {name: _unordered(value[name]) for name in sorted(value)}
+    return sorted(map(_unordered, value), key=repr) if isinstance(value, list) else value
 
 
 def _label(kind: str, request: Json) -> str:

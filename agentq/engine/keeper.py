@@ -40,7 +40,7 @@ class Keeper:
     def __init__(self, app: Host, worker: Any) -> None:
         self._app = app
         self._worker = worker
-        self._sweepers: WeakKeyDictionary[Runtime, Sweeper] = WeakKeyDictionary()
+        self._has_swept = False
         self._unleased_since: WeakKeyDictionary[Any, float] = WeakKeyDictionary()
         self._away = False
         self._hand_back_at: float | None = None
@@ -76,11 +76,11 @@ class Keeper:
             "agents": " ".join(runtime.agents),
             "concurrency": self._worker.concurrency,
         }
-        if runtime not in self._sweepers:
+        if runtime.sweeper is None:
             # Before the first sweep, so that a worker which is listed has its agents listed too.
             catalogue.publish(store, runtime.listings.values())
-            self._sweepers[runtime] = Sweeper(store, after_outage=self._away)
-        swept = self._sweepers[runtime].sweep(presence)
+            runtime.sweeper, self._has_swept = Sweeper(store, after_outage=self._away), True
+        swept = runtime.sweeper.sweep(presence)
         self._away = False
         if swept.was_unknown:
             catalogue.publish(store, runtime.listings.values())
@@ -119,7 +119,7 @@ class Keeper:
 
     def _beat(self) -> None:
         """The file appears once the worker has reached Redis, and stays fresh through an outage."""
-        if self._sweepers and (file := self._app.settings.heartbeat_file):
+        if self._has_swept and (file := self._app.settings.heartbeat_file):
             with suppress(OSError):
                 file.touch()
 

@@ -23,6 +23,7 @@ from agentq.store import event_log
 from agentq.store.catalogue import Listing
 from agentq.store.records import Wakeup, millis
 from agentq.store.store import Store
+from agentq.store.sweeps import Sweeper
 
 log = logging.getLogger("agentq")
 
@@ -62,6 +63,7 @@ class Runtime:
         self.worker = socket.gethostname()
         self.main_pid = os.getpid()
         self.giving_up = threading.Event()
+        self.sweeper: Sweeper | None = None
         self._only_queue = only_queue
         self.store = PatientStore(settings, lambda wakeups: send(settings.namespace, wakeups), self._echo)
         self.store.giving_up = self.giving_up

@@ -74,7 +74,8 @@ def _use(journal: Journal, agent: Blueprint, ctx: ToolContext, tool: AnyTool, ca
     if agent.hooks.at["before_tool"]:
         arguments = journal.entry(lambda: agent.hooks.apply("before_tool", ctx, call).arguments)
     bound = _bind(tool, arguments)
-    if tool.approval(arguments) if callable(tool.approval) else tool.approval:
+    # A person's answer stands, even if the rule that asked for it has changed since.
+    if journal.comes_next("approval") if journal.replaying else _needs_approval(tool, arguments):
         id = call.id or f"call-{journal.attempt.claim.step.id}"
         question = Question(id=id, kind="approval", name=tool.name, arguments=arguments, answer_schema=tool.schema)
         decision = journal.consult(question, tool.approval_timeout)
@@ -90,6 +91,10 @@ def _use(journal: Journal, agent: Blueprint, ctx: ToolContext, tool: AnyTool, ca
     worker = journal.attempt.runtime.worker
     journal.emit("tool_started", tool=tool.name, call_id=call.id, arguments=arguments, worker=worker)
     return resolve(bound(ctx))
+
+
+def _needs_approval(tool: AnyTool, arguments: dict[str, Any]) -> bool:
+    return tool.approval(arguments) if callable(tool.approval) else tool.approval
 
 
 def _bind(tool: AnyTool, arguments: dict[str, Any]) -> Bound:

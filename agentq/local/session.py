@@ -6,12 +6,13 @@ import os
 import shutil
 import tempfile
 import threading
+import weakref
 from collections.abc import Iterable
 from pathlib import Path
 
 from agentq.blueprint import Blueprint
 from agentq.client.client import Client
-from agentq.engine.embedded import EmbeddedHost
+from agentq.engine.embedded import EmbeddedHost, refuse_inside_a_task
 from agentq.engine.runtime import Runtime
 from agentq.errors import ConfigError
 from agentq.local.redis_server import RedisServer
@@ -34,6 +35,8 @@ class Session:
         host.runtimes[settings.namespace] = self._runtime
         self.client = Client(**dict(settings))
         self.client._core.new_run_id = self._new_run_id
+        # `invoke` never closes its session, which lasts while the agent or one of its runs is held.
+        weakref.finalize(self.client._core, host.runtimes.pop, settings.namespace, None).atexit = False
 
     def close(self) -> None:
         """Whatever has not ended is left where it is, and never runs again."""
@@ -53,6 +56,7 @@ def _embedded_host(settings: Settings) -> EmbeddedHost:
         if _hosts and os.getpid() not in _hosts:
             raise ConfigError("A forked process cannot use its parent's embedded worker. Submit runs with a Client.")
         if not _hosts:
+            refuse_inside_a_task()
             server = RedisServer(Path(tempfile.mkdtemp(prefix="agentq-")))
             atexit.register(_shut_down, server, os.getpid())
             server.start()
@@ -66,7 +70,7 @@ def _shut_down(server: RedisServer, owner: int) -> None:
     if owner != os.getpid():
         return
     if host := _hosts.get(owner):
-        for runtime in host.runtimes.values():
+        for runtime in list(host.runtimes.values()):
             runtime.giving_up.set()
         host.runtimes.clear()
         host.stop()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from typing import get_args
 
 from pydantic import TypeAdapter
 
@@ -15,11 +16,18 @@ _FIELDS = ("type", "step", "node", "attempt", "data")
 
 
 def read(store: Store, run: str, space: str, after: str | None) -> list[Event]:
-    """The next page of events."""
+    """The next page of events. Those of a type that a later version added are passed over."""
     if after is not None and not re.fullmatch(r"[0-9]{1,15}-[0-9]{1,15}", after):
         raise InvalidInput(f"{after[:40]!r} is not a cursor. Pass the `cursor` of the last event read.", "after")
-    entries = store.command("XRANGE", store.key("events", run), f"({after}" if after else "-", "+", "COUNT", PAGE)
-    rows = [(cursor.decode(), [value.decode() for value in fields.values()]) for cursor, fields in entries]
+    rows: list[tuple[str, list[str]]] = []
+    while wanted := PAGE - len(rows):
+        entries = store.command("XRANGE", store.key("events", run), f"({after}" if after else "-", "+", "COUNT", wanted)
+        for cursor, fields in entries:
+            after, values = cursor.decode(), [value.decode() for value in fields.values()]
+            if values[0] in _types():
+                rows.append((cursor.decode(), values))
+        if len(entries) < wanted:
+            break
     return decode(store, run, space, rows)
 
 
@@ -33,6 +41,11 @@ def decode(store: Store, run: str, space: str, rows: Sequence[tuple[str, Sequenc
         )
         for (cursor, fields), data in zip(rows, details, strict=True)
     ]
+
+
+@cache
+def _types() -> set[str]:
+    return {get_args(kind.model_fields["type"].annotation)[0] for kind in get_args(get_args(Event)[0])}
 
 
 @cache

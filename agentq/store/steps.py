@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from agentq.errors import NotFound, describe
 from agentq.store.records import Child, Claim, Failure, Progress, RunRecord, Status, StepRecord, millis
 from agentq.store.store import Store
 from agentq.store.texts import Packer
@@ -149,8 +150,12 @@ def _claim(store: Store, found: dict[str, Any] | None) -> Claim | None:
         found.get("run_input", "null"),
         *(item or "null" for item in found["journal"]),
     ]
-    input, run_input, *entries = store.unpack(run.space, documents)
+    step = StepRecord.model_validate(found["step"])
+    try:
+        input, run_input, *entries = store.unpack(run.space, documents)
+    except (ValueError, NotFound) as error:  # It would otherwise be sent again for ever.
+        failure = Failure(code="unreadable", message=f"What it stored cannot be read back: {describe(error)}")
+        Hold(store, run.id, step.id, step.token or "").fail(Progress(), failure)
+        return None
     journal = {slot: (entry[0], entry[1]) for slot, entry in enumerate(entries) if entry}
-    return Claim(
-        run, StepRecord.model_validate(found["step"]), input, journal, run_input, found.get("paused", 0) / 1000
-    )
+    return Claim(run, step, input, journal, run_input, found.get("paused", 0) / 1000)

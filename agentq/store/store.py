@@ -90,5 +90,5 @@ def _script(name: str) -> tuple[str, str]:
     folder = files(__package__) / "lua"
     library = "".join(file.read_text() for file in sorted((folder / "lib").iterdir(), key=lambda file: file.name))
     body = (folder / f"{name}.lua").read_text()
-    source = f"{keys.lua()}{library}local function transition()\n{body}end\nreturn conclude((transition()))\n"
+    source = f"{keys.lua()}{library}local function transition()\n{body}end\nreturn perform(transition)\n"
     return source, sha1(source.encode(), usedforsecurity=False).hexdigest()

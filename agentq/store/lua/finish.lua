@@ -3,6 +3,7 @@ local run, step = held_step()
 if not run then return false end
 
 apply_progress(run, step)
+discard_text(run, step)
 if step.claimed then
   local seconds, bucket = (now - step.claimed) / 1000, '+Inf'
   for _, bound in ipairs({600, 120, 30, 10, 3, 1, 0.3, 0.1, 0.03}) do

@@ -25,6 +25,7 @@ end
 
 due(key.timers(), now, function(run, step, at)
   if at == run.id .. ' deadline' then
+    if precedes_newer(run) then return redis.call('ZADD', key.timers(), now + lease_time, at) end
     end_run(run, 'failed', {code = 'deadline_exceeded', message = 'The run did not end before its deadline.'})
   elseif not step or step.state ~= 'waiting' then
     return

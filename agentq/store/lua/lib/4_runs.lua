@@ -98,11 +98,15 @@ local function leave_thread(run)
   local line = key.thread_line(run.space)
   local had_turn = redis.call('LINDEX', line, 0) == run.id
   redis.call('LREM', line, 1, run.id)
+  -- Its runs may have different retentions, and each needs the thread's texts.
+  local kept_until = tonumber(redis.call('HGET', key.thread(run.space), 'kept_until') or 0)
+  kept_until = math.max(kept_until, now + run.thread_retention, now + run.retention)
+  redis.call('HSET', key.thread(run.space), 'kept_until', kept_until)
   if not had_turn then return end
   if run.head then redis.call('HSET', key.thread(run.space), 'head', run.head) end
   local following = redis.call('LINDEX', line, 0)
   if following then return begin(find_run(following)) end
-  each('PEXPIRE', thread_keys(run.space), math.max(run.thread_retention, run.retention))
+  each('PEXPIREAT', thread_keys(run.space), kept_until)
 end
 
 local function settle_batch(id, retention)
@@ -110,12 +114,17 @@ local function settle_batch(id, retention)
   if (counts[1] or 0) + (counts[2] or 0) + (counts[3] or 0) == 0 then each('PEXPIRE', batch_keys(id), retention) end
 end
 
+local function precedes_newer(run)
+  local following = run.in_thread and redis.call('LINDEX', key.thread_line(run.space), 1)
+  return following and select(2, find_run(following))
+end
+
 -- `outcome` is the output as JSON, or a table with a code and a message.
 local function end_run(run, status, outcome)
   if ENDED[run.status] then return end
   -- An error undoes no write, so a next run in a newer format must be found out first.
-  local following = run.in_thread and redis.call('LINDEX', key.thread_line(run.space), 1)
-  if following then load_run(following) end
+  local newer = precedes_newer(run)
+  if newer then error('NEWER_FORMAT ' .. newer) end
   set_status(run, status)
   run.ended = now
   redis.call('ZREM', key.timers(), run.id .. ' deadline')
@@ -173,4 +182,12 @@ local function conclude(result)
   end
   for id in pairs(announced) do redis.call('PUBLISH', key.has_events(id), '') end
   return cjson.encode({result = result, send = to_send, events = emitted})
+end
+
+-- An error undoes no write, so what was done before a run in a newer format was met is concluded first.
+local function perform(transition)
+  local ok, result = pcall(transition)
+  if ok then return conclude(result) end
+  if type(result) == 'string' and string.find(result, 'NEWER_FORMAT') then conclude() end
+  error(result, 0)
 end

@@ -33,6 +33,7 @@ local function apply_progress(run, step)
     emit(run, 'run_started')
   end
   for _, event in ipairs(progress.events or {}) do
+    if event.type == 'model_started' then discard_text(run, step) end  -- The call before failed, and was caught.
     emit(run, event.type, event.step and {id = event.step} or step, event.data, event.node)
     if event.type == 'text_delta' then step.streaming = true end
     if event.type == 'model_finished' then step.streaming = nil end
