@@ -161,6 +161,8 @@ def hosted(agents: Sequence[Agent[Any]]) -> list[Blueprint]:
     waiting = list(agents)
     while waiting:
         agent = waiting.pop(0)
+        if isinstance(agent, list | tuple):
+            raise ConfigError("An app takes its agents one by one. Write App(first, second), or App(*agents).")
         if not isinstance(agent, Agent):
             raise ConfigError(f"An app hosts agents, and {agent!r} is not one. Write App(Agent('name', strategy=...)).")
         if agent.name not in found:
@@ -179,8 +181,10 @@ def hosted(agents: Sequence[Agent[Any]]) -> list[Blueprint]:
 def _blueprint(name: str, graph: Graph[Any, Any], options: AgentOptions) -> Blueprint:
     check_options(options, [*AgentOptions.__annotations__, "strategy", "output"], "An agent")
     model, hooks = options.get("model", DEFAULT_MODEL), options.get("hooks", ())
-    if not isinstance(model, str) and not hasattr(model, "complete"):
-        raise ConfigError(f"{model!r} is not a model. Pass a model's name, or an object with `name` and `complete`.")
+    if not isinstance(model, str) and (isinstance(model, type) or not hasattr(model, "complete")):
+        raise ConfigError(f"{model!r} is not a model. Pass a model's name, or an instance with `name` and `complete`.")
+    if not isinstance(budget := options.get("budget"), Budget | None):
+        raise ConfigError(f"The agent {name!r} has budget={budget!r}. Write Budget(tokens=...) or Budget(usd=...).")
     numbers: dict[str, Any] = {
         "max_steps": 200,
         "max_tokens": ModelRequest.max_tokens,
@@ -204,7 +208,7 @@ def _blueprint(name: str, graph: Graph[Any, Any], options: AgentOptions) -> Blue
         effort=options.get("effort"),
         dependencies={} if dependencies is None else dependencies,
         memory=options.get("memory"),
-        budget=options.get("budget"),
+        budget=budget,
         interrupt_before=_names(options.get("interrupt_before", ())),
         interrupt_after=_names(options.get("interrupt_after", ())),
         id_generator=options.get("id_generator"),

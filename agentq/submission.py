@@ -142,6 +142,10 @@ def _check_schema(data: Json, schema: Mapping[str, Any], field: str) -> None:
         if error.validator == "required":
             path += [name for name in error.validator_value if name not in error.instance][:1]
         message = error.message if len(error.message) < 300 else f"...{error.message[-300:]}"
+        if error.validator == "type" and (fields := error.schema.get("properties")):
+            message += f", with the fields {', '.join(fields)[:300]}"
+        elif error.validator == "anyOf" and all("type" in choice for choice in error.validator_value):
+            message += f" ({' or '.join(str(choice['type']) for choice in error.validator_value)})"
         raise InvalidInput(f"{'.'.join(path)}: {message}.", ".".join(path))
 
 

@@ -70,6 +70,8 @@ class Context(ReadContext):
 
     def once(self, name: str, function: Callable[[], T | Awaitable[T]], *, output: Any = None) -> T:
         """Calls `function` and records its result, which must fit its return annotation, `output`, or plain JSON."""
+        if not callable(function):
+            raise ConfigError(f"once({name!r}, ...) needs a function, and got its result. Put `lambda:` before it.")
         kind = value_type(output or _return_type(function))
         stored = self._journal.once(name, lambda: kind.store(resolve(function())))
         result: T = load(kind, stored, f"the result of once({name!r})")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from agentq.errors import describe
+from agentq.errors import ConfigError, describe
 from agentq.llm.messages import ToolCall, ToolResult
 from agentq.loop import awaitable
 
@@ -19,6 +19,8 @@ class Environment:
 
     def execute_tools(self, calls: Sequence[ToolCall], *, parallel: bool = True) -> list[ToolResult]:
         """Gives the results in call order, and leaves the history as it is. The node is suspended meanwhile."""
+        if not all(isinstance(call, ToolCall) for call in calls):
+            raise ConfigError("A tool is run by a call: one of reply.tool_calls, or ToolCall(name=..., arguments=...).")
         ctx = self._ctx
         return ctx._journal.run_tools(ctx._agent, ctx.node, ctx._scope.options, calls, parallel)
 

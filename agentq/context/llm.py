@@ -162,7 +162,7 @@ class LLM:
         may_call = output is None or Reply in kinds
         output = reduce(or_, answers) if (answers := [kind for kind in kinds if kind is not Reply]) else None
         if prompt is not None:
-            self.append(prompt if isinstance(prompt, Message) else Message.user(prompt))
+            self.append(_as_message(prompt))
         request = ModelRequest(
             model=self.model,
             messages=(),
@@ -230,3 +230,13 @@ class LLM:
 
     def _set(self, **changes: Any) -> None:
         self._scope.options = self._scope.options.model_validate(self._scope.options.model_dump() | changes)
+
+
+def _as_message(prompt: Content | Message) -> Message:
+    try:
+        return prompt if isinstance(prompt, Message) else Message.user(prompt)
+    except (TypeError, ValidationError):
+        raise ConfigError(
+            f"This {type(prompt).__name__} is not a prompt. Pass text, a list of text, Image and Document, or one "
+            "Message. For a pydantic model, pass its .model_dump_json()."
+        ) from None

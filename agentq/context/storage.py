@@ -3,6 +3,7 @@
 from typing import Any, Generic, TypeVar, overload
 
 from agentq.context.scope import load
+from agentq.errors import ConfigError
 from agentq.values import Stored, value_type
 
 T = TypeVar("T")
@@ -23,7 +24,7 @@ class ReadStorage:
         self._values = values
 
     def contains(self, key: StorageKey[Any]) -> bool:
-        return key.name in self._values
+        return _name(key) in self._values
 
     def get(self, key: StorageKey[T]) -> T | None:
         return self.get_value(key) if self.contains(key) else None
@@ -39,7 +40,14 @@ class Storage(ReadStorage):
     """Writes commit with the node, or not at all."""
 
     def set(self, key: StorageKey[T], value: T) -> None:
-        self._values[key.name] = key._type.store(value)
+        name = _name(key)
+        self._values[name] = key._type.store(value)
 
     def remove(self, key: StorageKey[Any]) -> None:
-        self._values.pop(key.name, None)
+        self._values.pop(_name(key), None)
+
+
+def _name(key: StorageKey[Any]) -> str:
+    if not isinstance(key, StorageKey):
+        raise ConfigError(f"{key!r} is not a storage key. Make one with StorageKey({key!r}, Type).")
+    return key.name

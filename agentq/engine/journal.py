@@ -230,7 +230,7 @@ class Journal:
         if on_shared_loop():
             raise ConfigError(
                 f"This {kind} call would block every async node. Await its async form, whose name begins with `a`, "
-                "such as `await ctx.llm.acall(...)`."
+                "such as `await ctx.llm.acall(...)` or `await ctx.asleep(...)`, or make the node a plain `def`."
             )
         if self._busy:
             raise ConfigError(f"A {kind} call cannot be made inside another context call, such as once(). Move it out.")
@@ -239,7 +239,8 @@ class Journal:
         self._next += 1
         if slot in self._recorded and (before := self._recorded[slot][0]) != asked:
             was = before.partition(" ")[0]
-            self._mismatch(f"call {slot} was {was} and is now {f'another {kind}' if was == kind else kind}")
+            change = f"({kind}) now asks for something else" if was == kind else f"was {was} and is now {kind}"
+            self._mismatch(f"context call {slot} {change}")
         return slot, asked
 
     def _record(self, slot: int, asked: str, value: Json) -> None:

@@ -96,9 +96,19 @@ def _rescue(attempt: Attempt, agent: Blueprint, path: str, cursor: Cursor, error
     return Summary("rescued by on_run_error")
 
 
+_SLIPS = {
+    "NoneType": ". Is a `return` missing?",
+    "coroutine": ". Is an `await` missing?",
+    "Reply": ". Return the reply's .text, or give the call an output= type.",
+}
+
+
 def _stored(kind: ValueType[Any], value: Any) -> Stored:
     try:
         return kind.store(value)
     except ValueError as error:
         problem = describe(error) if isinstance(error, ValidationError) else f"it cannot be stored: {describe(error)}"
-        raise RunFailed(f"It gave a {type(value).__name__} for {kind.name}: {problem}", "invalid_output") from None
+        given = type(value).__name__
+        raise RunFailed(
+            f"It gave a {given} for {kind.name}: {problem}{_SLIPS.get(given, '')}", "invalid_output"
+        ) from None

@@ -94,9 +94,11 @@ class FunctionNode(Node[In, Out]):
             input = annotated_input if input is ... else input
             output = annotated_output if output is ... else output
         if input is ... or output is ...:
+            written = getattr(function, "__name__", "")
+            written = written if written.isidentifier() else name
             raise ConfigError(
-                f"The node {name!r} needs an input and an output type, as in `def {name}(ctx: Context, text: str) "
-                "-> str`, or the options input= and output=."
+                f"The node {written!r} needs an input and an output type, as in "
+                f"`def {written}(ctx: Context, text: str) -> str`, or the options input= and output=."
             )
         if timeout is not None and not timeout > 0:
             raise ConfigError(f"The node {name!r} has timeout={timeout!r}. Use a number of seconds above 0.")

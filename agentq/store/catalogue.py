@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from agentq.errors import NotFound, choices
+from agentq.errors import InvalidInput, NotFound, choices
 from agentq.graph.outline import Outline
 from agentq.store import indexes
 from agentq.store.records import Priority, Record, RunRecord
@@ -84,6 +84,8 @@ def read_all(store: Store) -> list[Listing]:
 
 
 def read(store: Store, name: str) -> Listing:
+    if not isinstance(name, str):
+        raise InvalidInput(f"An agent is submitted to by its name, as text, and {name!r:.100} is not one.", "agent")
     if found := store.command("HGET", store.key("catalogue"), name.encode(errors="replace")):
         return Listing.model_validate_json(found)
     known = [listing.name for listing in read_all(store)]

@@ -25,9 +25,7 @@ class ToolRegistry:
         if callable(tools) or isinstance(tools, str):
             raise ConfigError(f"Tools go in a list: write tools=[{getattr(tools, 'name', '...')}].")
         items = tools._items if isinstance(tools, ToolRegistry) else tools
-        self._items: list[AnyTool | ToolSource] = [
-            item if isinstance(item, Tool | ToolSource) else tool(item) for item in items
-        ]
+        self._items: list[AnyTool | ToolSource] = [_as_tool(item) for item in items]
         self.declared = _by_name(item for item in self._items if isinstance(item, Tool))
         """The tools that are known without asking a source."""
 
@@ -48,6 +46,16 @@ class ToolRegistry:
 
     def __radd__(self, other: Tools) -> "ToolRegistry":
         return ToolRegistry(other) + self
+
+
+def _as_tool(item: Any) -> AnyTool | ToolSource:
+    if isinstance(item, Tool | ToolSource):
+        return item
+    if hasattr(item, "as_tool"):
+        raise ConfigError(f"{item!r} is not a tool. List its .as_tool().")
+    if not callable(item):
+        raise ConfigError(f"{item!r} is not a tool. List the function itself, without quotes or a call.")
+    return tool(item)
 
 
 def _by_name(tools: Iterable[AnyTool]) -> dict[str, AnyTool]:

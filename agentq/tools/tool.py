@@ -116,10 +116,13 @@ def _parameters(
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise ConfigError(f"The tool {name!r} cannot take {parameter}: a model passes each argument by name.")
         if parameter.name not in hints:
-            raise ConfigError(f"The tool {name!r} needs a type on {parameter.name!r}, as in `{parameter.name}: str`.")
+            example = f"{parameter.name}: {'ToolContext' if parameter.name in ('ctx', 'context') else 'str'}"
+            raise ConfigError(f"The tool {name!r} needs a type on {parameter.name!r}, as in `{example}`.")
         if hints[parameter.name] is ToolContext:
             contexts.append(parameter.name)
             continue
+        if getattr(hints[parameter.name], "__module__", "").startswith("agentq.context."):
+            raise ConfigError(f"The tool {name!r} cannot have a node's context. Write `{parameter.name}: ToolContext`.")
         # The prefix lets a parameter be called `json`, `schema` or `_id`, which a model's field cannot.
         notes: list[FieldInfo] = [Field(alias=parameter.name)]
         if description := descriptions.get(parameter.name):

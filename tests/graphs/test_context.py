@@ -266,7 +266,7 @@ def test_a_missing_dependency_is_named_with_its_fix(start):
 @pytest.mark.parametrize(
     ("second_entry", "difference"),
     [
-        (lambda ctx: ctx.llm.call("Another prompt."), "call 1 was model and is now another model"),
+        (lambda ctx: ctx.llm.call("Another prompt."), "call 1 (model) now asks for something else"),
         (lambda ctx: ctx.once("other", int), "call 1 was model and is now once"),
         (lambda ctx: None, "it ended before asking for all that it had asked for"),
     ],
