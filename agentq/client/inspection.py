@@ -16,8 +16,14 @@ def info(store: Store, run: RunRecord) -> RunInfo:
         waiting_for=list(
             dict.fromkeys(reason for owner, step in steps if (reason := _reason(owner, step, served, now)))
         ),
-        budgets=[BudgetInfo.of(runs.budget_figures(store, id)) for id in sorted(run.budgets)],
+        budgets=[BudgetInfo.of(runs.budget_figures(store, id)) for id in budgets(store, run)],
     )
+
+
+def budgets(store: Store, run: RunRecord) -> list[str]:
+    """Its own, its batch's, and those of the child runs that it waits for."""
+    family = [run, *(owner for owner, _ in runs.open_steps(store, run))]
+    return sorted({id for member in family for id in member.budgets})
 
 
 def _reason(run: RunRecord, step: StepRecord, served: set[str], now: int) -> str | None:

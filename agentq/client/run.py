@@ -107,9 +107,7 @@ class Run(Generic[T]):
 
     def top_up(self, budget: Budget) -> None:
         """Adds to its budget, its batch's or a child run's. Where there are several, to those that are spent."""
-        run = self._record()
-        family = [run, *(owner for owner, _ in runs.open_steps(self._store, run))]
-        runs.top_up(self._store, sorted({id for member in family for id in member.budgets}), measures(budget))
+        runs.top_up(self._store, inspection.budgets(self._store, self._record()), measures(budget))
 
     def fork(self, step: str, *, input: Any = ...) -> Run[T]:
         """A new run that begins at one of this run's steps, with all that came before it and maybe another input."""

@@ -22,7 +22,7 @@ from agentq.llm.model import ModelRequest
 from agentq.loop import awaitable, offload, resolve
 from agentq.store import histories
 from agentq.store.memories import RedisMemory
-from agentq.values import digest, value_type
+from agentq.values import Stored, digest, value_type
 
 if TYPE_CHECKING:
     from agentq.blueprint import Blueprint
@@ -73,7 +73,18 @@ class Context(ReadContext):
         if not callable(function):
             raise ConfigError(f"once({name!r}, ...) needs a function, and got its result. Put `lambda:` before it.")
         kind = value_type(output or _return_type(function))
-        stored = self._journal.once(name, lambda: kind.store(resolve(function())))
+
+        def call() -> Stored:
+            before = dict(self._scope.storage), self._history.changes
+            result = resolve(function())
+            if (self._scope.storage, self._history.changes) != before:
+                raise ConfigError(
+                    f"once({name!r}) changed ctx.storage or the history. A later entry skips the function and would "
+                    "lose that: return the value, and make the change after it."
+                )
+            return kind.store(result)
+
+        stored = self._journal.once(name, call)
         result: T = load(kind, stored, f"the result of once({name!r})")
         return result
 

@@ -20,12 +20,14 @@ class History:
         self._sealed: list[Message] | None = None
         self._open: list[Message] = []
         self._replaces = False
+        self.changes = 0
 
     @property
     def messages(self) -> list[Message]:
         return [*self._earlier(), *self._open]
 
     def append(self, messages: Iterable[Message]) -> None:
+        self.changes += 1
         for message in messages:
             if not isinstance(message, Message):
                 raise TypeError(f"The history takes messages, not {type(message).__name__}. Use Message.user(...).")

@@ -45,6 +45,14 @@ class _Messaging(AMQP):  # type: ignore[misc]
         return self._producer_pool
 
 
+class _FlatSignature(Signature):  # type: ignore[misc]
+    """A chord clones each of its signatures several times, and Celery's clone is a deep copy that these do not need."""
+
+    def clone(self, args: Any = None, kwargs: Any = None, **options: Any) -> Signature:
+        merged = self._merge(args, kwargs, options)[2]
+        return _FlatSignature(self.task, kwargs=self.kwargs, options=merged, immutable=True, app=self._app)
+
+
 class Broker(Celery):  # type: ignore[misc]
     def __init__(self, settings: Settings) -> None:
         super().__init__("agentq", set_as_current=False, loader="app", amqp=_Messaging, events=TaskEvents, fixups=[])
@@ -128,6 +136,10 @@ class Broker(Celery):  # type: ignore[misc]
             "priority": wakeup.priority,
             "root_id": wakeup.run,
             "ignore_result": True,
+            # A queue on Redis is only a list, and needs no declaring.
+            "declare": (),
+            "argsrepr": "()",
+            "kwargsrepr": f"run={wakeup.run} step={wakeup.step}",
             "headers": {"agentq_stamp": wakeup.stamp, "agentq_namespace": namespace},
         }
         # Flower links every task to the one that has the run's id.
@@ -135,7 +147,7 @@ class Broker(Celery):  # type: ignore[misc]
             options["task_id"] = wakeup.run
         task = "agentq.dispatch" if wakeup.kind == "dispatch" else "agentq.step"
         kwargs = {"run": wakeup.run, "step": wakeup.step}
-        return Signature(task, kwargs=kwargs, options=options, immutable=True, app=self)
+        return _FlatSignature(task, kwargs=kwargs, options=options, immutable=True, app=self)
 
 
 def _uses_tls(settings: Settings) -> bool:

@@ -109,8 +109,6 @@ class _Dispatch:
 
     def _start(self, path: str, value: Any) -> Summary:
         node, walk = self.agent.nodes[path], self.walk
-        if isinstance(node, ExecuteNode):
-            value = node.input.check(walk.hook("before_node", path, value))
         cursor = walk.cursor("running", path, node.input.store(value))
         visit = self._id(cursor.children)
         if isinstance(node, FunctionNode):
@@ -118,6 +116,7 @@ class _Dispatch:
             started[0].step.id = visit
         else:
             assert isinstance(node, ExecuteNode)
+            value = node.input.check(walk.hook("before_node", path, value))
             calls, in_sequence = value if node.many else [value], not node.parallel
             started = children.tools(self.runtime, self.agent, path, walk.scope.options, calls)
             for number, child in enumerate(started, 1):

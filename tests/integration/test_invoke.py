@@ -63,3 +63,17 @@ def test_agents_that_are_gone_keep_no_connection(local):
 def test_a_tool_cannot_start_a_second_worker_in_its_process(fleet):
     fleet.start("tests.apps.nesting")
     assert "cannot start a worker" in fleet.client.submit("outer", "go").result(40)
+
+
+def test_invoke_does_not_wait_for_ever_on_a_child_runs_spent_budget():
+    def look() -> str:
+        return "x"
+
+    child = Agent("child", tools=[look], model=ScriptedModel(call("look"), "done"), budget=Budget(tokens=5))
+    boss = Agent("boss", tools=[child.as_tool()], model=ScriptedModel(call("child", input="go"), "all done"))
+    with pytest.raises(RunWaiting) as waiting:
+        boss.invoke("go", timeout=60)
+
+    waiting.value.run.top_up(Budget(tokens=1000))
+
+    assert waiting.value.run.result(60) == "all done"

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 from pydantic import BaseModel, Field, ValidationError
 
-from agentq import Agent, Context, Graph, Message, ModelError, Reply, RunFailed, tool
+from agentq import Agent, Context, Graph, Message, ModelError, Reply, RunFailed, StorageKey, tool
 from agentq.testing import ScriptedModel, call, next_pending
 
 
@@ -138,3 +138,14 @@ def test_a_branch_may_take_a_set_whose_order_differs_between_workers(fleet):
     fleet.start("tests.apps.nesting", environment={"PYTHONHASHSEED": "2"})
     run.answer(asked.id, "yes")
     assert run.result(40) == 6
+
+
+@pytest.mark.parametrize(
+    "change", [lambda ctx: ctx.storage.set(StorageKey("n", int), 1), lambda ctx: ctx.llm.append("Hi")]
+)
+def test_a_change_to_the_context_inside_once_is_refused_since_a_later_entry_would_lose_it(local, change):
+    def work(ctx: Context, text: str) -> None:
+        ctx.once("change", lambda: change(ctx))
+
+    with pytest.raises(RunFailed, match="make the change after it"):
+        local(one_node(work)).submit("a", "go").result(60)

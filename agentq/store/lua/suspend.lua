@@ -20,8 +20,7 @@ end
 
 local function ask(child, question)
   -- A person answers through the top run, whichever descendant asks.
-  local top = run
-  while top.parent and find_run(top.parent) do top = find_run(top.parent) end
+  local top = top_of(run)
   -- Some servers reuse call ids, and a late answer to one call must not answer the next.
   local id = question.id
   if get(top, 'ask:' .. id) then id = id .. '-' .. redis.call('HLEN', key.run(top.id)) .. '-' .. child.id end

@@ -27,6 +27,11 @@ local function load_run(id)
   return run
 end
 
+local function top_of(run)
+  local parent = run.parent and find_run(run.parent)
+  return parent and top_of(parent) or run
+end
+
 -- How leases, timers, lanes and lines refer to a step.
 local function address(run, step)
   return run.id .. ' ' .. step.id

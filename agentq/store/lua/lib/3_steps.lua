@@ -67,7 +67,11 @@ local function enqueue(run, step)
     step.since = step.since or now
     local reason = string.match(full, '^%a+') == 'budget' and 'no room in the budget: it is spent, or held by calls in flight'
       or 'the ' .. string.match(full, '^%a+') .. "'s concurrency cap"
-    if step.reason ~= reason and run.started then emit(run, 'step_waiting', step, {reason = reason}) end
+    if step.reason ~= reason and run.started then
+      emit(run, 'step_waiting', step, {reason = reason})
+      -- Whoever can top up a budget follows the top run.
+      if run.parent and string.match(full, '^%a+') == 'budget' then emit(top_of(run), 'step_waiting', nil, {reason = reason}) end
+    end
     wait(run, step, nil, reason)
     step.line = full
     -- Batch items outside their window wait only for workers, so the backlog counts them.
