@@ -34,6 +34,7 @@ def init(
     """Write a first agent and its test."""
     import shlex
     from importlib.resources import files
+    from importlib.util import find_spec
 
     names = (FIRST_AGENT, f"test_{FIRST_AGENT}")
     if taken := [str(path) for name in names if (path := directory / name).exists() or path.is_symlink()]:
@@ -44,8 +45,9 @@ def init(
             file.write(files("agentq.cli").joinpath("templates", f"{name}.txt").read_bytes())
         terminal.show(f"Wrote {directory / name}")
     move = "" if directory == Path() else f"  cd {shlex.quote(str(directory))}\n"
+    install = "" if find_spec("pytest") else "  pip install pytest\n"
     terminal.note(
-        f"\nNext:\n{move}"
+        f"\nNext:\n{move}{install}"
         f"  pytest                                 # needs no key: its model is scripted\n"
         f'  agentq run {FIRST_AGENT} "Any A1 left?"     # needs ANTHROPIC_API_KEY, which can be in .env'
     )

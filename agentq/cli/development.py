@@ -7,7 +7,9 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from typing import NoReturn
+from urllib.parse import urlsplit
 
 from agentq.cli import exits, loading, terminal
 from agentq.cli.exits import Code, Stop
@@ -19,6 +21,7 @@ from agentq.operations import flower
 from agentq.settings import DEV_URL_FILE, Settings
 
 _FOLDER = DEV_URL_FILE.parent
+_LAST_URL_FILE = _FOLDER / "redis" / "last.url"
 _LOOPBACK = "127.0.0.1"
 # A step that needs longer is taken over at the next start.
 _DRAIN_SECONDS = 5
@@ -36,7 +39,7 @@ def keep_up(target: str | None, count: int, concurrency: int | None, port: int |
     # Ctrl-C and SIGTERM are this command's normal end.
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         stack.enter_context(_only_one())
-        redis = stack.enter_context(RedisServer(_FOLDER / "redis", durable=True))
+        redis = stack.enter_context(_redis())
         stack.enter_context(_published(redis.url))
         if Settings().redis_url != redis.url:
             terminal.note(
@@ -104,14 +107,31 @@ def _only_one() -> Iterator[None]:
 
 
 @contextmanager
+def _redis() -> Iterator[RedisServer]:
+    """At its last address if that is free, so that a server or a client in another terminal outlasts a restart."""
+    redis = RedisServer(_FOLDER / "redis", durable=True)
+    with suppress(OSError, ValueError):
+        last = urlsplit(_LAST_URL_FILE.read_text().strip())
+        if last.port and last.password and not processes.why_not_listen(_LOOPBACK, last.port):
+            redis.port, redis.password = last.port, last.password
+    with redis:
+        _write_privately(_LAST_URL_FILE, redis.url)
+        yield redis
+
+
+@contextmanager
 def _published(url: str) -> Iterator[None]:
     try:
-        DEV_URL_FILE.unlink(missing_ok=True)
-        DEV_URL_FILE.touch(mode=0o600)
-        DEV_URL_FILE.write_text(f"{url}\n")
+        _write_privately(DEV_URL_FILE, url)
         yield
     finally:
         DEV_URL_FILE.unlink(missing_ok=True)
+
+
+def _write_privately(path: Path, url: str) -> None:
+    path.unlink(missing_ok=True)
+    path.touch(mode=0o600)
+    path.write_text(f"{url}\n")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typer import Exit, Option, Typer
 from typer.core import TyperGroup
 
 from agentq.cli import authoring, batches, controls, reading, services, submitting, terminal, threads
+from agentq.cli.exits import Stop
 
 Commands = Sequence[Callable[..., None]]
 
@@ -36,7 +37,17 @@ _PLAIN: dict[str, Any] = {
 }
 
 
-class _Sectioned(TyperGroup):
+class _Root(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:  # Typer does not export the class for an unknown option.
+            if (flag := getattr(error, "option_name", None)) in ("--redis-url", "--namespace"):
+                raise Stop(
+                    f"{flag} goes before the command: agentq {flag} VALUE {ctx.invoked_subcommand} ..."
+                ) from None
+            raise
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for name, command in self.commands.items():
@@ -76,7 +87,7 @@ def _group(commands: Commands) -> Typer:
 
 
 def _build() -> Typer:
-    root = Typer(cls=_Sectioned, callback=_main, **_PLAIN)
+    root = Typer(cls=_Root, callback=_main, **_PLAIN)
     for title, commands in _SECTIONS.items():
         for command in commands:
             # An answer may be a negative number.

@@ -48,6 +48,14 @@ def test_init_writes_an_agent_whose_tests_pass_and_never_overwrites(agentq, tmp_
     assert [path.read_text() for path in (tmp_path / "shop").glob("*.py")] == ["mine"]
 
 
+def test_init_says_to_install_pytest_only_where_it_is_missing(agentq, monkeypatch):
+    assert "pip install pytest" not in agentq("init", "with").err
+
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "pytest", None)
+        assert "pip install pytest" in agentq("init", "without").err
+
+
 @pytest.mark.parametrize("target", ["chat.py", "chat", "chat:chat", "my agents/json.py", "pack/app.py", "pack.app"])
 def test_run_finds_an_agent_by_file_or_module_and_prints_only_its_answer(agentq, tmp_path, target):
     files = {"chat.py": CHAT, "my agents/json.py": CHAT, "pack/__init__.py": CHAT, "pack/app.py": "from . import chat"}

@@ -141,6 +141,7 @@ def test_dev_is_found_by_other_commands_keeps_its_data_and_leaves_nothing_runnin
     with Command(tmp_path, "dev", "--flower-port", free_port()) as first:
         first.expect("Ready.")
         assert DEV_URL_FILE.stat().st_mode & 0o777 == 0o600
+        url = DEV_URL_FILE.read_text()
         with urlopen(re.search(r"http://\S+", first.out)[0], timeout=60) as page:
             assert b"Flower" in page.read()
         assert agentq("dev", "--no-flower").code == 5
@@ -153,6 +154,7 @@ def test_dev_is_found_by_other_commands_keeps_its_data_and_leaves_nothing_runnin
 
     with Command(tmp_path, "dev", "-A", "agent", "--no-flower") as second:
         second.expect("Ready.")
+        assert DEV_URL_FILE.read_text() == url, "a server in another terminal would have lost its Redis"
         (worker,) = (pid for pid, line in second.processes().items() if line.startswith(f"{sys.executable} -P"))
         os.kill(worker, signal.SIGKILL)
         assert agentq("answer", run, item["id"], "Because.").code == 0
@@ -161,3 +163,22 @@ def test_dev_is_found_by_other_commands_keeps_its_data_and_leaves_nothing_runnin
         assert second.wait() == 0
     assert second.left_nothing()
     assert not DEV_URL_FILE.exists()
+
+
+def test_dev_moves_its_redis_when_the_last_port_is_taken(tmp_path):
+    (tmp_path / ".agentq/redis").mkdir(parents=True)
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}/"
+        (tmp_path / ".agentq/redis/last.url").write_text(f"redis://:old@{address}0")
+        with Command(tmp_path, "dev", "--no-flower") as dev:
+            dev.expect("Ready.")
+            assert address not in (tmp_path / DEV_URL_FILE).read_text()
+
+
+@pytest.mark.parametrize("words", [["runs"], ["batch", "status", "any"]])
+@pytest.mark.parametrize("flag", ["--redis-url", "--namespace"])
+def test_a_global_flag_after_the_command_is_told_where_it_goes(agentq, words, flag):
+    outcome = agentq(*words, flag, "x")
+
+    assert (outcome.code, f"agentq {flag} VALUE {words[0]} ..." in outcome.err) == (2, True)
