@@ -10,6 +10,7 @@ from agentq.errors import ConfigError
 from agentq.server.access import is_loopback, token_of
 from agentq.server.application import create_app
 from agentq.settings import Settings
+from agentq.store.connection import address
 
 _GRACE_SECONDS = 10
 
@@ -37,6 +38,7 @@ def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> None
         )
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info("The run viewer is at %s/ and the API at %s/v1", url, url)
+        log.info("Its runs are those of the namespace %r in %s", settings.namespace, address(settings))
         uvicorn.Server(config).run([listener])
 
 

@@ -48,9 +48,13 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 
 def of(error: Exception) -> Problem:
     if isinstance(error, HTTPException):
+        if error.detail == HTTPStatus.NOT_FOUND.phrase:  # The router's own, for a path that it does not know.
+            return _problem(404, "Nothing is at this path. The viewer is at /, and /openapi.json lists the routes.")
         return _problem(error.status_code, error.detail)
     if isinstance(error, RequestValidationError):
         found = [(_field(item["loc"]), item["msg"].removeprefix("Value error, ")) for item in error.errors()[:10]]
+        if found == [("body", "Field required")]:
+            return _problem(422, "This route needs a JSON body. /openapi.json gives its fields.", "body")
         return _problem(422, "; ".join(f"{field}: {text.rstrip('.')}" for field, text in found) + ".", found[0][0])
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):

@@ -33,6 +33,8 @@ def test_curl_drives_a_run_and_a_stop_answers_those_who_wait(fleet, api):
         assert (events[0], events.count("tool_finished"), events[-1]) == ("run_started", 1, "run_ended")
         assert json.loads(curl(f"{url}/v1/runs/{id}"))["output"] == "Two left."
         assert 'status="succeeded"' in curl(f"{url}/metrics")
+        said = (fleet.folder / f"{url.rpartition(':')[2]}.log").read_text()
+        assert f"the namespace {fleet.namespace!r} in redis://127.0.0.1:" in said
 
         waiter = pool.submit(post, f"{url}/v1/runs?wait=60", agent="shop", input="Hi.", start_at=3600, tenant="later")
         (later,) = until(lambda: fleet.client.runs(tenant="later").runs)

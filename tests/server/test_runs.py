@@ -78,11 +78,17 @@ def test_a_body_that_is_not_a_json_object_is_refused(http, body):
     assert problem(http.post("/v1/runs", content=body, headers=JSON), 422)["field"] == "body"
 
 
-def test_a_body_must_say_that_it_is_json_and_may_begin_with_a_byte_order_mark(http):
-    body = json.dumps({"agent": "echo", "input": "Hi."}).encode("utf-8-sig")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_body_must_say_that_it_is_json_and_may_be_a_file_from_windows(http, encoding):
+    body = '{"agent": "echo",\r\n "input": "Zoë\\r\\n"}\r\n'.encode(encoding)
 
     assert "Content-Type: application/json" in problem(http.post("/v1/runs", content=body), 415)["detail"]
-    assert http.post("/v1/runs", content=body, headers=JSON).status_code == 201
+    assert http.post("/v1/runs?wait=60", content=body, headers=JSON).json()["output"] == "Zoë\r\n"
+
+
+def test_a_missing_body_and_an_unknown_path_point_to_the_list_of_routes(http):
+    assert "needs a JSON body" in problem(http.post("/v1/runs"), 422)["detail"]
+    assert "/openapi.json" in problem(http.get("/docs"), 404)["detail"]
 
 
 def test_what_does_not_exist_is_a_problem_that_names_what_does(http):

@@ -1,6 +1,5 @@
 """What every API route does before its own work: reads strict JSON, and takes on the caller's trace."""
 
-import codecs
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -9,7 +8,7 @@ from fastapi.routing import APIRoute
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
 
-from agentq import limits, telemetry
+from agentq import limits, telemetry, textfile
 from agentq.errors import InvalidInput
 
 
@@ -23,6 +22,14 @@ def parse(text: bytes | str, field: str) -> Any:
         else:
             problem = f"is not valid JSON: {error}."
         raise InvalidInput(f"{field} {problem}", field) from None
+
+
+def _text(body: bytes) -> str:
+    """A body is often a file that curl passes on as an editor saved it."""
+    try:
+        return textfile.decode(body, "body")
+    except InvalidInput as error:
+        raise InvalidInput(str(error), "body") from None
 
 
 class _Parsed(Request):
@@ -45,7 +52,7 @@ class Route(APIRoute):
             if body:
                 if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
                     raise HTTPException(415, "Send the body as JSON, with `Content-Type: application/json`.")
-                request.document = parse(body.removeprefix(codecs.BOM_UTF8), "body")
+                request.document = parse(_text(body), "body")
             with telemetry.continuing(request.headers):
                 return await handle(request)
 
