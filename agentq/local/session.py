@@ -8,6 +8,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from agentq.blueprint import Blueprint
@@ -73,6 +74,7 @@ def _shut_down(server: RedisServer, owner: int) -> None:
         for runtime in list(host.runtimes.values()):
             runtime.giving_up.set()
         host.runtimes.clear()
-        host.stop()
+        with suppress(KeyboardInterrupt):  # A second Ctrl-C skips the wait, but not the clean-up.
+            host.stop()
     server.kill()
     shutil.rmtree(server.folder, ignore_errors=True)

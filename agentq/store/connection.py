@@ -85,4 +85,4 @@ def _advice(error: redis.RedisError) -> str:
         return "Runs go on once it takes writes again."
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return "If a private authority signed its certificate, add ?ssl_ca_certs=FILE to AGENTQ_REDIS_URL."
-    return "Start it, set AGENTQ_REDIS_URL, or run `agentq dev` for a private one."
+    return "Start it, set AGENTQ_REDIS_URL, or run `agentq dev` in this folder for a private one."
