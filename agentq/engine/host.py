@@ -1,5 +1,6 @@
 """The Celery app that runs steps."""
 
+import gc
 import json
 import os
 import warnings
@@ -83,6 +84,11 @@ class _Worker(Worker):  # type: ignore[misc]
         # Celery would advise against our choice at every reconnect. A step that has its lease should run on.
         warnings.filterwarnings("ignore", r"\s*In Celery 5.1 we introduced an optional breaking change")
         signals.worker_process_shutdown.connect(telemetry.flush)
+
+    def on_start(self) -> None:
+        super().on_start()
+        # What was imported lives as long as the worker, and each full collection would walk all of it.
+        gc.freeze()
 
 
 class Host(Broker):
