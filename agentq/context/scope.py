@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from agentq.errors import describe
 from agentq.signals import Misfit
@@ -21,9 +21,9 @@ class Options(Record):
 
 class Scope(Record):
     head: str | None = None
-    storage: dict[str, Stored] = {}
+    storage: dict[str, Stored] = Field(default_factory=dict)
     system: str | None = None
-    options: Options = Options()
+    options: Options = Field(default_factory=Options)
 
 
 class Cursor(Record):
@@ -37,7 +37,7 @@ class Cursor(Record):
     node: str
     value: Stored
     scope: Scope
-    frames: list[Options] = []
+    frames: list[Options] = Field(default_factory=list)
     """For each graph that was entered, the options to go back to."""
     children: int = 0
     """How many ids it has given out."""

@@ -39,6 +39,7 @@ class Attempt:
         self.tokens = 0
         self.with_next_entry: list[NewEvent] = []
         """Events that say a call is recorded, and so must not be committed before it is."""
+        self._began = time.monotonic()
         self._revoked = False
         self._progress = Progress()
         self._committing = threading.Lock()
@@ -90,6 +91,10 @@ class Attempt:
                 self.revoke()
                 raise Abandoned
             return answer
+
+    def heard_of_no_pause(self, model: str) -> bool:
+        """Whether the claim, a moment ago, found that the model is not backing off."""
+        return model == self.claim.run.model and not self.claim.paused and time.monotonic() < self._began + _LINGER
 
     def save_history(self) -> None:
         if self._progress.history:

@@ -87,8 +87,9 @@ class _Worker(Worker):  # type: ignore[misc]
 
     def on_start(self) -> None:
         super().on_start()
-        # What was imported lives as long as the worker, and each full collection would walk all of it.
+        # What was imported lives as long as the worker, and a task's objects are freed by their reference counts.
         gc.freeze()
+        gc.set_threshold(max(gc.get_threshold()[0], 20_000))
 
 
 class Host(Broker):

@@ -89,6 +89,8 @@ def _admit(attempt: Attempt, request: ModelRequest) -> int:
     """Reserves the call, or parks the step until it can be. Gives the input tokens that it reckoned with."""
     settings, budgets = attempt.store.settings, attempt.claim.run.budgets
     rate = settings.rate_limits.get(request.model)
+    if not budgets and not rate and attempt.heard_of_no_pause(request.model):
+        return 0
     estimate = _estimate(request) if budgets or (rate and rate.tokens_per_minute) else 0
     costs, wants = {}, {}
     if rate and rate.requests_per_minute:

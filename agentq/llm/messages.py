@@ -55,7 +55,7 @@ class ToolCall(_Frozen):
     type: Literal["tool_call"] = "tool_call"
     id: str = ""
     name: str
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field(default_factory=dict)
 
 
 class ToolResult(_Frozen):
@@ -64,7 +64,7 @@ class ToolResult(_Frozen):
     name: str
     text: str
     """What the tool returned: a string as it is, anything else as JSON."""
-    media: list[Annotated[Image | Document, Field(discriminator="type")]] = []
+    media: list[Annotated[Image | Document, Field(discriminator="type")]] = Field(default_factory=list)
     is_error: bool = False
 
 

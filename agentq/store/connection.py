@@ -25,6 +25,12 @@ _PASSING = re.compile(r"(?:^|caused error: )(?:MISCONF|NOREPLICAS|BUSY) ")
 _CLIENT_REPR = re.compile(r"<redis\.client\.Redis\(.*?\)> - ")
 
 
+class _Pool(redis.BlockingConnectionPool):
+    def ensure_connection(self, connection: Any) -> None:
+        """redis-py also probes the socket before each command. The client's retry covers a stale one."""
+        connection.connect()
+
+
 def connect(settings: Settings, connections: int = 16) -> redis.Redis:
     """A client whose callers wait for a free connection. Its one retry replaces a connection that went stale."""
     options: dict[str, Any] = {
@@ -35,7 +41,7 @@ def connect(settings: Settings, connections: int = 16) -> redis.Redis:
         "protocol": 2,
     }
     if not settings.redis_url.startswith("sentinel:"):
-        pool = redis.BlockingConnectionPool.from_url(settings.redis_url, max_connections=connections, **options)
+        pool = _Pool.from_url(settings.redis_url, max_connections=connections, **options)
         return redis.Redis.from_pool(pool)
     places = [
         redis.connection.parse_url("redis" + url.removeprefix("sentinel")) for url in settings.redis_url.split(";")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from agentq.values import Json
 
@@ -63,17 +63,17 @@ class RunRecord(Record):
     tenant: str | None = None
     thread: str | None = None
     in_thread: bool = False
-    metadata: dict[str, str] = {}
+    metadata: dict[str, str] = Field(default_factory=dict)
     idempotency: str | None = None
     batch: str | None = None
     key: str | None = None
     parent: str | None = None
     forked_from: str | None = None
-    trace: dict[str, str] = {}
+    trace: dict[str, str] = Field(default_factory=dict)
     echo: bool = False
     """Its commits hand their events back to the worker, for `Hooks.on_event`."""
-    caps: dict[str, int] = {}
-    budgets: dict[str, bool] = {}
+    caps: dict[str, int] = Field(default_factory=dict)
+    budgets: dict[str, bool] = Field(default_factory=dict)
     start_at: int | None = None
     deadline: int | None = None
     # Set by the scripts.
@@ -84,7 +84,7 @@ class RunRecord(Record):
     ended: int | None = None
     visits: int = 0
     head: str | None = None
-    usage: dict[str, float] = {}
+    usage: dict[str, float] = Field(default_factory=dict)
     error: Failure | None = None
 
 
@@ -101,7 +101,7 @@ class StepRecord(Record):
     asked: str | None = None
     """The place in its parent's journal that its result fills, and a digest of what the parent asked for."""
     timeout: int | None = None
-    caps: dict[str, int] = {}
+    caps: dict[str, int] = Field(default_factory=dict)
     # Set by the scripts.
     state: Literal["queued", "running", "waiting", "blocked", "stopped"] | None = None
     token: str | None = None
@@ -127,7 +127,7 @@ class Question(Record):
     id: str
     kind: AskKind
     name: str
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field(default_factory=dict)
     answer_schema: dict[str, Any] | None = None
 
 

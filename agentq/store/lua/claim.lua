@@ -19,4 +19,7 @@ if step.token ~= token then
 end
 lease(run, step, now + lease_time)
 touch(run, step)
-return {run = run, step = step, input = get(run, 'input:' .. step.id), journal = journal(run, step)}
+return {
+  run = run, step = step, input = get(run, 'input:' .. step.id), journal = journal(run, step),
+  paused = step.kind == 'node' and math.max(redis.call('PTTL', key.pause(run.model)), 0) or 0,
+}
