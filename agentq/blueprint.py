@@ -100,11 +100,11 @@ class Blueprint:
     def version(self) -> str:
         """A digest of its code. It tells a deploy from a node that is not repeatable."""
         functions = [defining(node.function) for node in self.nodes.values() if isinstance(node, FunctionNode)]
-        files = {getattr(inspect.getmodule(function), "__file__", None) for function in functions}
+        files = {code.co_filename for item in functions if (code := getattr(inspect.unwrap(item), "__code__", None))}
         # A node calls more than its own module, so every loaded module that is no library counts too.
         loaded = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-        files |= {file for file in loaded if isinstance(file, str) and not file.startswith(_LIBRARIES)}
-        return digest(sorted(_file_digest(file) for file in files if file), list(self.nodes), size=6)
+        own = {file for file in loaded if isinstance(file, str) and not file.startswith(_LIBRARIES)}
+        return digest(sorted({*map(_file_digest, files), *map(_module_digest, own)}), list(self.nodes), size=6)
 
     def _registries(self, path: str) -> list[ToolRegistry]:
         around: list[ToolRegistry] = []
@@ -117,9 +117,11 @@ class Blueprint:
         return [self.tools, *reversed(around)]
 
 
-@cache
 def _file_digest(file: str) -> str:
     try:
         return hashlib.blake2b(Path(file).read_bytes()).hexdigest()
     except OSError:
         return ""
+
+
+_module_digest = cache(_file_digest)

@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 
@@ -14,6 +15,11 @@ for name in list(os.environ):
         del os.environ[name]
 # Nothing listens on this port, so a test that forgets its scripted model reaches nobody.
 os.environ |= {"ANTHROPIC_API_KEY": "not-a-real-key", "ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}
+
+
+def pytest_collection_finish():
+    # All of the tests' imports would otherwise be walked in every full collection.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

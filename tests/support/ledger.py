@@ -33,7 +33,7 @@ class Ledger:
 
     def wait_at(self, gate):
         while not (self.folder / f"{gate}.gate").exists():
-            time.sleep(0.02)
+            time.sleep(0.05)
 
 
 ledger = Ledger()

@@ -5,10 +5,10 @@ PATIENCE = 90
 
 def until(condition, what="the condition", timeout=PATIENCE):
     """Gives the condition's first true value."""
-    give_up = time.monotonic() + timeout
+    give_up, pause = time.monotonic() + timeout, 0.01
     while not (value := condition()):
         assert time.monotonic() < give_up, f"{what} did not hold within {timeout} s"
-        time.sleep(0.02)
+        time.sleep(pause := min(pause * 1.3, 0.1))
     return value
 
 

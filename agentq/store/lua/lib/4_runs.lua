@@ -189,5 +189,6 @@ local function perform(transition)
   local ok, result = pcall(transition)
   if ok then return conclude(result) end
   if type(result) == 'string' and string.find(result, 'NEWER_FORMAT') then conclude() end
-  error(result, 0)
+  -- As a table it keeps its code, such as OOM or READONLY, by which the caller knows to wait.
+  error(type(result) == 'string' and {err = result} or result)
 end
