@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from agentq.settings import Settings
-from agentq.store.listener import Listener
 from agentq.store.records import Wakeup
 from agentq.store.store import Store
 
@@ -15,6 +14,8 @@ if TYPE_CHECKING:
 
 class Core:
     def __init__(self, settings: Settings, new_run_id: Callable[[str], str | None] = lambda agent: None) -> None:
+        from agentq.store.listener import Listener  # It needs redis-py, which is slow to import.
+
         self.settings = settings
         self.store = Store(settings, self._send)
         self.listener = Listener(self.store)

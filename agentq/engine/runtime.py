@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from agentq import budget
 from agentq.blueprint import Blueprint
@@ -25,6 +25,8 @@ from agentq.store.records import Wakeup, millis
 from agentq.store.store import Store
 from agentq.store.sweeps import Sweeper
 
+T = TypeVar("T")
+
 log = logging.getLogger("agentq")
 
 
@@ -33,14 +35,7 @@ class PatientStore(Store):
 
     giving_up: threading.Event
 
-    def command(self, *words: Any) -> Any:
-        return self._patiently(lambda: Store.command(self, *words))
-
-    def commands(self, commands: Iterable[Any]) -> list[Any]:
-        listed = list(commands)
-        return list(self._patiently(lambda: Store.commands(self, listed)))
-
-    def _patiently(self, call: Callable[[], Any]) -> Any:
+    def _reach(self, call: Callable[[], T]) -> T:
         while True:
             with suppress(Unavailable):
                 return call()

@@ -1,14 +1,14 @@
 """Opens Redis from the settings."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
-from redis.exceptions import MasterDownError
+from redis.exceptions import MasterDownError, NoScriptError
 from redis.retry import Retry
 from redis.sentinel import MasterNotFoundError, Sentinel
 
@@ -29,6 +29,34 @@ class _Pool(redis.BlockingConnectionPool):
     def ensure_connection(self, connection: Any) -> None:
         """redis-py also probes the socket before each command. The client's retry covers a stale one."""
         connection.connect()
+
+
+class Link:
+    """Commands that raise `Unavailable` during an outage."""
+
+    def __init__(self, settings: Settings, connections: int) -> None:
+        self._settings = settings
+        self.redis = connect(settings, connections)
+
+    def close(self) -> None:
+        self.redis.close()
+        self.redis.connection_pool.disconnect()
+
+    def command(self, words: Sequence[Any]) -> Any:
+        with reaching(self._settings):
+            return self.redis.execute_command(*words)
+
+    def transaction(self, commands: Sequence[Sequence[Any]]) -> list[Any]:
+        with reaching(self._settings), self.redis.pipeline() as pipeline:
+            for words in commands:
+                pipeline.execute_command(*words)
+            return pipeline.execute()
+
+    def evaluate(self, source: str, sha: str, arguments: Sequence[str]) -> Any:
+        try:
+            return self.command(("EVALSHA", sha, 0, *arguments))
+        except NoScriptError:
+            return self.command(("EVAL", source, 0, *arguments))
 
 
 def connect(settings: Settings, connections: int = 16) -> redis.Redis:

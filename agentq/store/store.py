@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeVar
 
-import redis
 from pydantic_core import from_json
 
 from agentq.errors import Conflict, NotFound
 from agentq.settings import Settings
-from agentq.store import connection, keys, texts
+from agentq.store import keys, texts
 from agentq.store.records import Wakeup
 from agentq.values import Json
+
+T = TypeVar("T")
 
 
 class NewerFormat(Conflict):
@@ -35,44 +36,36 @@ class Store:
         echo: Callable[[list[dict[str, Any]]], None] | None = None,
         connections: int = 16,
     ) -> None:
+        from agentq.store.connection import Link  # redis-py is half of a client's import time.
+
         self.settings = settings
         self.key = keys.Keys(settings.namespace)
-        self.redis = connection.connect(settings, connections)
+        self._link = Link(settings, connections)
+        self.redis = self._link.redis
         self._send = send
         self._echo = echo
 
     def close(self) -> None:
-        self.redis.close()
-        self.redis.connection_pool.disconnect()
+        self._link.close()
 
     def command(self, *words: Any) -> Any:
-        with connection.reaching(self.settings):
-            return self.redis.execute_command(*words)
+        return self._reach(lambda: self._link.command(words))
 
     def commands(self, commands: Iterable[Sequence[Any]]) -> list[Any]:
         """Several commands in one round trip, as one transaction."""
-        with connection.reaching(self.settings), self.redis.pipeline() as pipeline:
-            for words in commands:
-                pipeline.execute_command(*words)
-            return pipeline.execute()
+        listed = list(commands)
+        return self._reach(lambda: self._link.transaction(listed))
 
     def transition(self, name: str, long_texts: Mapping[str, str] = {}, /, **arguments: Any) -> Any:
-        source, sha = _script(name)
         given = json.dumps({name: value for name, value in arguments.items() if value is not None}, ensure_ascii=False)
-        words = (0, self.key.namespace, given, *(word for pair in long_texts.items() for word in pair))
-        try:
-            try:
-                answer = from_json(self.command("EVALSHA", sha, *words))
-            except redis.exceptions.NoScriptError:
-                answer = from_json(self.command("EVAL", source, *words))
-        except redis.ResponseError as error:
-            if found := str(error).partition("NEWER_FORMAT ")[2]:
-                raise NewerFormat(int(found.split()[0])) from None
-            raise
+        words = (self.key.namespace, given, *(word for pair in long_texts.items() for word in pair))
+        answer = from_json(self._reach(lambda: self._link.evaluate(*_script(name), words)))
         if answer["send"]:
             self._send([Wakeup.of(item) for item in answer["send"]])
         if answer["events"] and self._echo:
             self._echo(answer["events"])
+        if "newer_format" in answer:
+            raise NewerFormat(answer["newer_format"])
         return answer.get("result")
 
     def unpack(self, space: str, documents: Sequence[str]) -> list[Json]:
@@ -83,6 +76,9 @@ class Store:
             raise NotFound("This run's conversation has expired or was deleted.")
         long_texts = {name: text.decode() for name, text in zip(names, found, strict=True)}
         return [texts.unpack(document, long_texts) for document in documents]
+
+    def _reach(self, call: Callable[[], T]) -> T:
+        return call()
 
 
 @cache

@@ -113,6 +113,7 @@ def start_up():
 
     return {
         "help_s": seconds(Path(sys.executable).with_name("agentq"), "--help"),
+        "import_and_build_client_s": seconds(sys.executable, "-c", "from agentq import Client; Client()"),
         "import_client_s": seconds(
             sys.executable, "-c", "import sys; from agentq import Client; assert 'anthropic' not in sys.modules"
         ),

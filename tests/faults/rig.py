@@ -1,5 +1,7 @@
+import json
 from collections import Counter
 
+from agentq import Claude
 from tests.faults import traps
 from tests.faults.agents import script
 from tests.support.fleet import Fleet
@@ -12,6 +14,11 @@ NO_LOSS = ["--appendfsync", "always"]
 
 class Rig(Fleet):
     """A fleet that runs `victim.py`."""
+
+    def __init__(self, *args, **settings):
+        # With a price, a worker starts without loading the price library.
+        prices = {name: {"input": 1, "output": 1} for name in ("scripted", Claude.name)}
+        super().__init__(*args, **{"prices": json.dumps(prices)} | settings)
 
     def worker(self, *options, faults="", **environment):
         (worker,) = self.start("tests.faults.victim", *options, environment={"TEST_FAULTS": faults} | environment)

@@ -169,7 +169,7 @@ local function end_run(run, status, outcome)
 end
 
 -- Writes what a transition changed, and tells its caller what to send.
-local function conclude(result)
+local function conclude(result, newer_format)
   move_lines()
   for at, run in pairs(changed_steps) do
     local step, id = steps[at], string.sub(at, #run.id + 2)
@@ -181,14 +181,15 @@ local function conclude(result)
     if ENDED[run.status] then each('PEXPIREAT', own_keys(run), run.ended + run.retention) end
   end
   for id in pairs(announced) do redis.call('PUBLISH', key.has_events(id), '') end
-  return cjson.encode({result = result, send = to_send, events = emitted})
+  return cjson.encode({result = result, send = to_send, events = emitted, newer_format = newer_format})
 end
 
 -- An error undoes no write, so what was done before a run in a newer format was met is concluded first.
 local function perform(transition)
   local ok, result = pcall(transition)
   if ok then return conclude(result) end
-  if type(result) == 'string' and string.find(result, 'NEWER_FORMAT') then conclude() end
+  local newer = type(result) == 'string' and string.match(result, 'NEWER_FORMAT (%d+)')
+  if newer then return conclude(nil, tonumber(newer)) end
   -- As a table it keeps its code, such as OOM or READONLY, by which the caller knows to wait.
   error(type(result) == 'string' and {err = result} or result)
 end
