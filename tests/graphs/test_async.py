@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from agentq import Agent, Context, Hooks, ToolCall, ToolContext
-from agentq.store.store import Store
+from agentq.store.connection import Link
 from agentq.testing import ScriptedModel, call, next_pending
 from tests.graphs.helpers import failure, line, results, texts
 
@@ -15,8 +15,8 @@ def test_async_nodes_tools_and_hooks_share_one_loop_that_no_context_call_uses_fo
     def spied(real):
         return lambda *arguments: redis_threads.add(threading.current_thread().name) or real(*arguments)
 
-    monkeypatch.setattr(Store, "command", spied(Store.command))
-    monkeypatch.setattr(Store, "commands", spied(Store.commands))
+    monkeypatch.setattr(Link, "command", spied(Link.command))
+    monkeypatch.setattr(Link, "transaction", spied(Link.transaction))
 
     async def note():
         loops.append((asyncio.get_running_loop(), threading.current_thread().name))
