@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,6 +26,7 @@ from agentq.store.records import Wakeup
 log = logging.getLogger("agentq")
 
 _PUBLISHERS = 8
+_MESSAGE_OPTIONS = ("group_id", "group_index", "chord", "root_id", "shadow", "ignore_result", "argsrepr", "kwargsrepr")
 _batching: ContextVar[Any] = ContextVar("batching", default=None)
 
 
@@ -46,11 +48,26 @@ class _Messaging(AMQP):  # type: ignore[misc]
 
 
 class _FlatSignature(Signature):  # type: ignore[misc]
-    """A chord clones each of its signatures several times, and Celery's clone is a deep copy that these do not need."""
+    """A wake-up needs neither Celery's deep copies, which a chord makes several of, nor its routing and results."""
 
     def clone(self, args: Any = None, kwargs: Any = None, **options: Any) -> Signature:
         merged = self._merge(args, kwargs, options)[2]
         return _FlatSignature(self.task, kwargs=self.kwargs, options=merged, immutable=True, app=self._app)
+
+    def apply_async(self, args: Any = None, kwargs: Any = None, producer: Any = None, **given: Any) -> None:
+        app, options = self._app, self.options | given
+        parent = app.current_worker_task
+        message = app.amqp.create_task_message(
+            options.get("task_id") or str(uuid.uuid4()),
+            self.task,
+            kwargs=self.kwargs,
+            create_sent_event=True,
+            parent_id=parent.request.id if parent else None,
+            **{name: options.get(name) for name in _MESSAGE_OPTIONS},
+        )
+        delivery = {name: options[name] for name in ("queue", "priority", "headers", "declare")}
+        with app.producer_or_acquire(producer) as sender:
+            app.amqp.send_task_message(sender, self.task, message, **delivery)
 
 
 class Broker(Celery):  # type: ignore[misc]

@@ -102,6 +102,7 @@ class _Dispatch:
                 return self._interrupt(walk.cursor("before", path, node.input.store(value)))
             return self._start(path, value)
         if self.claim.step.id == ROOT_STEP:
+            walk.progress.head = walk.scope.head  # Without what a node added before a hook rescued it.
             done = self.hold.succeed(walk.progress, node.output.store(value)["json"])
         else:
             done = self.hold.finish(walk.progress, Outcome(value=node.output.store(value), scope=walk.scope).for_lua())

@@ -34,16 +34,26 @@ def figures_of(command, **environment):
 
 
 def compare(engines, passes=PASSES):
-    """The median of each figure for each engine."""
+    """Each engine's medians. A machine's speed drifts, so a ratio is taken within each pass."""
     seen = {name: [] for name in engines}
     for _ in range(passes):
         for name, engine in engines.items():
             seen[name].append(figures := engine())
             print(f"  {name}: {figures['runs_per_s']:.1f} runs/s, one run {figures['one_run_ms']:.0f} ms", flush=True)
-    return {name: {key: statistics.median(one[key] for one in all) for key in all[0]} for name, all in seen.items()}
+    ours = seen["agentq"]
+    return {
+        name: {key: statistics.median(one[key] for one in figures) for key in figures[0]}
+        | {
+            "agentq_to_this": statistics.median(
+                a["runs_per_s"] / b["runs_per_s"] for a, b in zip(ours, figures, strict=True)
+            )
+        }
+        for name, figures in seen.items()
+    }
 
 
 if __name__ == "__main__":
-    medians = compare({"agentq": agentq, "bare Celery": bare_celery})
-    ours = medians["agentq"] | {"of_floor": medians["agentq"]["runs_per_s"] / medians["bare Celery"]["runs_per_s"]}
-    print(json.dumps({name: round(value, 2) for name, value in ours.items()}))
+    medians = compare({"agentq": agentq, "bare Celery": bare_celery}, passes=5)
+    line = {key: medians["agentq"][key] for key in ("runs_per_s", "one_run_ms")}
+    line["of_floor"] = medians["bare Celery"]["agentq_to_this"]
+    print(json.dumps({name: round(value, 2) for name, value in line.items()}))

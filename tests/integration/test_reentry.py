@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 from pydantic import BaseModel, Field, ValidationError
 
-from agentq import Agent, Context, Graph, Message, ModelError, Reply, RunFailed, StorageKey, tool
+from agentq import Agent, Context, Graph, Hooks, Message, ModelError, Reply, RunFailed, StorageKey, tool
 from agentq.testing import ScriptedModel, call, next_pending
 
 
@@ -149,3 +149,20 @@ def test_a_change_to_the_context_inside_once_is_refused_since_a_later_entry_woul
 
     with pytest.raises(RunFailed, match="make the change after it"):
         local(one_node(work)).submit("a", "go").result(60)
+
+
+def test_what_a_rescued_node_said_stays_out_of_its_thread(local):
+    class Rescue(Hooks):
+        def on_node_error(self, ctx, error):
+            return "rescued"
+
+    def work(ctx: Context, text: str) -> str:
+        reply = ctx.llm.call(text)
+        if text == "second":
+            raise ValueError(text)
+        return reply.text
+
+    client = local(one_node(work, model=ScriptedModel("one", "two"), hooks=Rescue()))
+
+    assert [client.submit("a", text, thread="t").result(60) for text in ("first", "second")] == ["one", "rescued"]
+    assert [message.text for message in client.thread("t").history()] == ["first", "one"]
