@@ -8,6 +8,7 @@ from typing import Any
 from celery import states
 from celery.backends.redis import RedisBackend
 
+from agentq.engine.signature import WakeupSignature
 from agentq.store.connection import connect
 
 OWN_TASKS = ("agentq.dispatch", "agentq.step")
@@ -36,7 +37,13 @@ class Backend(RedisBackend):  # type: ignore[misc]
         return result if _unwatched.get() else super().add_pending_result(result, weak, start_drainer)
 
     def on_chord_part_return(self, request: Any, state: str, result: Any, *args: Any, **options: Any) -> Any:
+        if request.chord["task"] not in OWN_TASKS:
+            return super().on_chord_part_return(request, state, result, *args, **options)
+        request.chord = WakeupSignature(request.chord, app=self.app)
         # A failed call shows as failed in Flower, but it must not keep the body from waking the dispatcher.
-        if request.chord["task"] in OWN_TASKS:
-            state, result = states.SUCCESS, None
-        return super().on_chord_part_return(request, state, result, *args, **options)
+        with unwatched():
+            return super().on_chord_part_return(request, states.SUCCESS, None, *args, **options)
+
+    def restore_group(self, group_id: str, cache: bool = True) -> Any:
+        """Only a chord of groups has one saved, so looking for ours would be a wasted round trip."""
+        return None if _unwatched.get() else super().restore_group(group_id, cache)

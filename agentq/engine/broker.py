@@ -2,7 +2,6 @@
 
 import logging
 import ssl
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,6 +15,7 @@ from celery.canvas import Signature
 from kombu.pools import ProducerPool
 
 from agentq.engine.backend import Backend, unwatched
+from agentq.engine.signature import WakeupSignature
 from agentq.engine.task_events import TaskEvents
 from agentq.engine.transport import BrokerConnection
 from agentq.settings import Settings
@@ -26,7 +26,6 @@ from agentq.store.records import Wakeup
 log = logging.getLogger("agentq")
 
 _PUBLISHERS = 8
-_MESSAGE_OPTIONS = ("group_id", "group_index", "chord", "root_id", "shadow", "ignore_result", "argsrepr", "kwargsrepr")
 _batching: ContextVar[Any] = ContextVar("batching", default=None)
 
 
@@ -45,29 +44,6 @@ class _Messaging(AMQP):  # type: ignore[misc]
         if self._producer_pool is None:  # type: ignore[has-type]
             self._producer_pool = ProducerPool(self.app.pool, limit=_PUBLISHERS)
         return self._producer_pool
-
-
-class _FlatSignature(Signature):  # type: ignore[misc]
-    """A wake-up needs neither Celery's deep copies, which a chord makes several of, nor its routing and results."""
-
-    def clone(self, args: Any = None, kwargs: Any = None, **options: Any) -> Signature:
-        merged = self._merge(args, kwargs, options)[2]
-        return _FlatSignature(self.task, kwargs=self.kwargs, options=merged, immutable=True, app=self._app)
-
-    def apply_async(self, args: Any = None, kwargs: Any = None, producer: Any = None, **given: Any) -> None:
-        app, options = self._app, self.options | given
-        parent = app.current_worker_task
-        message = app.amqp.create_task_message(
-            options.get("task_id") or str(uuid.uuid4()),
-            self.task,
-            kwargs=self.kwargs,
-            create_sent_event=True,
-            parent_id=parent.request.id if parent else None,
-            **{name: options.get(name) for name in _MESSAGE_OPTIONS},
-        )
-        delivery = {name: options[name] for name in ("queue", "priority", "headers", "declare")}
-        with app.producer_or_acquire(producer) as sender:
-            app.amqp.send_task_message(sender, self.task, message, **delivery)
 
 
 class Broker(Celery):  # type: ignore[misc]
@@ -164,7 +140,7 @@ class Broker(Celery):  # type: ignore[misc]
             options["task_id"] = wakeup.run
         task = "agentq.dispatch" if wakeup.kind == "dispatch" else "agentq.step"
         kwargs = {"run": wakeup.run, "step": wakeup.step}
-        return _FlatSignature(task, kwargs=kwargs, options=options, immutable=True, app=self)
+        return WakeupSignature(task, kwargs=kwargs, options=options, immutable=True, app=self)
 
 
 def _uses_tls(settings: Settings) -> bool:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.exceptions import MasterDownError, NoScriptError
@@ -54,9 +55,24 @@ class Link:
 
     def evaluate(self, source: str, sha: str, arguments: Sequence[str]) -> Any:
         try:
-            return self.command(("EVALSHA", sha, 0, *arguments))
+            return self._bare_command(b"EVALSHA", sha, b"0", *arguments)
         except NoScriptError:
             return self.command(("EVAL", source, 0, *arguments))
+
+    def _bare_command(self, *words: str | bytes) -> Any:
+        """Nearly every command is a script, whose text and reply need none of redis-py's conversions or metrics."""
+        pool, packed = self.redis.connection_pool, [hiredis.pack_command(words)]
+
+        def exchange() -> Any:
+            connection.send_packed_command(packed)
+            return connection.read_response()
+
+        with reaching(self._settings):
+            connection = pool.get_connection()
+            try:
+                return connection.retry.call_with_retry(exchange, lambda error: connection.disconnect())
+            finally:
+                pool.release(connection)
 
 
 def connect(settings: Settings, connections: int = 16) -> redis.Redis:

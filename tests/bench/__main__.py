@@ -14,7 +14,7 @@ def engines():
 
 ALL = (
     engines,
-    *(spread.tasks_per_round, spread.fan_out, spread.scaling, spread.in_flight),
+    *(spread.cpu_per_run, spread.tasks_per_round, spread.fan_out, spread.scaling, spread.in_flight),
     *(growth.long_runs, growth.backlog, growth.stored_runs, growth.start_up),
 )
 

@@ -1,5 +1,6 @@
 """How work spreads over workers. Each function gives its figures."""
 
+import os
 import statistics
 import threading
 from pathlib import Path
@@ -24,6 +25,15 @@ def tasks_per_round():
             return count
 
         return {f"tasks_for_{calls}_calls": tasks(3, calls) - tasks(2, calls) for calls in (4, 16)}
+
+
+def cpu_per_run(runs=300):
+    with rig.fleet(1) as fleet:
+        rig.run_all(fleet.client, 8, job())
+        pids = {"worker_ms": fleet.workers[0].pid, "redis_ms": fleet.store.redis.info()["process_id"]}
+        before = {name: _cpu_millis(pid) for name, pid in pids.items()}
+        rig.run_all(fleet.client, runs, job())
+        return {name: (_cpu_millis(pid) - before[name]) / runs for name, pid in pids.items()}
 
 
 def fan_out():
@@ -69,6 +79,11 @@ def in_flight(calls=1000):
             "leases_lost": sum(len(events_of(run, "step_retried")) for run in runs),
             "calls_repeated": len(server.requests) - calls,
         }
+
+
+def _cpu_millis(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")
 
 
 def _peak_megabytes(pid):

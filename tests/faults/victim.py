@@ -7,11 +7,11 @@ import threading
 import uuid
 from importlib import import_module
 
-import redis
 from celery import current_task, signals
 from kombu.transport.redis import Channel
 
-from agentq import Agent, App, Context, Hooks, ModelError, Reply
+from agentq import Agent, App, Context, Hooks, ModelError, Reply, Unavailable
+from agentq.store.connection import Link
 from agentq.testing import ScriptedModel
 from tests.faults import agents, traps
 from tests.support.ledger import ledger
@@ -90,13 +90,13 @@ def lose_replies(execute):
     """Redis runs each script of a task, and the connection drops before the reply. Its repetition is answered."""
     local = threading.local()
 
-    def execute_and_drop(self, *words, **options):
-        reply = execute(self, *words, **options)
-        if current_task and words[0] in ("EVAL", "EVALSHA") and os.environ["AGENTQ_NAMESPACE"] in words:
+    def execute_and_drop(self, *script):
+        reply = execute(self, *script)
+        if current_task:
             local.dropped = not getattr(local, "dropped", False)
             if local.dropped:
                 ledger.note("reply lost")
-                raise redis.ConnectionError("Connection closed by server.")
+                raise Unavailable("Connection closed by server.")
         return reply
 
     return execute_and_drop
@@ -116,7 +116,7 @@ if "long-pops" in faults:
 if "twice" in faults:
     Channel._put = deliver_twice(Channel._put)
 if "lost-replies" in faults:
-    redis.Redis.execute_command = lose_replies(redis.Redis.execute_command)
+    Link.evaluate = lose_replies(Link.evaluate)
 if "restarts" in faults:
     import_module("celery.worker.consumer")
     _ = app.runtime.listings

@@ -16,6 +16,7 @@ def test_async_nodes_tools_and_hooks_share_one_loop_that_no_context_call_uses_fo
         return lambda *arguments: redis_threads.add(threading.current_thread().name) or real(*arguments)
 
     monkeypatch.setattr(Link, "command", spied(Link.command))
+    monkeypatch.setattr(Link, "evaluate", spied(Link.evaluate))
     monkeypatch.setattr(Link, "transaction", spied(Link.transaction))
 
     async def note():
