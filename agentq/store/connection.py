@@ -61,7 +61,8 @@ class Link:
 
     def _bare_command(self, *words: str | bytes) -> Any:
         """Nearly every command is a script, whose text and reply need none of redis-py's conversions or metrics."""
-        pool, packed = self.redis.connection_pool, [hiredis.pack_command(words)]
+        pool = self.redis.connection_pool
+        packed = [hiredis.pack_command(words)]  # type: ignore[arg-type]
 
         def exchange() -> Any:
             connection.send_packed_command(packed)
