@@ -76,13 +76,14 @@ class Keeper:
             "agents": " ".join(runtime.agents),
             "concurrency": self._worker.concurrency,
         }
+        first = runtime.sweeper is None
         if runtime.sweeper is None:
             # Before the first sweep, so that a worker which is listed has its agents listed too.
             catalogue.publish(store, runtime.listings.values())
             runtime.sweeper, self._has_swept = Sweeper(store, after_outage=self._away), True
         swept = runtime.sweeper.sweep(presence)
         self._away = False
-        if swept.was_unknown:
+        if swept.was_unknown and not first:
             catalogue.publish(store, runtime.listings.values())
         return swept.more
 

@@ -4,7 +4,7 @@ import pytest
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from agentq import Agent, InvalidInput, Status
-from agentq.store import catalogue
+from agentq.store import catalogue, fleet
 from tests.doors.helpers import echoing, failure_of, release, serving
 from tests.support.waiting import PATIENCE, events_of, until
 
@@ -89,6 +89,7 @@ def test_by_default_no_webhook_is_allowed_and_the_worker_checks_for_itself(local
 
     # As if the host had been taken off the list while the run was under way.
     store = client._core.store
+    until(lambda: fleet.workers(store), "the worker having published its own listing")
     earlier = catalogue.read(store, "echo").model_copy(update={"webhook_hosts": [receiver.host]})
     catalogue.publish(store, [earlier])
     run = client.submit("echo", "x", webhook=receiver.url)
