@@ -10,7 +10,7 @@ for conda in micromamba conda; do
     if command -v "$conda" >/dev/null; then
         echo "Installing conda-forge's Redis into .tools/redis" >&2
         if "$conda" create -q -y -p "$PWD/.tools/redis" --override-channels -c conda-forge 'redis-server>=7' >&2; then
-            ln -sf "$PWD/.tools/redis/bin/redis-server" .venv/bin/redis-server
+            ln -sf "$PWD/.tools/redis/bin/redis-server" "$PWD/.tools/redis/bin/redis-cli" .venv/bin/
             exit 0
         fi
     fi

@@ -30,6 +30,7 @@ PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     "read", [manifests.compose_containers, manifests.kubernetes_containers], ids=["compose", "k8s"]
 )
 def test_the_manifests_own_commands_pass_their_probes_and_run_a_job(read, tmp_path, api):
+    needs("redis-cli")
     containers, machine = read(tmp_path), manifests.Machine(tmp_path)
     model = api(ScriptedModel({"case": {"kind": "question"}}, "We open at nine."))
     folder, token = manifests.image_folder(tmp_path / "app"), f"Bearer {SECRETS['AGENTQ_API_TOKEN']}"
