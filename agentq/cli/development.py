@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.parse import urlsplit
 
+from agentq import network
 from agentq.cli import exits, loading, terminal
 from agentq.cli.exits import Code, Stop
 from agentq.cli.workers import Workers
@@ -28,10 +29,10 @@ _DRAIN_SECONDS = 5
 
 
 def flower_port(wanted: int | None) -> int:
-    problem = processes.why_not_listen(_LOOPBACK, wanted or 5555)
+    problem = network.why_not_listen(_LOOPBACK, wanted or 5555)
     if problem and wanted:
         raise Stop(f"Flower cannot listen on port {wanted}: {problem}. Choose another --flower-port.")
-    return processes.free_port() if problem else wanted or 5555
+    return network.free_port() if problem else wanted or 5555
 
 
 def keep_up(target: str | None, count: int, concurrency: int | None, port: int | None) -> None:
@@ -112,7 +113,7 @@ def _redis() -> Iterator[RedisServer]:
     redis = RedisServer(_FOLDER / "redis", durable=True)
     with suppress(OSError, ValueError):
         last = urlsplit(_LAST_URL_FILE.read_text().strip())
-        if last.port and last.password and not processes.why_not_listen(_LOOPBACK, last.port):
+        if last.port and last.password and not network.why_not_listen(_LOOPBACK, last.port):
             redis.port, redis.password = last.port, last.password
     with redis:
         _write_privately(_LAST_URL_FILE, redis.url)

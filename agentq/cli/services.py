@@ -77,11 +77,11 @@ def serve(host: options.Host = "127.0.0.1", port: options.Port = 8000) -> None:
 
 def flower(host: options.Host = "127.0.0.1", port: options.Port = 5555) -> None:
     """Run Flower, Celery's monitor. It needs no agent code."""
-    from agentq.local import processes
+    from agentq import network
     from agentq.operations.flower import command
 
     line = command(host, port)
-    if problem := processes.why_not_listen(host, port):
+    if problem := network.why_not_listen(host, port):
         raise Stop(f"Flower cannot listen on {host}:{port}: {problem}. Choose another --host or --port.")
     with agentq.Client() as client:
         client.agents()

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import time
 from collections.abc import Sequence
@@ -45,18 +44,3 @@ def stop_all(processes: Sequence["subprocess.Popen[bytes]"], grace: float) -> No
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             pipe.close()
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def why_not_listen(host: str, port: int) -> str | None:
-    """What would stop a server from listening there, if anything."""
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        return str(error.strerror).partition(" (")[0]
-    return None

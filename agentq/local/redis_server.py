@@ -14,6 +14,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from agentq import network
 from agentq.errors import Unavailable
 from agentq.local import processes
 
@@ -65,7 +66,7 @@ class RedisServer:
         config.touch(mode=0o600)
         config.write_text(f"bind 127.0.0.1\nrequirepass {self.password}\n")
         # Another process can take a free port before the server does.
-        for port in [self.port] if self.port else [processes.free_port() for _ in range(3)]:
+        for port in [self.port] if self.port else [network.free_port() for _ in range(3)]:
             self.port = port
             command = [program, str(config), "--port", str(port), "--dir", str(self.folder), *self._options]
             with log.open("w") as output:

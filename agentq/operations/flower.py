@@ -1,17 +1,17 @@
 """The command line that runs Flower."""
 
-import ipaddress
 import os
 import runpy
 import sys
 from pathlib import Path
 
 from agentq.errors import ConfigError
+from agentq.network import is_loopback
 
 
 def command(address: str, port: int) -> list[str]:
     """It reads Redis's address from the settings, which keeps the password off the command line."""
-    if not _is_loopback(address) and not _access_is_decided():
+    if not is_loopback(address) and not _access_is_decided():
         raise ConfigError(
             f"Flower on {address or 'every address'} would be open to anyone who can reach it. "
             "Set FLOWER_BASIC_AUTH=user:password. Behind a proxy that checks who asks, "
@@ -20,13 +20,6 @@ def command(address: str, port: int) -> list[str]:
     # -P keeps a celery.py in the working folder from being taken for Celery.
     celery = [sys.executable, "-P", "-m", "celery", "-A", "agentq.engine.flower_app"]
     return [*celery, "flower", f"--address={address}", f"--port={port}"]
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return address == "localhost"
 
 
 def _access_is_decided() -> bool:

@@ -1,7 +1,6 @@
 """Who may ask what. Every request passes here first, so a new route is closed until it is listed as open."""
 
 import hmac
-import ipaddress
 import time
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
@@ -12,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agentq import limits
 from agentq.errors import TooLarge
+from agentq.network import is_loopback
 from agentq.settings import Settings
 
 COOKIE = "agentq_viewer"
@@ -34,13 +34,6 @@ _HEADERS = {
 def token_of(settings: Settings) -> str:
     """Empty if there is none. A secret that was read from a file often ends in a newline."""
     return settings.api_token.get_secret_value().strip() if settings.api_token else ""
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 def is_viewer(request: Request) -> bool:

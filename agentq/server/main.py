@@ -7,7 +7,8 @@ import uvicorn
 
 from agentq import logs
 from agentq.errors import ConfigError
-from agentq.server.access import is_loopback, token_of
+from agentq.network import is_loopback
+from agentq.server.access import token_of
 from agentq.server.application import create_app
 from agentq.settings import Settings
 from agentq.store.connection import address

@@ -3,9 +3,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from playwright.sync_api import expect
 
-from agentq import Agent, Context
+from agentq import Agent, Context, network
 from agentq.llm.messages import Message, Reply
-from agentq.local import processes
 from agentq.operations import flower
 from agentq.testing import ScriptedModel, call
 from tests.browser.support_desk import HOSTILE
@@ -19,7 +18,7 @@ def address(http, run):
 
 
 def test_an_operator_signs_in_watches_a_live_run_approves_a_call_and_finds_its_tasks_in_flower(page, fleet):
-    port = processes.free_port()
+    port = network.free_port()
     settings = settings_of(fleet.client, api_token=TOKEN, flower_url=f"http://127.0.0.1:{port}")
     command = flower.command("127.0.0.1", port)
     with listening(command, port, fleet.folder, fleet.environment), serving(settings) as http:

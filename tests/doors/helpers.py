@@ -1,4 +1,3 @@
-import socket
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -45,11 +44,6 @@ def keys_of(client):
     store = client._core.store
     prefix = f"{store.key.namespace}:"
     return {key.decode().removeprefix(prefix) for key in store.redis.scan_iter(f"{prefix}*", count=5000)}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @contextmanager

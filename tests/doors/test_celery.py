@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.doors.helpers import free_port
+from agentq.network import free_port
 from tests.support.fleet import ROOT, Fleet
 from tests.support.waiting import PATIENCE, until
 

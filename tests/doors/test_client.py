@@ -19,7 +19,8 @@ from agentq import (
     Status,
     Unavailable,
 )
-from tests.doors.helpers import echoing, failure_of, free_port, release
+from agentq.network import free_port
+from tests.doors.helpers import echoing, failure_of, release
 from tests.support.waiting import PATIENCE, until
 
 

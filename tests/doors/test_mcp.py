@@ -9,8 +9,9 @@ import pytest
 
 from agentq import Agent, ConfigError, Context, McpTools
 from agentq.local import processes
+from agentq.network import free_port
 from agentq.testing import ScriptedModel, call
-from tests.doors.helpers import failure_of, free_port, last_results, waits_for
+from tests.doors.helpers import failure_of, last_results, waits_for
 from tests.support.fleet import ROOT
 from tests.support.ledger import Ledger
 from tests.support.waiting import PATIENCE, until

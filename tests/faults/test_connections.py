@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 import redis
 
-from agentq import Client, RunFailed, Unavailable
+from agentq import Client, RunFailed, Unavailable, network
 from agentq.engine.broker import Broker
 from agentq.local import processes
 from agentq.local.redis_server import RedisServer
@@ -20,7 +20,7 @@ PASSWORD = "p@ss/w:rd;9 %zz"
 
 
 def test_runs_go_over_tls_and_an_untrusted_certificate_is_refused(rig_on, own_servers, tmp_path):
-    certificate, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", processes.free_port()
+    certificate, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", network.free_port()
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=redis"
     names = ["-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(["openssl", *request.split(), *names, "-keyout", key, "-out", certificate], check=True)
@@ -53,7 +53,7 @@ def test_runs_and_a_waiting_client_go_through_a_sentinel_failover(rig_on, own_se
     until(lambda: copy.info("replication")["master_link_status"] == "up")
     port = _sentinel(own_servers, tmp_path, master, master.password if sentinel_has_password else None)
     # The first Sentinel in the list is down.
-    places = (processes.free_port(), port)
+    places = (network.free_port(), port)
     rig = rig_on(";".join(f"sentinel://:{master.password}@127.0.0.1:{place}/1" for place in places))
     rig.trap("long", "hold")
     worker = rig.worker()
@@ -75,7 +75,7 @@ def test_runs_and_a_waiting_client_go_through_a_sentinel_failover(rig_on, own_se
 
 
 def test_sentinels_that_cannot_be_reached_give_a_short_error():
-    with Client(f"sentinel://:{KEY}@127.0.0.1:{processes.free_port()}") as client, pytest.raises(Unavailable) as error:
+    with Client(f"sentinel://:{KEY}@127.0.0.1:{network.free_port()}") as client, pytest.raises(Unavailable) as error:
         client.agents()
 
     assert "AGENTQ_REDIS_SENTINEL_MASTER" in str(error.value)
@@ -83,7 +83,7 @@ def test_sentinels_that_cannot_be_reached_give_a_short_error():
 
 
 def _sentinel(servers, folder, master, password):
-    port, config = processes.free_port(), folder / "sentinel.conf"
+    port, config = network.free_port(), folder / "sentinel.conf"
     settings = {"monitor": f"127.0.0.1 {master.port} 1", "auth-pass": master.password, "down-after-milliseconds": 2000}
     lines = [f"port {port}", "bind 127.0.0.1", f'requirepass "{password or ""}"']
     config.write_text("\n".join([*lines, *(f"sentinel {name} mymaster {value}" for name, value in settings.items())]))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import yaml
 
-from agentq.local.processes import free_port
+from agentq.network import free_port
 from tests.operations.programs import needs
 from tests.support.fleet import ROOT
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 import httpx2
 import uvicorn
 
+from agentq import network
 from agentq.local import processes
 from agentq.server.application import create_app
 from agentq.settings import Settings
@@ -67,7 +68,7 @@ def listening(command, port, folder, environment):
 
 @contextmanager
 def server_process(fleet, **environment):
-    port = processes.free_port()
+    port = network.free_port()
     command = [sys.executable, "-m", "agentq", "serve", "--port", str(port)]
     variables = fleet.environment | {"AGENTQ_API_TOKEN": TOKEN} | environment
     with listening(command, port, fleet.folder, variables) as process:

@@ -9,6 +9,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+from agentq import network
 from agentq.local import processes
 from tests.bench.loop import figures_of
 from tests.support.fleet import ROOT
@@ -64,7 +65,7 @@ def running(command, is_up, **options):
 
 @contextmanager
 def temporal():
-    port = processes.free_port()
+    port = network.free_port()
     command = [program("temporal", "temporalio-cli"), "server", "start-dev", "--headless", "--ip", "127.0.0.1"]
     check = [command[0], "operator", "namespace", "describe", "-n", "default", "--address", f"127.0.0.1:{port}"]
     with running([*command, "--port", str(port)], lambda: subprocess.run(check, **QUIET).returncode == 0):
@@ -73,7 +74,7 @@ def temporal():
 
 @contextmanager
 def postgres():
-    port = str(processes.free_port())
+    port = str(network.free_port())
     with tempfile.TemporaryDirectory() as folder:
         # PostgreSQL refuses to run as root.
         account = {"cwd": folder} | ({"user": "nobody"} if os.geteuid() == 0 else {})
