@@ -11,6 +11,7 @@ from typing import Any
 import click
 from celery import bootsteps, signals
 from celery.apps.worker import Worker
+from celery.concurrency import thread
 from celery.utils.nodenames import gethostname
 from celery.worker import state
 from celery.worker.consumer import Consumer
@@ -90,6 +91,18 @@ class _Worker(Worker):  # type: ignore[misc]
         # What was imported lives as long as the worker, and a task's objects are freed by their reference counts.
         gc.freeze()
         gc.set_threshold(max(gc.get_threshold()[0], 20_000))
+        if issubclass(self.pool_cls, thread.TaskPool):
+            _wake_without_preempting()
+
+
+def _wake_without_preempting() -> None:
+    """A thread that wakes needs the interpreter's lock, so putting it ahead of the lock's holder only wastes a switch.
+
+    Linux's batch policy stops that, and leaves the worker's share of the CPU as it is. An operator's own choice stands.
+    """
+    with suppress(AttributeError, OSError):  # Another system, or a sandbox that forbids it.
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class Host(Broker):

@@ -82,6 +82,15 @@ def test_agentq_worker_and_celery_worker_have_the_same_pool_queues_and_concurren
         assert (ours.wait(), other.wait()) == (0, 0)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has the policy.")
+def test_only_a_worker_on_threads_takes_the_batch_scheduling_policy(fleet):
+    (forking,) = fleet.start("tests.apps.shop", "--pool=prefork", "--concurrency=1")
+    (threaded,) = fleet.start("tests.apps.shop")
+
+    assert {os.sched_getscheduler(int(id)) for id in os.listdir(f"/proc/{threaded.pid}/task")} == {os.SCHED_BATCH}
+    assert os.sched_getscheduler(forking.pid) == os.sched_getscheduler(0)
+
+
 def test_a_worker_refuses_a_queue_that_its_app_does_not_have(agentq, tmp_path):
     (tmp_path / "clerk.py").write_text(CLERK)
 
