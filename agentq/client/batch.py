@@ -60,14 +60,14 @@ class Batch(Generic[T]):
         """Cancels the items that have not ended, and gives their number."""
         cancelled = 0
         # The newest first, so that no item is let in only to be cancelled.
-        while unfinished := [id for status in Status if not status.ended for id in reversed(self._ids(status))]:
+        while unfinished := runs.unfinished_ids(self._store, self.id)[::-1]:
             cancelled += runs.cancel_all(self._store, unfinished, "Its batch was cancelled.")
         return cancelled
 
     def retry(self, *, max_steps: int | None = None) -> int:
         """Retries the items that failed, and gives their number."""
         retried = 0
-        for id in self._ids(Status.FAILED):
+        for id in runs.ids(self._store, indexes.names(batch=self.id, status=Status.FAILED)):
             with suppress(Conflict, NotFound):
                 Run(self._core, id).retry(max_steps=max_steps)
                 retried += 1
@@ -76,9 +76,6 @@ class Batch(Generic[T]):
     def top_up(self, budget: Budget) -> None:
         """Adds to the budget that its items share."""
         runs.top_up(self._store, [f"budget:batch:{self.id}"], measures(budget))
-
-    def _ids(self, status: Status) -> list[str]:
-        return runs.ids(self._store, indexes.names(batch=self.id, status=status))
 
     def _results(self, timeout: float | None) -> Feed[BatchResult[T]]:
         position, seen = 0, set[str]()

@@ -11,8 +11,8 @@ from agentq.engine.runtime import Runtime
 from agentq.errors import NotFound, RunFailed
 from agentq.llm.messages import ToolCall
 from agentq.signals import Misfit, Park
-from agentq.store import fleet, indexes, runs
-from agentq.store.records import RunRecord, Status, StepRecord
+from agentq.store import fleet, runs
+from agentq.store.records import RunRecord, StepRecord
 from agentq.store.store import Store
 
 _PAGE = 500
@@ -40,8 +40,7 @@ def find(app: App) -> list[Stranded]:
 
 
 def _unfinished(store: Store) -> Iterator[RunRecord]:
-    # One read, so that a run which changes its status meanwhile is not missed.
-    ids = runs.ids_in_any(store, [name for each in Status if not each.ended for name in indexes.names(status=each)])
+    ids = runs.unfinished_ids(store)
     for start in range(0, len(ids), _PAGE):
         yield from runs.load_many(store, ids[start : start + _PAGE])
 

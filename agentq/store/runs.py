@@ -209,9 +209,14 @@ def ids(store: Store, names: Sequence[str]) -> list[str]:
     return [id.decode() for id in store.command("ZINTER", len(names), *(store.key("index", name) for name in names))]
 
 
-def ids_in_any(store: Store, names: Sequence[str]) -> list[str]:
-    """Every run in at least one of these indexes, oldest first."""
-    return [id.decode() for id in store.command("ZUNION", len(names), *(store.key("index", name) for name in names))]
+def unfinished_ids(store: Store, batch: str | None = None) -> list[str]:
+    """Oldest first. It is one read, so a run that changes its status meanwhile is neither missed nor listed twice."""
+    each_status = (indexes.names(status=status, batch=batch) for status in Status if not status.ended)
+    found = store.commands(
+        ("ZINTER", len(names), *(store.key("index", name) for name in names), "WITHSCORES") for names in each_status
+    )
+    places = {id.decode(): float(score) for flat in found for id, score in zip(flat[::2], flat[1::2], strict=True)}
+    return sorted(places, key=places.__getitem__)
 
 
 def _record(stored: bytes) -> RunRecord:

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from agentq import Agent, Conflict, InvalidInput, NotFound, Status
+from agentq import Agent, Conflict, Context, InvalidInput, NotFound, Status
 from tests.doors.helpers import echoing, release
 from tests.support.waiting import PATIENCE, until
 
@@ -69,6 +69,20 @@ def test_cancel_ends_the_items_that_have_not_ended(local):
     assert (batch.cancel(), batch.cancel()) == (150, 0)
     assert counted(batch) == {"succeeded": 1, "cancelled": 150}
     assert sum(item.status is Status.CANCELLED for item in batch.results(PATIENCE)) == 150
+
+
+def test_cancel_counts_each_item_once_and_misses_none_while_they_change_status(local):
+    def restless(ctx: Context, text: str) -> str:
+        while True:
+            ctx.sleep(0.01)
+
+    client = local(Agent("restless", strategy=restless))
+    for _ in range(10):
+        batch = client.submit_many("restless", ["x"] * 40)
+        until(lambda batch=batch: batch.counts()[Status.WAITING])
+
+        assert batch.cancel() == 40
+        assert counted(batch) == {"cancelled": 40}
 
 
 @pytest.mark.parametrize(
