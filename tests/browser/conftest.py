@@ -1,9 +1,7 @@
-import os
-import shutil
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.programs import needs
 from tests.support.waiting import PATIENCE
 
 expect.set_options(timeout=PATIENCE * 1000)
@@ -12,9 +10,7 @@ expect.set_options(timeout=PATIENCE * 1000)
 # Playwright keeps an event loop running on this thread while it lives, so it must not outlast the module.
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("No chromium is on PATH: `apt install chromium`.")
+    program = needs("chromium", "chromium-browser")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
         yield browser
 

@@ -11,8 +11,9 @@ import redis
 from agentq import Client, RunFailed, Unavailable, network
 from agentq.engine.broker import Broker
 from agentq.local import processes
-from agentq.local.redis_server import RedisServer
+from agentq.local.redis_server import RedisServer, find_server
 from tests.faults.agents import answer
+from tests.support.programs import needs
 from tests.support.waiting import events_of, until
 
 KEY = "sk-dummy-0123456789"
@@ -23,7 +24,7 @@ def test_runs_go_over_tls_and_an_untrusted_certificate_is_refused(rig_on, own_se
     certificate, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", network.free_port()
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=redis"
     names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(["openssl", *request.split(), *names, "-keyout", key, "-out", certificate], check=True)
+    subprocess.run([needs("openssl"), *request.split(), *names, "-keyout", key, "-out", certificate], check=True)
     tls = f"--tls-port {port} --tls-cert-file {certificate} --tls-key-file {key} --tls-auth-clients no"
     server = own_servers.enter_context(RedisServer(tmp_path / "redis", options=tls.split()))
     untrusted = f"rediss://:{server.password}@127.0.0.1:{port}/0"
@@ -87,7 +88,7 @@ def _sentinel(servers, folder, master, password):
     settings = {"monitor": f"127.0.0.1 {master.port} 1", "auth-pass": master.password, "down-after-milliseconds": 2000}
     lines = [f"port {port}", "bind 127.0.0.1", f'requirepass "{password or ""}"']
     config.write_text("\n".join([*lines, *(f"sentinel {name} mymaster {value}" for name, value in settings.items())]))
-    process = processes.start(["redis-server", str(config), "--sentinel"], stdout=subprocess.DEVNULL, cwd=folder)
+    process = processes.start([find_server(), str(config), "--sentinel"], stdout=subprocess.DEVNULL, cwd=folder)
     servers.callback(processes.stop, process, 0)
     with redis.Redis("127.0.0.1", port, password=password) as sentinel:
         until(lambda: [item for item in sentinel.sentinel_slaves("mymaster") if item["master-link-status"] == "ok"])

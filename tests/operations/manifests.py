@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import yaml
 
 from agentq.network import free_port
-from tests.operations.programs import needs
 from tests.support.fleet import ROOT
+from tests.support.programs import needs
 
 DEPLOY = ROOT / "deploy"
 SECRETS = {

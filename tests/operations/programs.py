@@ -2,7 +2,6 @@
 
 import base64
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -11,7 +10,6 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from agentq.local import processes
@@ -19,14 +17,6 @@ from tests.support.waiting import until
 
 DESK = "tests.operations.desk"
 AGENTQ = str(Path(sys.executable).with_name("agentq"))
-
-
-def needs(program):
-    if found := shutil.which(program):
-        return found
-    if os.environ.get("CI"):
-        pytest.fail(f"{program} is not on PATH, and CI must not skip this test.")
-    pytest.skip(f"{program} is not on PATH. See docs/deploy.md for where to get it.")
 
 
 class Program:

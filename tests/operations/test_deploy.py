@@ -16,8 +16,9 @@ from agentq.settings import Settings
 from agentq.testing import ScriptedModel
 from tests.operations import manifests
 from tests.operations.manifests import DEPLOY, SECRETS
-from tests.operations.programs import AGENTQ, basic, fetch, needs, running, samples
+from tests.operations.programs import AGENTQ, basic, fetch, running, samples
 from tests.support.fleet import ROOT
+from tests.support.programs import needs
 from tests.support.waiting import until
 
 PRODUCTION = tomllib.loads((ROOT / "config/production/agentq.toml").read_text())
@@ -30,6 +31,7 @@ PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     "read", [manifests.compose_containers, manifests.kubernetes_containers], ids=["compose", "k8s"]
 )
 def test_the_manifests_own_commands_pass_their_probes_and_run_a_job(read, tmp_path, api):
+    needs("redis-server")
     needs("redis-cli")
     containers, machine = read(tmp_path), manifests.Machine(tmp_path)
     model = api(ScriptedModel({"case": {"kind": "question"}}, "We open at nine."))

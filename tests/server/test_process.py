@@ -11,11 +11,12 @@ from agentq.store import catalogue
 from agentq.testing import ScriptedModel, call
 from tests.server.agents import agents, problem
 from tests.server.serving import TOKEN, messages, server_process, serving
+from tests.support.programs import needs
 from tests.support.waiting import PATIENCE, until
 
 
 def curl(*words):
-    command = ["curl", "-sSN", "--fail-with-body", "-H", f"Authorization: Bearer {TOKEN}", *words]
+    command = [needs("curl"), "-sSN", "--fail-with-body", "-H", f"Authorization: Bearer {TOKEN}", *words]
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=PATIENCE).stdout
 
 
