@@ -117,6 +117,7 @@ def start_up():
         "import_client_s": seconds(
             sys.executable, "-c", "import sys; from agentq import Client; assert 'anthropic' not in sys.modules"
         ),
+        "import_celery_s": seconds(sys.executable, "-c", "from celery import Celery"),
     }
 
 
