@@ -14,22 +14,22 @@ from pydantic import create_model
 from pydantic_core import to_json
 from typing_extensions import TypeVar
 
-from agentq import limits
-from agentq.blueprint import Blueprint
-from agentq.budget import Budget
-from agentq.callables import check_options
-from agentq.context.base import Dependencies, ReadContext
+from agentq.context.base import ReadContext
 from agentq.context.memory import MemoryStore
-from agentq.context.tool import ToolContext, run_agent
+from agentq.core import limits
+from agentq.core.budget import Budget
+from agentq.core.callables import check_options
+from agentq.core.run_context import Dependencies
 from agentq.errors import ConfigError, RunWaiting
 from agentq.events import Event
 from agentq.graph import checks
+from agentq.graph.blueprint import Blueprint
 from agentq.graph.graph import AsyncStrategy, Graph, Strategy
-from agentq.hooks import HookChain, Hooks
+from agentq.graph.hooks import HookChain, Hooks
 from agentq.llm.model import DEFAULT_MODEL, Model, ModelRequest
 from agentq.llm.providers import Claude
 from agentq.settings import Settings
-from agentq.signals import HELD
+from agentq.tools.context import ToolContext, run_agent
 from agentq.tools.registry import ToolRegistry, Tools
 from agentq.tools.tool import AnyTool, Tool
 
@@ -241,9 +241,9 @@ def _raise_if_waiting(run: Run[Any], event: Event) -> None:
         )
     if event.type != "step_waiting":
         return
-    if event.reason.startswith(HELD):  # No other code will ever come to this process.
-        raise ConfigError(f"The run cannot go on: {event.reason.removeprefix(HELD)}")
-    if "budget" in event.reason and any(map(_is_spent, run.info().budgets)):
+    if event.code == "misfit":  # No other code will ever come to this process.
+        raise ConfigError(f"The run cannot go on, since it is {event.reason}")
+    if event.code == "budget" and any(map(_is_spent, run.info().budgets)):
         raise RunWaiting("The run has spent its budget. This error's `run` can top it up.", run)
 
 

@@ -5,8 +5,10 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from agentq.agent import Agent, hosted
+from agentq.celery import entry
+from agentq.celery.host import Host
+from agentq.client import submission
 from agentq.client.client import Client
-from agentq.engine.host import Host
 from agentq.engine.runtime import Runtime
 from agentq.errors import ConfigError
 from agentq.local.session import Session
@@ -25,7 +27,8 @@ class App(Host):
         blueprints = hosted(agents)
         super().__init__(Settings(**settings))
         self.agents = {agent.name: agent for agent in agents}
-        self.host(Runtime(self.settings, blueprints, self.send_wakeups))
+        self.host(Runtime(self.settings, blueprints, self.outbound))
+        entry.register(self, submission.submit)
 
     @contextmanager
     def local(self) -> Iterator[Client]:

@@ -127,6 +127,8 @@ class StepRetried(_Event):
     type: Literal["step_retried"] = "step_retried"
     reason: str
     delay: float = 0
+    code: str | None = None
+    """`retry`, `worker_lost`, `overdue` or `handed_back`. None in an event that an earlier version wrote."""
 
 
 class StepWaiting(_Event):
@@ -134,6 +136,8 @@ class StepWaiting(_Event):
 
     type: Literal["step_waiting"] = "step_waiting"
     reason: str
+    code: str | None = None
+    """What it waits for, such as `sleep` or `budget`. None in an event that an earlier version wrote."""
 
 
 class Asked(_Event):

@@ -6,10 +6,11 @@ from typing import Any, Literal, TypeVar
 from pydantic import create_model
 from typing_extensions import TypeForm
 
-from agentq.compression import Chunks, Compression, Facts, LastMessages, WholeHistory, estimate_tokens
+from agentq.context.compression import Chunks, Compression, Facts, LastMessages, WholeHistory, estimate_tokens
 from agentq.context.context import Context
 from agentq.errors import ConfigError
-from agentq.graph.node import ExecuteNode, FunctionNode, Node
+from agentq.graph.kinds import ExecuteNode, FunctionNode
+from agentq.graph.node import Node
 from agentq.llm.messages import Document, Image, Message, Reply, ToolCall, ToolResult
 from agentq.tools.tool import AnyTool, Tool
 

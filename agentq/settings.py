@@ -18,7 +18,7 @@ from dotenv.parser import parse_stream
 from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
-from agentq import textfile
+from agentq.core import textfile
 from agentq.errors import ConfigError, InvalidInput, choices
 
 DEV_URL_FILE = Path(".agentq/redis.url")

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from agentq import App
+from agentq import Agent, App
 from agentq.local.redis_server import RedisServer
 from agentq.testing import MessagesServer
 from tests.support.fleet import Fleet
@@ -62,3 +62,13 @@ def api():
 
         yield serve
         assert [problem for server in servers for problem in server.refusals] == []
+
+
+@pytest.fixture
+def start(local):
+    """`start(strategy, input, **agent_options)` gives a run. With no strategy, the agent has the default one."""
+
+    def submit(strategy, input, **options):
+        return local(Agent("agent", strategy=strategy, **options)).submit("agent", input)
+
+    return submit

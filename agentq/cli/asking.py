@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from agentq.cli import inputs, reading, terminal
+from agentq.cli import inputs, phrases, terminal
 from agentq.cli.exits import Code, Stop
 from agentq.cli.view import View
 from agentq.client.run import Run
@@ -19,9 +19,9 @@ def attend(run: Run[Any], view: View) -> None:
     """Nobody else can reach this run, so whatever it waits for must be settled here."""
     for item in run.pending():
         if not (os.isatty(0) and os.isatty(2)):
-            raise Stop(f"The run needs a person. {reading.request(item)}\n{_ELSEWHERE}", Code.NEEDS_PERSON)
+            raise Stop(f"The run needs a person. {phrases.request(item)}\n{_ELSEWHERE}", Code.NEEDS_PERSON)
         with view.paused():
-            terminal.note(reading.request(item))
+            terminal.note(phrases.request(item))
             while not _settled(run, item):
                 pass
     info = run.info()

@@ -116,7 +116,7 @@ def _recovery(run: Run[str], workers: Workers) -> str:
     finished: set[str] = set()
     taken_over = repeated = 0
     for event in run.events(follow=False):
-        taken_over += event.type == "step_retried" and event.reason == "its worker was lost"
+        taken_over += event.type == "step_retried" and event.code == "worker_lost"
         repeated += event.type in ("node_started", "tool_started") and event.step in finished
         if event.type in ("node_finished", "tool_finished"):
             finished.add(event.step)

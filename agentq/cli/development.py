@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.parse import urlsplit
 
-from agentq import network
 from agentq.cli import exits, loading, terminal
 from agentq.cli.exits import Code, Stop
 from agentq.cli.workers import Workers
 from agentq.client.core import Core
+from agentq.core import network
 from agentq.local import processes
 from agentq.local.redis_server import RedisServer
 from agentq.operations import flower

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from agentq.cli import reading, terminal
+from agentq.cli import phrases, terminal
 from agentq.cli.exits import Code, Stop
 from agentq.client.run import Run
 from agentq.errors import RunCancelled, RunFailed, Unavailable
@@ -73,7 +73,7 @@ def _spells(run: Run[Any], timeout: float | None) -> Iterator[float]:
 
 def _new_obstacles(run: Run[Any], told: set[str]) -> list[str]:
     try:
-        asked = [reading.how_to_answer(run.id, item) for item in run.pending()]
+        asked = [phrases.how_to_answer(run.id, item) for item in run.pending()]
         found = asked or [f"Waiting for {terminal.one_line(reason, 1000)}" for reason in run.info().waiting_for]
     except Unavailable as error:
         found = [f"Waiting. {error}"]

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from agentq import limits, submission, textfile
 from agentq.cli.exits import Stop
 from agentq.cli.options import Format
+from agentq.core import limits, payloads, textfile
 from agentq.errors import InvalidInput
 
 Schema = Mapping[str, Any] | None
@@ -35,7 +35,7 @@ class Item:
 
     def check(self, schema: Schema) -> None:
         try:
-            submission.checked(self.value, schema, "input")
+            payloads.checked(self.value, schema, "input")
         except InvalidInput as error:
             raise Stop(f"{self.place}: {error}" if self.place else str(error)) from None
 
@@ -206,7 +206,7 @@ def _document(value: Any, text: str, name: str, schema: Schema, batch: bool | No
 
 def _fits(value: Any, schema: Schema) -> bool:
     try:
-        submission.checked(value, schema, "input")
+        payloads.checked(value, schema, "input")
     except InvalidInput:
         return False
     return True

@@ -14,7 +14,7 @@ import agentq
 from agentq.cli.exits import Stop
 
 if TYPE_CHECKING:
-    from agentq.budget import Budget
+    from agentq.core.budget import Budget
 
 
 class Format(StrEnum):

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import agentq
-from agentq.cli import options, terminal
+from agentq.cli import options, phrases, terminal
 
 if TYPE_CHECKING:
     from agentq.client.run import Run
-    from agentq.client.views import BudgetInfo, Pending, RunSummary
     from agentq.llm.messages import Message
 
 
@@ -30,10 +27,10 @@ def status(run: options.RunId, json: options.Json = False) -> None:
         ("parent", info.parent),
         ("forked from", info.forked_from),
         *(("metadata", f"{key}={value}") for key, value in info.metadata.items()),
-        ("created", _moment(info.created_at)),
-        ("time", _duration(info)),
-        ("used", spending(info)),
-        *(("budget", _budget(budget)) for budget in info.budgets),
+        ("created", phrases.moment(info.created_at)),
+        ("time", phrases.duration(info)),
+        ("used", phrases.spending(info)),
+        *(("budget", phrases.budget(budget)) for budget in info.budgets),
         *(("running", step) for step in info.running),
         *(("waiting for", reason) for reason in info.waiting_for),
         ("failed at", info.error and info.error.node),
@@ -44,7 +41,7 @@ def status(run: options.RunId, json: options.Json = False) -> None:
     if info.error:
         terminal.show(f"{'error':13}{info.error.code}: {terminal.one_line(info.error.message, 4000)}")
     for item in pending:
-        terminal.show(f"\n{how_to_answer(run, item)}")
+        terminal.show(f"\n{phrases.how_to_answer(run, item)}")
     return None
 
 
@@ -112,7 +109,8 @@ def runs(
         terminal.note("No runs match.")
     else:
         rows = [
-            (run.id, run.agent, run.status, _moment(run.created_at), _duration(run), _tokens(run)) for run in page.runs
+            (run.id, run.agent, run.status, phrases.moment(run.created_at), phrases.duration(run), phrases.tokens(run))
+            for run in page.runs
         ]
         terminal.show_table(rows, ("RUN", "AGENT", "STATUS", "CREATED", "TIME", "TOKENS"))
         if page.next:
@@ -189,47 +187,3 @@ def show_history(messages: list[Message], json: bool) -> None:
             # Indented, so that no text can pass for another speaker's turn.
             terminal.show(f"{message.role:11}" + terminal.clean(text).replace("\n", "\n" + " " * 11))
     return None
-
-
-def request(item: Pending) -> str:
-    """What a person is asked. Arguments are never cut, since that could hide what is being approved."""
-    name, details = terminal.one_line(item.name, 4000), terminal.as_json(item.arguments) if item.arguments else ""
-    if item.kind == "approval":
-        return f"Approval needed: {name}({details})"
-    return f"{'Question' if item.kind == 'question' else 'Interrupted'}: {name} {details}".rstrip()
-
-
-def how_to_answer(run: str, item: Pending) -> str:
-    verbs = {"approval": ("approve {}", "deny {} --reason TEXT"), "question": ("answer {} VALUE",)}
-    ids = shlex.join([run, terminal.one_line(item.id, 300)])
-    lines = [request(item), *(f"  agentq {verb.format(ids)}" for verb in verbs.get(item.kind, ("resume {}",)))]
-    if item.kind == "question" and item.schema:
-        lines.append(f"  VALUE must fit {terminal.as_json(item.schema)}")
-    if item.expires_at:
-        lines.append(f"  It expires at {_moment(item.expires_at)}.")
-    return "\n".join(lines)
-
-
-def spending(run: RunSummary) -> str:
-    cost = "cost unknown" if run.cost_usd is None else f"${run.cost_usd:.4f}"
-    steps, calls = terminal.counted(run.steps, "step"), terminal.counted(run.model_calls, "model call")
-    return f"{steps}, {calls}, {_tokens(run)} tokens, {cost}"
-
-
-def _budget(budget: BudgetInfo) -> str:
-    tokens = [] if budget.tokens is None else [f"{budget.spent_tokens:,} of {budget.tokens:,} tokens"]
-    return ", ".join(tokens + ([] if budget.usd is None else [f"${budget.spent_usd:.4f} of ${budget.usd:g}"]))
-
-
-def _tokens(run: RunSummary) -> str:
-    return f"{run.usage.input_tokens + run.usage.output_tokens:,}"
-
-
-def _moment(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
-
-
-def _duration(run: RunSummary) -> str:
-    if run.started_at is None:
-        return ""
-    return terminal.duration(((run.ended_at or datetime.now(UTC)) - run.started_at).total_seconds())

@@ -77,7 +77,7 @@ def serve(host: options.Host = "127.0.0.1", port: options.Port = 8000) -> None:
 
 def flower(host: options.Host = "127.0.0.1", port: options.Port = 5555) -> None:
     """Run Flower, Celery's monitor. It needs no agent code."""
-    from agentq import network
+    from agentq.core import network
     from agentq.operations.flower import command
 
     line = command(host, port)

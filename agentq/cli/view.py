@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from agentq.cli import exits, reading, terminal
+from agentq.cli import exits, phrases, terminal
 from agentq.cli.timeline import Row, Timeline
 from agentq.client.views import RunInfo
 from agentq.events import Event
@@ -69,7 +69,7 @@ class View:
 
     def conclude(self, run: RunInfo) -> None:
         took = (run.ended_at - run.started_at).total_seconds() if run.ended_at and run.started_at else 0
-        self._summary = f"{run.status.capitalize()} in {terminal.duration(took)}: {reading.spending(run)}"
+        self._summary = f"{run.status.capitalize()} in {terminal.duration(took)}: {phrases.spending(run)}"
 
     @contextmanager
     def paused(self) -> Iterator[None]:

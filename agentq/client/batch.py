@@ -8,15 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from agentq.budget import Budget, measures
 from agentq.client.core import Core
 from agentq.client.following import Feed, threaded
 from agentq.client.run import AsyncRun, Run
 from agentq.client.views import RunError
+from agentq.core.budget import Budget, measures
+from agentq.core.codec import digest
 from agentq.errors import Conflict, NotFound
 from agentq.store import batches, indexes, runs
 from agentq.store.records import RunRecord, Status
-from agentq.values import digest
 
 T = TypeVar("T")
 

@@ -12,19 +12,20 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
-from agentq import limits, submission
-from agentq.budget import Budget
+from agentq.client import submission
 from agentq.client.batch import AsyncBatch, Batch, item_id
 from agentq.client.core import Core
 from agentq.client.following import threaded
 from agentq.client.run import AsyncRun, Run
 from agentq.client.thread import AsyncThread, Thread
 from agentq.client.views import AgentInfo, Page, RunSummary
+from agentq.core import limits
+from agentq.core.budget import Budget
+from agentq.core.codec import digest
 from agentq.errors import InvalidInput, choices
 from agentq.settings import Settings
 from agentq.store import batches, catalogue, indexes, runs
 from agentq.store.records import Status
-from agentq.values import digest
 
 T = TypeVar("T")
 Inputs = Mapping[str, Any] | Iterable[Any]
@@ -74,9 +75,8 @@ class Client:
     def submit(self, agent: str, input: Any, *, output: Any = ..., **options: Unpack[SubmitOptions]) -> Run[Any]: ...
     def submit(self, agent: str, input: Any, *, output: Any = Any, **options: Unpack[SubmitOptions]) -> Run[Any]:
         """When this returns, the run is stored. Raises `NotFound`, `InvalidInput`, `Conflict` or `Unavailable`."""
-        checked, listing = submission.Options.of(options), catalogue.read(self._core.store, agent)
-        new = submission.build(listing, input, checked, run_id=self._core.new_run_id(agent))
-        return Run(self._core, runs.submit(self._core.store, new)[0], output)
+        id = submission.submit(self._core.store, agent, input, options, self._core.new_run_id(agent))
+        return Run(self._core, id, output)
 
     @overload
     def submit_many(

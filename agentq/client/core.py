@@ -9,7 +9,7 @@ from agentq.store.records import Wakeup
 from agentq.store.store import Store
 
 if TYPE_CHECKING:
-    from agentq.engine.broker import Broker
+    from agentq.celery.broker import Broker
 
 
 class Core:
@@ -32,7 +32,7 @@ class Core:
     def _send(self, wakeups: list[Wakeup]) -> None:
         with self._building:
             if self._broker is None:
-                from agentq.engine.broker import Broker  # Celery is slow to import, and reading needs none of it.
+                from agentq.celery.broker import Broker  # Celery is slow to import, and reading needs none of it.
 
                 self._broker = Broker(self.settings)
         self._broker.send_wakeups(self.settings.namespace, wakeups)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agentq import submission
+from agentq.core import payloads
 from agentq.errors import NotFound
 from agentq.store import catalogue, runs
 from agentq.store.records import RunRecord
@@ -10,7 +10,7 @@ from agentq.store.store import Store
 
 
 def fork(store: Store, original: RunRecord, step: str, input: Any) -> str:
-    from agentq import telemetry  # OpenTelemetry is slow to import, and reading runs does not need it.
+    from agentq.core import telemetry  # OpenTelemetry is slow to import, and reading runs does not need it.
 
     cursor = runs.document(store, original, f"checkpoint:{step}") if step.isascii() else None
     if cursor is None:
@@ -22,7 +22,7 @@ def fork(store: Store, original: RunRecord, step: str, input: Any) -> str:
     listing = catalogue.read(store, original.agent)
     cursor["phase"] = "before"
     if input is not ...:
-        cursor["value"] = {"json": submission.checked(input, listing.node_inputs.get(cursor["node"]), "input")}
+        cursor["value"] = {"json": payloads.checked(input, listing.node_inputs.get(cursor["node"]), "input")}
     run = listing.new_run(
         tenant=original.tenant, metadata=original.metadata, forked_from=original.id, trace=telemetry.carrier()
     )

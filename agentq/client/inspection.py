@@ -34,6 +34,6 @@ def _reason(run: RunRecord, step: StepRecord, served: set[str], now: int) -> str
         return f"a worker: no live worker takes the queue {queue}. Start one that hosts the agent {run.agent!r}."
     if step.state == "blocked" and step.id == ROOT_STEP and not run.started:
         return "an earlier run of its thread"
-    if step.reason == "the batch's concurrency cap":
+    if step.wait_code == "batch_window":
         return "the earlier items of its batch to start"
     return step.reason

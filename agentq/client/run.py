@@ -8,19 +8,19 @@ from typing import Any, Generic, TypeVar
 
 from pydantic_core import to_jsonable_python
 
-from agentq import submission
-from agentq.budget import Budget, measures
-from agentq.client import forking, inspection
+from agentq.client import forking, inspection, submission
 from agentq.client.core import Core
 from agentq.client.following import Feed, threaded
 from agentq.client.reply_text import ReplyText
 from agentq.client.views import Pending, RunInfo, moment
+from agentq.core import payloads
+from agentq.core.budget import Budget, measures
+from agentq.core.codec import Json, value_type
 from agentq.errors import Conflict, RunCancelled, RunFailed
 from agentq.events import Event
 from agentq.llm.messages import Message
 from agentq.store import event_log, histories, indexes, runs
 from agentq.store.records import AskKind, RunRecord, Status
-from agentq.values import Json, value_type
 
 T = TypeVar("T")
 
@@ -79,16 +79,16 @@ class Run(Generic[T]):
     def approve(self, id: str, arguments: dict[str, Any] | None = None) -> None:
         """Lets a tool call run, with other arguments if any are given."""
         schema = self._schema(id, "approval")
-        edited = None if arguments is None else submission.checked(arguments, schema, "arguments")
+        edited = None if arguments is None else payloads.checked(arguments, schema, "arguments")
         self._answer(id, {"approved": True, "arguments": edited})
 
     def deny(self, id: str, reason: str = "") -> None:
         """The call does not run, and the model is given the reason."""
         self._schema(id, "approval")
-        self._answer(id, {"approved": False, "reason": submission.checked(reason, {"type": "string"}, "reason")})
+        self._answer(id, {"approved": False, "reason": payloads.checked(reason, {"type": "string"}, "reason")})
 
     def answer(self, id: str, value: Any) -> None:
-        self._answer(id, {"value": submission.checked(value, self._schema(id, "question"), "value")})
+        self._answer(id, {"value": payloads.checked(value, self._schema(id, "question"), "value")})
 
     def resume(self, id: str | None = None) -> None:
         """Goes on past one interrupt, or past all that are pending."""

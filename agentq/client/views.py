@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from agentq.budget import MICRO
+from agentq.core.budget import MICRO
 from agentq.llm.messages import Usage
 from agentq.store.records import AskKind, RunRecord, Status
 

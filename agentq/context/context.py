@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_type_hints, overload
 
 from agentq.context.base import ReadContext
+from agentq.context.definition import Definition
+from agentq.context.engine import Engine
 from agentq.context.environment import Environment
-from agentq.context.history import History
 from agentq.context.llm import LLM
 from agentq.context.memory import Memory
-from agentq.context.scope import Cursor, Outcome, Scope, load
+from agentq.context.scope import Cursor, Scope, load
 from agentq.context.storage import Storage
+from agentq.core.codec import Stored, value_type
+from agentq.core.loop import awaitable, offload, resolve
+from agentq.core.run_context import RunFacts
 from agentq.errors import ConfigError
-from agentq.graph.graph import Graph
-from agentq.llm.messages import Message, Reply
-from agentq.llm.model import ModelRequest
-from agentq.loop import awaitable, offload, resolve
-from agentq.store import histories
-from agentq.store.memories import RedisMemory
-from agentq.values import Stored, digest, value_type
+from agentq.llm.messages import Message
 
 if TYPE_CHECKING:
-    from agentq.blueprint import Blueprint
-    from agentq.engine.journal import Journal
+    from agentq.graph.graph import Graph
 
 T = TypeVar("T")
 A = TypeVar("A")
@@ -48,21 +44,16 @@ class Context(ReadContext):
 
     storage: Storage
 
-    def __init__(self, agent: Blueprint, journal: Journal, node: str, scope: Scope) -> None:
-        run, step, store = journal.attempt.claim.run, journal.attempt.claim.step, journal.attempt.store
-        super().__init__(agent, run, node, scope.model_copy(update={"storage": dict(scope.storage)}), store)
-        numbers = itertools.count()
-        self._journal = journal
-        self._history = journal.history = History(
-            scope.head,
-            self._load_history,
-            agent.id_generator or (lambda: digest(run.id, step.id, next(numbers), size=6)),
-        )
-        self.attempt = step.attempt
+    def __init__(self, run: RunFacts, node: str, scope: Scope, agent: Definition, engine: Engine) -> None:
+        super().__init__(run, node, scope.model_copy(update={"storage": dict(scope.storage)}), engine.load_history)
+        self._agent = agent
+        self._engine = engine
+        self._history = engine.open_history(scope.head)
+        self.attempt = engine.attempt_number
         self.storage = Storage(self._scope.storage)
-        self.llm = LLM(self, self._scope, self._history)
-        self.environment = Environment(self)
-        self.memory = Memory(journal, agent.memory or RedisMemory(store), run.tenant)
+        self.llm = LLM(self, agent, engine, self._scope, self._history)
+        self.environment = Environment(engine, self._scope)
+        self.memory = Memory(engine)
 
     @property
     def history(self) -> list[Message]:
@@ -84,13 +75,13 @@ class Context(ReadContext):
                 )
             return kind.store(result)
 
-        stored = self._journal.once(name, call)
+        stored = self._engine.remember("once", name, call)
         result: T = load(kind, stored, f"the result of once({name!r})")
         return result
 
     def sleep(self, duration: float | timedelta) -> None:
         """Waits on no worker. A number is seconds."""
-        self._journal.sleep(_seconds(duration))
+        self._engine.sleep(_seconds(duration))
 
     @overload
     def ask(self, question: str, *, timeout: float | timedelta | None = None) -> str: ...
@@ -98,7 +89,7 @@ class Context(ReadContext):
     def ask(self, question: str, *, answer: type[T], timeout: float | timedelta | None = None) -> T: ...
     def ask(self, question: str, *, answer: Any = str, timeout: float | timedelta | None = None) -> Any:
         """Waits, on no worker, for a person's answer through `run.answer`. Raises `TimeoutError` if none comes."""
-        return self._journal.ask(question, value_type(answer), None if timeout is None else _seconds(timeout))
+        return self._engine.ask(question, value_type(answer), None if timeout is None else _seconds(timeout))
 
     def branch(self, branches: Sequence[tuple[Graph[A, T], A]]) -> list[Branch[T]]:
         """Runs each graph on its input, all at once, each on a copy of this context. Results keep this order.
@@ -112,7 +103,7 @@ class Context(ReadContext):
             if self._agent.graphs.get(path) is not graph:
                 raise ConfigError(f"The node {self.node!r} cannot run {graph.name!r}. List it in the node's branches=.")
             cursors.append(Cursor(phase="start", node=path, value=graph.start.input.store(value), scope=scope))
-        outcomes = map(Outcome.model_validate, self._journal.run_branches(cursors))
+        outcomes = self._engine.run_branches(cursors)
         return [
             Branch(load(graph.finish.output, outcome.value, f"the output of {graph.name!r}"), outcome.scope)
             for (graph, _), outcome in zip(branches, outcomes, strict=True)
@@ -145,16 +136,9 @@ class Context(ReadContext):
         self.adopt(branch)
         await offload(lambda: self.history)
 
-    def _call_model(self, request: ModelRequest, prompt: Sequence[Message], stream: bool) -> Reply:
-        return self._journal.call_model(self._agent, self, request, prompt, stream)
-
     def _sealed_scope(self) -> Scope:
-        self._journal.seal()
+        self._engine.seal_history()
         return self._scope.model_copy(update={"head": self._history.head, "storage": dict(self._scope.storage)})
-
-    def _load_history(self, head: str | None) -> list[Message]:
-        self._journal.attempt.save_history()
-        return histories.view(self._store, self._run.space, head)
 
 
 def _seconds(duration: float | timedelta) -> float:

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
+from agentq.core.codec import digest
 from agentq.llm.messages import Message, ToolCall
 from agentq.store.records import HistoryEntry
-from agentq.values import digest
 
 
 class History:

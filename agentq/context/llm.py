@@ -9,22 +9,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import ValidationError
 
+from agentq.context.base import ReadContext
+from agentq.context.definition import Definition
+from agentq.context.engine import Engine
 from agentq.context.history import History
 from agentq.context.scope import Scope
+from agentq.core.codec import ValueType, value_type
+from agentq.core.loop import offload
 from agentq.errors import ConfigError, RunFailed, choices, describe
 from agentq.llm.conversation import well_formed
 from agentq.llm.messages import Content, Message, Reply
 from agentq.llm.model import ModelRequest
-from agentq.loop import offload
 from agentq.tools.tool import AnyTool
-from agentq.values import ValueType, value_type
-
-if TYPE_CHECKING:
-    from agentq.context.context import Context
 
 T = TypeVar("T")
 Prompt = Content | Message | None
@@ -45,8 +45,10 @@ class CallOptions(TypedDict, total=False):
 class LLM:
     """Changes last for the rest of the run, but those to the model, tools and parameters end with the subgraph."""
 
-    def __init__(self, ctx: Context, scope: Scope, history: History) -> None:
+    def __init__(self, ctx: ReadContext, agent: Definition, engine: Engine, scope: Scope, history: History) -> None:
         self._ctx = ctx
+        self._agent = agent
+        self._engine = engine
         self._scope = scope
         self._history = history
 
@@ -65,7 +67,7 @@ class LLM:
 
     @property
     def system(self) -> str:
-        system = self._ctx._agent.system if self._scope.system is None else self._scope.system
+        system = self._agent.system if self._scope.system is None else self._scope.system
         return system(self._ctx) if callable(system) else system or ""
 
     @system.setter
@@ -74,7 +76,7 @@ class LLM:
 
     @property
     def model(self) -> str:
-        return self._scope.options.model or self._ctx._agent.model.name
+        return self._scope.options.model or self._agent.model.name
 
     @model.setter
     def model(self, name: str) -> None:
@@ -82,7 +84,7 @@ class LLM:
 
     @property
     def max_tokens(self) -> int:
-        return self._scope.options.max_tokens or self._ctx._agent.max_tokens
+        return self._scope.options.max_tokens or self._agent.max_tokens
 
     @max_tokens.setter
     def max_tokens(self, count: int) -> None:
@@ -90,7 +92,7 @@ class LLM:
 
     @property
     def effort(self) -> str | None:
-        return self._scope.options.effort or self._ctx._agent.effort
+        return self._scope.options.effort or self._agent.effort
 
     @effort.setter
     def effort(self, level: str | None) -> None:
@@ -99,13 +101,13 @@ class LLM:
     @property
     def tools(self) -> Sequence[AnyTool]:
         """The tools that the model is offered, which are also the only ones that its calls can run."""
-        known = self._ctx._agent.tools_at(self._ctx.node)
+        known = self._agent.tools_at(self._ctx.node)
         names = self._scope.options.tools
-        return [known[name] for name in (self._ctx._agent.tools.by_name() if names is None else names) if name in known]
+        return [known[name] for name in (self._agent.tools.by_name() if names is None else names) if name in known]
 
     @tools.setter
     def tools(self, tools: Iterable[AnyTool | str]) -> None:
-        known = self._ctx._agent.tools_at(self._ctx.node)
+        known = self._agent.tools_at(self._ctx.node)
         names = list(dict.fromkeys(item if isinstance(item, str) else item.name for item in tools))
         for name in set(names) - known.keys():
             raise ConfigError(f"The tool {name!r} is not among the agent's or the graph's. {choices(name, known)}")
@@ -185,7 +187,7 @@ class LLM:
                 return reply
             if (count := next(tries)) % (REMINDERS + 1) == 0:
                 problem = f"The model answered in text {count} times where it had to call a tool."
-                self._ctx._journal.give_up(RunFailed(problem, "no_tool_call"))
+                self._engine.give_up(RunFailed(problem, "no_tool_call"))
             self.append(_REMINDER)
 
     def _structured(self, request: ModelRequest, output: ValueType[T], stream: bool, repairs: int) -> T | Reply:
@@ -207,14 +209,16 @@ class LLM:
                 return value
             if tries % (max(repairs, 0) + 1) == 0:
                 problem = f"The model gave no valid {output.name} in {tries} tries: {problem}"
-                self._ctx._journal.give_up(RunFailed(problem, "invalid_output"))
+                self._engine.give_up(RunFailed(problem, "invalid_output"))
 
     def _turn(self, request: ModelRequest, stream: bool) -> Reply:
         """One reply, however many calls the provider needs for it."""
         parts = []
         for _ in range(_CONTINUATIONS):
             messages = self.history
-            reply = self._ctx._call_model(replace(request, messages=well_formed(messages)), messages[-1:], stream)
+            reply = self._engine.call_model(
+                self._ctx, replace(request, messages=well_formed(messages)), messages[-1:], stream
+            )
             self.append(reply.message)
             parts += reply.message.parts
             if not reply.message.paused:
@@ -224,7 +228,7 @@ class LLM:
     _streams = True
 
     def _copy(self, streams: bool = True) -> LLM:
-        twin = LLM(self._ctx, self._scope.model_copy(), self._history.copy())
+        twin = LLM(self._ctx, self._agent, self._engine, self._scope.model_copy(), self._history.copy())
         twin._streams = streams and self._streams
         return twin
 

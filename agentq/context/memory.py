@@ -1,18 +1,12 @@
 """Long-term memory, shared by the runs of a tenant."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from pydantic_core import to_jsonable_python
 
-from agentq.loop import awaitable, resolve
-from agentq.values import Json, value_type
-
-if TYPE_CHECKING:
-    from agentq.engine.journal import Journal
-
-T = TypeVar("T")
+from agentq.context.engine import Engine
+from agentq.core.codec import value_type
+from agentq.core.loop import awaitable
 
 
 class MemoryStore(Protocol):
@@ -27,10 +21,8 @@ class MemoryStore(Protocol):
 class Memory:
     """Each access is recorded, so a node that is entered again reads what it read before."""
 
-    def __init__(self, journal: Journal, store: MemoryStore, tenant: str | None) -> None:
-        self._journal = journal
-        self._store = store
-        self._tenant = tenant
+    def __init__(self, engine: Engine) -> None:
+        self._access = engine.access_memory
 
     def get(self, key: str, type: Any = Any) -> Any:
         """The value, as `type` if one is given, or None."""
@@ -50,10 +42,3 @@ class Memory:
     aset = awaitable(set)
     adelete = awaitable(delete)
     akeys = awaitable(keys)
-
-    def _access(self, method: str, *arguments: Json) -> Json:
-        def access() -> Json:
-            result = resolve(getattr(self._store, method)(self._tenant, *arguments))
-            return {"json": result if method in ("get", "keys") else None}
-
-        return self._journal.remember(f"memory.{method}", arguments[:1], access)["json"]

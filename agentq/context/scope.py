@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field, ValidationError
 
+from agentq.core.codec import Stored, T, ValueType
+from agentq.core.signals import Misfit
 from agentq.errors import describe
-from agentq.signals import Misfit
 from agentq.store.records import Record
-from agentq.values import Stored, T, ValueType
 
 
 class Options(Record):

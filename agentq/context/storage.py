@@ -3,8 +3,8 @@
 from typing import Any, Generic, TypeVar, overload
 
 from agentq.context.scope import load
+from agentq.core.codec import Stored, value_type
 from agentq.errors import ConfigError
-from agentq.values import Stored, value_type
 
 T = TypeVar("T")
 

@@ -8,17 +8,15 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from agentq import loop
+from agentq.core import loop
+from agentq.core.signals import Abandoned
 from agentq.engine import threads
+from agentq.engine.runtime import Runtime
 from agentq.errors import ModelError, RunFailed
-from agentq.signals import Abandoned
 from agentq.store import steps
 from agentq.store.records import Claim, NewEvent, Progress
-
-if TYPE_CHECKING:
-    from agentq.engine.runtime import Runtime
 
 T = TypeVar("T")
 
@@ -32,7 +30,7 @@ class Attempt:
         self.runtime = runtime
         self.store = runtime.store
         self.claim = claim
-        self.hold = steps.Hold(runtime.store, claim.run.id, claim.step.id, token)
+        self.committer = steps.Committer(runtime.store, claim.run.id, claim.step.id, token)
         self.abandoned = False
         self.announced = claim.step.resumed
         """Whether `node_started` has been emitted for this attempt."""
@@ -76,7 +74,7 @@ class Attempt:
             if self.abandoned:
                 close()
 
-    def commit(self, transition: Callable[[Progress], T]) -> T:
+    def commit(self, transition: Callable[[Progress], T | None]) -> T:
         """Raises `Abandoned` if the step now belongs to another attempt, or its run has ended."""
         with self._committing:
             with self._changed:
@@ -98,7 +96,7 @@ class Attempt:
 
     def save_history(self) -> None:
         if self._progress.history:
-            self.commit(self.hold.record)
+            self.commit(self.committer.record)
         else:
             with self._committing:  # A commit in flight may hold the newest entry.
                 pass
@@ -164,7 +162,7 @@ class Attempt:
                 seconds = self.store.settings.model_timeout_seconds
                 raise ModelError(f"The model did not finish its reply in {seconds:g} s.", transient=True)
             if flush or now >= check_at:
-                self.commit(self.hold.record)
+                self.commit(self.committer.record)
                 check_at = max(check_at, now + _CHECK_SECONDS)
 
     def _abandon(self, outcome: Future[Any]) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
+from agentq.core.codec import Json
 from agentq.settings import Settings
-from agentq.values import Json
 
 # Attributes of `OSError`, which `vars` does not show.
 _BUILT_IN = ("errno", "strerror", "filename")

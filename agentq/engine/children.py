@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from agentq import limits
-from agentq.blueprint import Blueprint
 from agentq.context.scope import Cursor, Options
+from agentq.core import limits
+from agentq.engine.runtime import Runtime
 from agentq.errors import RunFailed
-from agentq.graph.node import FunctionNode
+from agentq.graph.blueprint import Blueprint
+from agentq.graph.kinds import FunctionNode
 from agentq.llm.messages import ToolCall
 from agentq.store.records import Child, Priority, Question, StepKind, StepRecord, millis
-
-if TYPE_CHECKING:
-    from agentq.engine.runtime import Runtime
 
 
 def node(runtime: Runtime, agent: Blueprint, function: FunctionNode[Any, Any], cursor: Cursor) -> Child:

@@ -1,27 +1,25 @@
 """The dispatcher's task: looks at one line of control, follows the edges, and starts what comes next.
 
-It holds no lease. Its one commit is a compare-and-set, so running it twice, late or for no reason is harmless.
+It has no lease. Its one commit is a compare-and-set, so running it twice, late or for no reason is harmless.
 """
 
 from __future__ import annotations
 
 import uuid
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from agentq import telemetry
 from agentq.context.scope import Cursor, Outcome, Scope
-from agentq.engine import children, failures, fitting
+from agentq.core import telemetry
+from agentq.core.signals import Park
+from agentq.engine import children, failures, fitting, spans
 from agentq.engine.failures import Summary
+from agentq.engine.runtime import Runtime
 from agentq.engine.walk import Arrival, Walk
 from agentq.errors import RunFailed
-from agentq.graph.node import ExecuteNode, FunctionNode
+from agentq.graph.kinds import ExecuteNode, FunctionNode
 from agentq.llm.messages import ToolResult
-from agentq.signals import Park
 from agentq.store import steps
 from agentq.store.records import ROOT_STEP, Child, Claim, Failure, Progress, Question, Status
-
-if TYPE_CHECKING:
-    from agentq.engine.runtime import Runtime
 
 # Repeated messages are counted too, so this is far above the limit for a leased step.
 _CRASH_LIMIT = 12
@@ -33,24 +31,24 @@ def dispatch(runtime: Runtime, run: str, step: str) -> Summary:
     if claim is None:
         return STALE
     assert claim.step.token
-    hold = steps.Hold(runtime.store, run, step, claim.step.token)
+    committer = steps.Committer(runtime.store, run, step, claim.step.token)
     try:
         if claim.paused:
-            raise Park(claim.paused, "the model is backing off")
-        with telemetry.step_span(claim) as conclude:
-            summary = _Dispatch(runtime, claim, hold).run()
+            raise Park("model_pause", claim.paused, "the model is backing off")
+        with spans.step_span(claim) as conclude:
+            summary = _Dispatch(runtime, claim, committer).run()
             conclude(summary.text, summary.failed)
             return summary
     except Park as park:
-        hold.park(Progress(), park.delay, park.reason)
+        committer.park(Progress(), park)
         return Summary(f"waiting: {park.reason}")
 
 
 class _Dispatch:
-    def __init__(self, runtime: Runtime, claim: Claim, hold: steps.Hold) -> None:
+    def __init__(self, runtime: Runtime, claim: Claim, committer: steps.Committer) -> None:
         self.runtime = runtime
         self.claim = claim
-        self.hold = hold
+        self.committer = committer
         self.agent = runtime.agent(claim.run.agent)
         first = Cursor(phase="start", node="", value={"json": claim.run_input}, scope=Scope(head=claim.run.head))
         self.cursor = Cursor.model_validate(claim.input) if claim.input else first
@@ -69,7 +67,7 @@ class _Dispatch:
         cursor, walk = self.cursor, self.walk
         if cursor.phase in ("before", "after") and self.results == [None]:
             failure = Failure(code="cancelled", message=f"Nobody resumed it {cursor.phase} {cursor.node!r} in time.")
-            self.hold.fail(walk.progress, failure, Status.CANCELLED)
+            self.committer.fail(walk.progress, failure, Status.CANCELLED)
             return Summary("interrupt timed out")
         path, value = fitting.position(self.agent, cursor)
         if cursor.phase == "start":
@@ -103,9 +101,11 @@ class _Dispatch:
             return self._start(path, value)
         if self.claim.step.id == ROOT_STEP:
             walk.progress.head = walk.scope.head  # Without what a node added before a hook rescued it.
-            done = self.hold.succeed(walk.progress, node.output.store(value)["json"])
+            done = self.committer.succeed(walk.progress, node.output.store(value)["json"])
         else:
-            done = self.hold.finish(walk.progress, Outcome(value=node.output.store(value), scope=walk.scope).for_lua())
+            done = self.committer.finish(
+                walk.progress, Outcome(value=node.output.store(value), scope=walk.scope).for_lua()
+            )
         return Summary("-> finish") if done else STALE
 
     def _start(self, path: str, value: Any) -> Summary:
@@ -123,11 +123,12 @@ class _Dispatch:
             for number, child in enumerate(started, 1):
                 child.step.id = f"{visit}.{number}"
             walk.emit("node_started", path, visit, worker=self.runtime.worker)
-        answer = self._commit(cursor, started, in_sequence, visit)
-        if answer == "max_steps":
-            limit = self.claim.run.max_steps
-            raise RunFailed(f"It has run its {limit} steps. Retry it with a higher max_steps to go on.", "max_steps")
-        return Summary(f"-> {path}" + (f" ({len(started)} calls)" if len(started) > 1 else "")) if answer else STALE
+        try:
+            done = self._commit(cursor, started, in_sequence, visit)
+        except steps.OutOfSteps:
+            problem = f"It has run its {self.claim.run.max_steps} steps. Retry it with a higher max_steps to go on."
+            raise RunFailed(problem, "max_steps") from None
+        return Summary(f"-> {path}" + (f" ({len(started)} calls)" if len(started) > 1 else "")) if done else STALE
 
     def _interrupt(self, cursor: Cursor) -> Summary:
         id = self._id(cursor.children)
@@ -136,23 +137,25 @@ class _Dispatch:
         child.step.id = id
         return Summary(f"interrupted {cursor.phase} {cursor.node}") if self._commit(cursor, [child]) else STALE
 
-    def _commit(self, cursor: Cursor, started: list[Child], in_sequence: bool = False, visit: str | None = None) -> Any:
+    def _commit(
+        self, cursor: Cursor, started: list[Child], in_sequence: bool = False, visit: str | None = None
+    ) -> bool:
         for slot, child in enumerate(started):
             child.step.slot, child.step.asked = slot, child.step.kind
-        return self.hold.suspend(self.walk.progress, started, in_sequence, cursor.for_lua(), visit)
+        return self.committer.suspend(self.walk.progress, started, in_sequence, cursor.for_lua(), visit)
 
     def _fail(self, error: Exception) -> Summary:
         # The edges taken on the way here were never committed, and a retry takes them again.
         progress, path = Progress(), self.walk.at
         try:
             if (supplied := self.agent.hooks.rescue("on_run_error", self.walk.context(""), error)) is not None:
-                self.hold.succeed(progress, self.agent.graph.finish.output.store(supplied)["json"])
+                self.committer.succeed(progress, self.agent.graph.finish.output.store(supplied)["json"])
                 return Summary("rescued by on_run_error")
         except Exception as from_hook:
             error = from_hook
         where = "The run" if isinstance(error, RunFailed) else f"An edge or a hook at {path or 'start'!r}"
         failure = failures.failure(self.runtime.settings, error, where, path, "edge_failed")
-        return Summary(failure.code, failed=True) if self.hold.fail(progress, failure) else STALE
+        return Summary(failure.code, failed=True) if self.committer.fail(progress, failure) else STALE
 
     def _id(self, number: int) -> str:
         return str(number) if self.claim.step.id == ROOT_STEP else f"{self.claim.step.id}.{number}"

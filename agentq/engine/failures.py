@@ -3,10 +3,10 @@
 import logging
 from dataclasses import dataclass
 
+from agentq.core.signals import Park, back_off
 from agentq.engine.attempt import Attempt, timed_out
 from agentq.errors import RunFailed, describe
 from agentq.settings import Settings
-from agentq.signals import Park, back_off
 from agentq.store.records import Failure
 
 log = logging.getLogger("agentq")
@@ -37,7 +37,7 @@ def retry_if_allowed(attempt: Attempt, error: Exception, retries: int) -> None:
     """Exceptions and time-outs are retried. What has been judged already, such as a refusal, is not."""
     failures = attempt.claim.step.failures
     if failures < retries and (not isinstance(error, RunFailed) or error.code == "step_timeout"):
-        raise Park(back_off(failures), describe(error), "failures")
+        raise Park("retry", back_off(failures), describe(error), "failures")
 
 
 def failure(settings: Settings, error: Exception, where: str, node: str, code: str) -> Failure:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from agentq import submission
-from agentq.blueprint import Blueprint
 from agentq.context.scope import Cursor, Outcome, load
+from agentq.core import payloads
+from agentq.core.codec import Json
+from agentq.core.signals import Misfit
 from agentq.errors import InvalidInput, RunFailed, describe
-from agentq.graph.node import ExecuteNode, FunctionNode
-from agentq.signals import Misfit
-from agentq.values import Json
+from agentq.graph.blueprint import Blueprint
+from agentq.graph.kinds import ExecuteNode, FunctionNode
 
 
 def position(agent: Blueprint, cursor: Cursor) -> tuple[str, Any]:
@@ -42,7 +42,7 @@ def _run_input(agent: Blueprint, input: Json) -> Any:
     except ValueError as error:
         # The input fitted the schema when it was submitted. If it still does, one of the type's validators refused it.
         try:
-            submission.checked(input, kind.schema(), "input")
+            payloads.checked(input, kind.schema(), "input")
         except InvalidInput:
             raise Misfit(f"the run's input is no longer a valid {kind.name}: {describe(error)}") from None
         raise RunFailed(f"The input is not a valid {kind.name}: {describe(error)}", "invalid_input") from None

@@ -1,33 +1,30 @@
 """A step's journal. Each context call takes the next slot, and a step that is entered again reads them back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
 
-from pydantic import ValidationError
-
-from agentq import telemetry
-from agentq.blueprint import Blueprint
 from agentq.context.history import History
-from agentq.context.scope import Cursor, Options
-from agentq.engine import caught, children, model_call
+from agentq.core.codec import Json, digest
+from agentq.core.loop import on_shared_loop
+from agentq.core.signals import Misfit, Signal
+from agentq.engine import caught
 from agentq.engine.attempt import Attempt
-from agentq.errors import ConfigError, RunFailed, describe
-from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
-from agentq.llm.model import ModelRequest
-from agentq.loop import on_shared_loop
-from agentq.signals import Misfit, Signal, Suspend
-from agentq.store.records import Child, Question
-from agentq.values import Json, ValueType, digest
-
-if TYPE_CHECKING:
-    from agentq.context.base import ReadContext
+from agentq.errors import ConfigError, RunFailed
+from agentq.store.records import Child
 
 T = TypeVar("T")
 
 # Slot 0 is for what a `before_` hook made of the input, so that adding a hook moves no other slot.
 _FIRST_SLOT = 1
+
+
+@dataclass(eq=False)
+class Suspend(Signal):
+    """Start these steps, and enter this one again when all have ended."""
+
+    children: Sequence[Child]
+    in_sequence: bool = False
 
 
 class Journal:
@@ -46,6 +43,10 @@ class Journal:
     @property
     def replaying(self) -> bool:
         return self._next < self._end
+
+    @property
+    def next_slot(self) -> int:
+        return self._next
 
     def comes_next(self, kind: str) -> bool:
         """Whether an earlier attempt recorded a call of this kind at this point."""
@@ -94,9 +95,6 @@ class Journal:
         self._record(slot, asked, value)
         return value
 
-    def once(self, name: str, compute: Callable[[], Json]) -> Json:
-        return self.remember("once", name, compute)
-
     def is_repeat(self, name: str) -> bool:
         """Records that the step got this far, and tells whether an earlier attempt did."""
         repeat = self._next in self._recorded
@@ -114,69 +112,6 @@ class Journal:
 
         self.remember("give_up", error.code, decide)
 
-    def call_model(
-        self, agent: Blueprint, ctx: ReadContext, request: ModelRequest, prompt: Sequence[Message], stream: bool
-    ) -> Reply:
-        # The system prompt and the tools are left out, so that a deploy may change them under a waiting run.
-        asked = [
-            [message.role, message.text, [result.call_id for result in message.tool_results]] for message in prompt
-        ]
-
-        def call() -> Json:
-            return model_call.call(self.attempt, agent, ctx, request, stream, self._next).model_dump(mode="json")
-
-        recorded = self.remember("model", asked, call)
-        return Reply.model_validate(recorded)
-
-    def run_tools(
-        self, agent: Blueprint, path: str, options: Options, calls: Sequence[ToolCall], parallel: bool
-    ) -> list[ToolResult]:
-        results = self._wait_for(
-            "tool",
-            [[call.name, call.arguments] for call in calls],
-            lambda: children.tools(self.attempt.runtime, agent, path, options, calls),
-            in_sequence=not parallel,
-        )
-        return [ToolResult.model_validate(result) for result in results]
-
-    def run_branches(self, cursors: Sequence[Cursor]) -> list[Json]:
-        children.check_fan_out(len(cursors), "branches")
-        runtime, agent = self.attempt.runtime, self.attempt.claim.run.agent
-        requests = [[cursor.node.rpartition("/")[2], _unordered(cursor.value["json"])] for cursor in cursors]
-        return self._wait_for("branch", requests, lambda: [children.branch(runtime, agent, item) for item in cursors])
-
-    def run_child(self, agent: str, input: Json) -> Json:
-        def child() -> list[Child]:
-            parent, listing = self.attempt.claim.run, self.attempt.runtime.listing(agent)
-            id = digest(parent.id, parent.created, self.attempt.claim.step.id, self._next, size=16)
-            run = listing.new_run(
-                id, tenant=parent.tenant, metadata=parent.metadata, parent=parent, trace=telemetry.carrier()
-            )
-            return [children.run(self._path, input=input, run=run, budget=listing.budget)]
-
-        # The input is not compared: it comes from a recorded call, but its type may generate defaults.
-        return self._wait_for("agent", [agent], child)[0]
-
-    def sleep(self, seconds: float) -> None:
-        # The length is not compared, so a node may compute it from the clock.
-        self._wait_for("sleep", [None], lambda: [children.sleep(self._path, seconds)])
-
-    def consult(self, question: Question, timeout: float | None) -> Json:
-        """A person's answer, or None after the time-out."""
-        return self._wait_for(question.kind, [question.name], lambda: [children.ask(self._path, question, timeout)])[0]
-
-    def ask(self, text: str, answer: ValueType[T], timeout: float | None) -> T:
-        notes: dict[str, str] = {}
-        while True:
-            id = f"question-{self.attempt.claim.step.id}.{self._next}"
-            question = Question(id=id, kind="question", name=text, arguments=notes, answer_schema=answer.schema())
-            if (given := self.consult(question, timeout)) is None:
-                raise TimeoutError(f"Nobody answered within {timeout:g} s: {text}")
-            try:
-                return answer.from_json(given["value"])
-            except ValidationError as error:  # A client checks the schema, but cannot run the type's validators.
-                notes = {"refused": describe(error)}
-
     def seal(self) -> None:
         """Hands the history's open messages to the next commit."""
         if self.history is None:
@@ -187,10 +122,6 @@ class Journal:
                 progress.history.append(entry)
             if self._in_main_line and not self.replaying:
                 progress.head = self.history.head
-
-    @property
-    def _path(self) -> str:
-        return self.attempt.claim.step.node
 
     def remember(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
         """`compute` gives a dict with no key `error`, or raises."""
@@ -208,9 +139,10 @@ class Journal:
             raise caught.rebuild(**recorded["error"])
         return recorded
 
-    def _wait_for(
+    def wait_for(
         self, kind: str, requests: Sequence[Json], make: Callable[[], list[Child]], in_sequence: bool = False
     ) -> list[Json]:
+        """The results of the steps that `make` gives. The first time, it starts them and suspends this step."""
         places = [self._take(kind, request) for request in requests]
         if all(slot in self._recorded for slot, _ in places):
             return [self._recorded[slot][1] for slot, _ in places]
@@ -249,7 +181,7 @@ class Journal:
             progress.entries.append((slot, asked, value))
             progress.events += self.attempt.with_next_entry
             self.attempt.with_next_entry.clear()
-        self.attempt.commit(self.attempt.hold.record)
+        self.attempt.commit(self.attempt.committer.record)
         self.attempt.claim.step.setbacks = 0
 
     def _keep_caught(self) -> None:
@@ -263,18 +195,11 @@ class Journal:
         raise reason
 
     def _mismatch(self, difference: str) -> NoReturn:
-        problem = f"{self._path!r} was entered again and did not repeat itself: {difference}."
+        problem = f"{self.attempt.claim.step.node!r} was entered again and did not repeat itself: {difference}."
         if self.attempt.claim.step.code != self._version:
             self._stop(Misfit(f"{problem} Its code has changed since it began."))
         advice = "Put whatever varies, such as the time or a random value, inside ctx.once(...)."
         self._stop(RunFailed(f"The node {problem} {advice}", "replay_mismatch"))
-
-
-def _unordered(value: Json) -> Json:
-    """A set becomes a list, in an order that differs from process to process."""
-    if isinstance(value, dict):
-        return {name: _unordered(value[name]) for name in sorted(value)}
-    return sorted(map(_unordered, value), key=repr) if isinstance(value, list) else value
 
 
 def _label(kind: str, request: Json) -> str:

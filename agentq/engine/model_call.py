@@ -6,25 +6,23 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from agentq import budget, telemetry
-from agentq.blueprint import Blueprint
+from agentq.context.base import ReadContext
+from agentq.core import budget
+from agentq.core.codec import digest
+from agentq.core.signals import Park, back_off
+from agentq.engine import spans
 from agentq.engine.attempt import Attempt
 from agentq.errors import ModelError
+from agentq.graph.blueprint import Blueprint
 from agentq.llm import prices
 from agentq.llm.conversation import well_formed
 from agentq.llm.messages import Document, Image, Message, Part, Reply, ToolCall, ToolResult, Usage
 from agentq.llm.model import PAUSED, ModelRequest, check_stop_reason
-from agentq.signals import Park, back_off
 from agentq.store import runs
 from agentq.store.records import Bill, NewEvent
-from agentq.values import digest
-
-if TYPE_CHECKING:
-    from agentq.context.base import ReadContext
 
 # Rates are kept a little under the limit, so that no sixty seconds hold more than it, a burst included.
 _MINUTE = 62_000
@@ -59,7 +57,7 @@ def retry_later(attempt: Attempt, error: ModelError, model: str) -> None:
         return
     if setbacks < attempt.store.settings.model_retries:
         delay = back_off(setbacks) if error.retry_after is None else error.retry_after
-        raise Park(delay, error.message, "setbacks", pause_model=model if error.retry_after else None)
+        raise Park("retry", delay, error.message, "setbacks", pause_model=model if error.retry_after else None)
     error.code = "model_unavailable"
 
 
@@ -71,7 +69,7 @@ def _complete(attempt: Attempt, agent: Blueprint, request: ModelRequest, stream:
     estimate = _admit(attempt, request)
     attempt.emit("model_started", model=request.model, worker=attempt.runtime.worker)
     began = time.monotonic()
-    with telemetry.model_span(request) as describe_reply:
+    with spans.model_span(request) as describe_reply:
         with attempt.model_deadline(attempt.store.settings.model_timeout_seconds):
             listener = _Stream(attempt.text if stream else lambda delta: None, attempt.on_abandon)
             reply = agent.model.complete(request, listener)
@@ -103,12 +101,9 @@ def _admit(attempt: Attempt, request: ModelRequest) -> int:
         capped = (runs.budget_figures(attempt.store, id) for id in budgets)
         if "microdollars" not in wants and any("cap:microdollars" in figures for figures in capped):
             raise ModelError(budget.unpriced(request.model), "unknown_price")
-    answer = attempt.commit(lambda progress: attempt.hold.admit(progress, request.model, wants, costs))
-    assert answer
-    if answer.get("over_budget"):
-        raise Park(0, "its budget", wants=wants)
-    if "delay" in answer:
-        raise Park(answer["delay"] / 1000, answer["reason"])
+    admission = attempt.commit(lambda progress: attempt.committer.admit(progress, request.model, wants, costs))
+    if admission.wait:
+        raise admission.wait
     return estimate
 
 

@@ -6,21 +6,21 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from agentq.blueprint import Blueprint
-from agentq.callables import defining
-from agentq.context.base import ReadContext
 from agentq.context.context import Context
 from agentq.context.scope import Cursor, Outcome, load
-from agentq.engine import failures, model_call
+from agentq.core.callables import defining
+from agentq.core.codec import Stored, ValueType
+from agentq.core.loop import resolve
+from agentq.core.signals import Misfit
+from agentq.engine import contexts, failures, model_call
 from agentq.engine.attempt import Attempt
+from agentq.engine.calls import Calls
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Journal
 from agentq.errors import ModelError, RunFailed, describe
+from agentq.graph.blueprint import Blueprint
 from agentq.graph.graph import parent
-from agentq.graph.node import FunctionNode, SubgraphNode
-from agentq.loop import resolve
-from agentq.signals import Misfit
-from agentq.values import Stored, ValueType
+from agentq.graph.kinds import FunctionNode, SubgraphNode
 
 
 def run(attempt: Attempt, in_chord: bool) -> Summary:
@@ -35,7 +35,8 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
         attempt.emit("node_started", worker=attempt.runtime.worker)
 
     def work() -> Outcome:
-        ctx, given = Context(agent, journal, path, cursor.scope), value
+        ctx = Context(contexts.facts(agent, claim.run), path, cursor.scope, agent, Calls(agent, journal, path))
+        given = value
         if agent.hooks.at["before_node"]:
             entry = journal.entry(lambda: node.input.store(agent.hooks.apply("before_node", ctx, value)))
             given = load(node.input, entry, f"the input of {path!r}")
@@ -57,10 +58,10 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
             return _rescue(attempt, agent, path, cursor, error)
         except Exception as unrescued:
             failure = failures.failure(attempt.store.settings, unrescued, f"The node {path!r}", path, "node_failed")
-            attempt.commit(lambda progress: attempt.hold.fail(progress, failure))
+            attempt.commit(lambda progress: attempt.committer.fail(progress, failure))
             return Summary(failure.code, failed=True)
     attempt.emit("node_finished", seconds=round(time.monotonic() - began, 3), worker=attempt.runtime.worker)
-    attempt.commit(lambda progress: attempt.hold.finish(progress, outcome.for_lua()))
+    attempt.commit(lambda progress: attempt.committer.finish(progress, outcome.for_lua()))
     return Summary(f"done, {attempt.tokens:,} tokens" if attempt.tokens else "done")
 
 
@@ -76,7 +77,9 @@ def _rescue(attempt: Attempt, agent: Blueprint, path: str, cursor: Cursor, error
     """Offers the error to the hooks, from the node outwards, and raises it if none supplies a result."""
 
     def offer(point: str, at: str) -> Any:
-        return agent.hooks.rescue(point, ReadContext(agent, attempt.claim.run, at, cursor.scope, attempt.store), error)
+        return agent.hooks.rescue(
+            point, contexts.read_only(agent, attempt.claim.run, at, cursor.scope, attempt.store), error
+        )
 
     at, point = path, "on_node_error"
     # The subgraphs around a branch's node belong to another line of control, which this step cannot steer.
@@ -86,13 +89,13 @@ def _rescue(attempt: Attempt, agent: Blueprint, path: str, cursor: Cursor, error
             outcome = Outcome(value=value, scope=cursor.scope, leaves=None if at == path else at).for_lua()
             attempt.emit("problem_reported", message=attempt.store.settings.redact(describe(error)))
             attempt.emit("node_finished", worker=attempt.runtime.worker)
-            attempt.commit(lambda progress: attempt.hold.finish(progress, outcome))  # noqa: B023
+            attempt.commit(lambda progress: attempt.committer.finish(progress, outcome))  # noqa: B023
             return Summary(f"rescued by {point}")
         at, point = parent(at), "on_subgraph_error"
     if (supplied := offer("on_run_error", "")) is None:
         raise error
     output = _stored(agent.graph.finish.output, supplied)["json"]
-    attempt.commit(lambda progress: attempt.hold.succeed(progress, output))
+    attempt.commit(lambda progress: attempt.committer.succeed(progress, output))
     return Summary("rescued by on_run_error")
 
 

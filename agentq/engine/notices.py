@@ -2,15 +2,12 @@
 
 import logging
 
-from celery import current_task
-
-from agentq import telemetry, webhooks
-from agentq.engine import celery_door
+from agentq.core.signals import Park, back_off
+from agentq.engine import spans, webhooks
 from agentq.engine.attempt import Attempt
-from agentq.engine.backend import unwatched
 from agentq.engine.failures import CRASH_LIMIT, Summary
 from agentq.errors import describe
-from agentq.signals import Park, back_off
+from agentq.store import runs
 
 log = logging.getLogger("agentq")
 
@@ -28,16 +25,15 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
         if target["kind"] == "webhook":
             webhooks.deliver(store.settings, claim.run, claim.step.id, target["url"], about)
         elif target["kind"] == "trace":
-            telemetry.send_run_span(claim.run)
+            spans.send_run_span(claim.run)
         elif claim.run.status == about["status"]:  # Otherwise it was retried, and will end again.
-            with unwatched():
-                celery_door.deliver(current_task.app, store, claim.run, target)
+            attempt.runtime.outbound.deliver_result(claim.run, runs.document(store, claim.run, "output"), target)
     except Exception as error:
         if claim.step.failures < _TRIES and not isinstance(error, webhooks.Refused):
-            raise Park(back_off(claim.step.failures, 1, 3600), describe(error), "failures") from None
+            raise Park("retry", back_off(claim.step.failures, 1, 3600), describe(error), "failures") from None
         message = store.settings.redact(f"The {target['kind']} notice was given up: {describe(error)}")
         log.error("%s", message)
         attempt.emit("problem_reported", message=message)
         summary = Summary("given up", failed=True)
-    attempt.commit(lambda progress: attempt.hold.finish(progress, None))
+    attempt.commit(lambda progress: attempt.committer.finish(progress, None))
     return summary

@@ -6,22 +6,22 @@ import socket
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import Any, Protocol, TypeVar
 
-from agentq import budget
-from agentq.blueprint import Blueprint
-from agentq.engine.attempt import Attempt
+from agentq.core import budget
+from agentq.core.loop import resolve
+from agentq.core.signals import Abandoned, Misfit
+from agentq.engine.outbound import Outbound
 from agentq.errors import ConfigError, Unavailable
-from agentq.graph.outline import Outline
+from agentq.graph.blueprint import Blueprint
+from agentq.graph.outline import outline
 from agentq.llm import prices
 from agentq.llm.messages import Usage
-from agentq.loop import resolve
 from agentq.settings import Settings
-from agentq.signals import Abandoned, Misfit
 from agentq.store import event_log
 from agentq.store.catalogue import Listing
-from agentq.store.records import Wakeup, millis
+from agentq.store.records import millis
 from agentq.store.store import Store
 from agentq.store.sweeps import Sweeper
 
@@ -43,27 +43,34 @@ class PatientStore(Store):
                 raise Abandoned
 
 
+class Revocable(Protocol):
+    def revoke(self) -> None:
+        """Tells an attempt that its step is no longer its own."""
+
+
 class Runtime:
     def __init__(
         self,
         settings: Settings,
         agents: Iterable[Blueprint],
-        send: Callable[[str, list[Wakeup]], None],
+        outbound: Outbound,
         only_queue: str | None = None,
     ) -> None:
         self.settings = settings
+        self.outbound = outbound
         self.agents = {agent.name: agent for agent in agents}
-        self.attempts: dict[str, Attempt] = {}
+        self.attempts: dict[str, Revocable] = {}
         """Those that run in this process, by token."""
         self.worker = socket.gethostname()
         self.main_pid = os.getpid()
         self.giving_up = threading.Event()
         self.sweeper: Sweeper | None = None
         self._only_queue = only_queue
-        self.store = PatientStore(settings, lambda wakeups: send(settings.namespace, wakeups), self._echo)
+        send = partial(outbound.send_wakeups, settings.namespace)
+        self.store = PatientStore(settings, send, self._echo)
         self.store.giving_up = self.giving_up
         # Renewals have a connection of their own, so that they never wait behind the steps' commits.
-        self.keeper_store = Store(settings, lambda wakeups: send(settings.namespace, wakeups), self._echo, 2)
+        self.keeper_store = Store(settings, send, self._echo, 2)
         for agent in self.agents.values():
             if agent.budget and agent.budget.usd and not self._is_priced(agent):
                 raise ConfigError(budget.unpriced(agent.model.name))
@@ -118,7 +125,7 @@ class Runtime:
             tenant_concurrency=self.settings.tenant_concurrency,
             webhook_hosts=self.settings.webhook_hosts if self.settings.webhook_secret else [],
             echo=bool(agent.hooks.at["on_event"]),
-            graph=Outline.of(agent.graph),
+            graph=outline(agent.graph),
         )
 
     def _is_priced(self, agent: Blueprint) -> bool:

@@ -4,18 +4,20 @@ import logging
 import time
 from typing import Any
 
-from agentq.blueprint import Blueprint
-from agentq.context.tool import ToolContext
-from agentq.engine import failures
+from agentq.core.loop import resolve
+from agentq.core.signals import Misfit
+from agentq.engine import contexts, failures
 from agentq.engine.attempt import Attempt
+from agentq.engine.calls import Calls
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Journal
 from agentq.errors import ToolError, choices, describe
+from agentq.graph.blueprint import Blueprint
 from agentq.llm.messages import ToolCall, ToolResult
-from agentq.loop import resolve
-from agentq.signals import Misfit
+from agentq.settings import Settings
 from agentq.store.records import Question
 from agentq.tools import results
+from agentq.tools.context import ToolContext
 from agentq.tools.tool import AnyTool, Bound
 
 log = logging.getLogger("agentq")
@@ -32,12 +34,13 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
     call = ToolCall.model_validate(claim.input["call"])
     tool = None if "offered" in claim.input else fit(agent, claim.step.node, call)
     journal = Journal(attempt, agent.version)
-    ctx = ToolContext(agent, journal, call.id)
+    calls = Calls(agent, journal, claim.step.node)
+    ctx = ToolContext(contexts.facts(agent, claim.run), claim.step.node, call.id, calls)
 
     def work() -> ToolResult:
         if tool is None:
             raise ToolError(f"There is no tool named {call.name!r} here. {choices(call.name, claim.input['offered'])}")
-        return results.success(call, journal.run(lambda: _use(journal, agent, ctx, tool, call)))
+        return results.success(call, journal.run(lambda: _use(journal, calls, agent, ctx, tool, call)))
 
     try:
         failures.check_fit_to_run(attempt)
@@ -47,8 +50,12 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
             log.warning("The tool %r failed.", tool.name, exc_info=error)
             failures.retry_if_allowed(attempt, error, tool.retries)
         unknown = f" {UNKNOWN_OUTCOME}" if tool and tool.at_most_once and attempt.abandoned else ""
-        result = _through_hooks(agent, "on_tool_error", ctx, call, error, settings.redact(_text(error)) + unknown)
-    result = results.shortened(_through_hooks(agent, "after_tool", ctx, call, result), settings.tool_result_characters)
+        result = _through_hooks(
+            settings, agent, "on_tool_error", ctx, call, error, settings.redact(_text(error)) + unknown
+        )
+    result = results.shortened(
+        _through_hooks(settings, agent, "after_tool", ctx, call, result), settings.tool_result_characters
+    )
     seconds = round(time.monotonic() - began, 3)
     attempt.emit(
         "tool_finished",
@@ -58,7 +65,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
         seconds=seconds,
         worker=attempt.runtime.worker,
     )
-    attempt.commit(lambda progress: attempt.hold.finish(progress, result, in_chord))
+    attempt.commit(lambda progress: attempt.committer.finish(progress, result, in_chord))
     details = f": {call.arguments} -> {result.text[:500]}" if settings.flower_details else ""
     return Summary(("error" if result.is_error else f"{len(result.text):,} characters") + details, result.is_error)
 
@@ -69,7 +76,7 @@ def fit(agent: Blueprint, path: str, call: ToolCall) -> AnyTool:
     raise Misfit(f"the agent {agent.name!r} has no tool {call.name!r}.")
 
 
-def _use(journal: Journal, agent: Blueprint, ctx: ToolContext, tool: AnyTool, call: ToolCall) -> Any:
+def _use(journal: Journal, calls: Calls, agent: Blueprint, ctx: ToolContext, tool: AnyTool, call: ToolCall) -> Any:
     arguments = call.arguments
     if agent.hooks.at["before_tool"]:
         arguments = journal.entry(lambda: agent.hooks.apply("before_tool", ctx, call).arguments)
@@ -78,7 +85,7 @@ def _use(journal: Journal, agent: Blueprint, ctx: ToolContext, tool: AnyTool, ca
     if journal.comes_next("approval") if journal.replaying else _needs_approval(tool, arguments):
         id = call.id or f"call-{journal.attempt.claim.step.id}"
         question = Question(id=id, kind="approval", name=tool.name, arguments=arguments, answer_schema=tool.schema)
-        decision = journal.consult(question, tool.approval_timeout)
+        decision = calls.consult(question, tool.approval_timeout)
         if decision is None:
             raise ToolError("The call was not run: nobody approved it in time.")
         if not decision["approved"]:
@@ -109,7 +116,13 @@ def _text(error: Exception) -> str:
 
 
 def _through_hooks(
-    agent: Blueprint, point: str, ctx: ToolContext, call: ToolCall, given: ToolResult | Exception, problem: str = ""
+    settings: Settings,
+    agent: Blueprint,
+    point: str,
+    ctx: ToolContext,
+    call: ToolCall,
+    given: ToolResult | Exception,
+    problem: str = "",
 ) -> ToolResult:
     def as_result(old: ToolResult | None, new: Any) -> ToolResult:
         if isinstance(new, ToolResult):
@@ -123,6 +136,4 @@ def _through_hooks(
         return results.failure(call, problem) if supplied is None else as_result(None, supplied)
     except Exception as error:
         log.exception("The %s hook failed.", point)
-        return results.failure(
-            call, f"The {point} hook failed: {ctx._journal.attempt.store.settings.redact(_text(error))}"
-        )
+        return results.failure(call, f"The {point} hook failed: {settings.redact(_text(error))}")

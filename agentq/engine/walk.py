@@ -6,16 +6,17 @@ import reprlib
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from agentq.blueprint import Blueprint
 from agentq.context.base import ReadContext
 from agentq.context.scope import Cursor, Options
+from agentq.core.codec import Stored
+from agentq.engine import contexts
 from agentq.errors import RunFailed, describe
-from agentq.graph.graph import Graph, join, parent
-from agentq.graph.node import SubgraphNode
-from agentq.graph.route import REFUSED
+from agentq.graph.blueprint import Blueprint
+from agentq.graph.graph import join, parent
+from agentq.graph.kinds import AnyGraph, SubgraphNode
+from agentq.graph.stages import REFUSED
 from agentq.store.records import NewEvent, Progress, RunRecord
 from agentq.store.store import Store
-from agentq.values import Stored
 
 _HOPS = 1000
 
@@ -44,7 +45,7 @@ class Walk:
         )
 
     def context(self, path: str) -> ReadContext:
-        return ReadContext(self.agent, self.run, path, self.scope, self.store)
+        return contexts.read_only(self.agent, self.run, path, self.scope, self.store)
 
     def hook(self, point: str, path: str, value: Any) -> Any:
         return self.agent.hooks.apply(point, self.context(path), value) if self.agent.hooks.at[point] else value
@@ -105,7 +106,7 @@ class Walk:
             self.emit("subgraph_finished", path)
         return self.hook("after_subgraph" if path else "after_run", path, value)
 
-    def _options(self, graph: Graph[Any, Any]) -> Options:
+    def _options(self, graph: AnyGraph) -> Options:
         options = self.scope.options
         names = options.tools if graph.tools is None else list(graph.tools.by_name())
         if extra := graph.extra_tools.by_name():

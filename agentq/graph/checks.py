@@ -7,23 +7,23 @@ from typing import Any, get_args, get_origin
 from pydantic import PydanticUserError
 
 from agentq.context.base import ReadContext
+from agentq.core.codec import members, value_type
 from agentq.errors import ConfigError
 from agentq.graph.graph import Graph, all_graphs
-from agentq.graph.node import FunctionNode, Node
-from agentq.graph.route import Edge
-from agentq.values import members, value_type
+from agentq.graph.kinds import AnyGraph, FunctionNode
+from agentq.graph.node import Edge, Node
 
 AnyNode = Node[Any, Any]
 
 
-def check(graph: Graph[Any, Any]) -> None:
+def check(graph: AnyGraph) -> None:
     """Raises one `ConfigError` with every problem of the graph and its subgraphs."""
     # A wrong signature gives its node nonsense for types, and the complaints about those would hide the cause.
     if problems := _found(graph, _names, _shape) + (_found(graph, _signatures) or _found(graph, _types)):
         raise ConfigError("\n".join([f"The graph {graph.name!r} cannot run:", *problems]))
 
 
-def _found(graph: Graph[Any, Any], *finders: Callable[[Graph[Any, Any]], Iterator[str]]) -> list[str]:
+def _found(graph: AnyGraph, *finders: Callable[[AnyGraph], Iterator[str]]) -> list[str]:
     return [
         f"- {f'In {path!r}: ' if path else ''}{problem}"
         for path, inner in all_graphs(graph)
@@ -32,7 +32,7 @@ def _found(graph: Graph[Any, Any], *finders: Callable[[Graph[Any, Any]], Iterato
     ]
 
 
-def _names(graph: Graph[Any, Any]) -> Iterator[str]:
+def _names(graph: AnyGraph) -> Iterator[str]:
     for name, count in Counter(name for node in graph.nodes for name in (node.name, *node.formerly)).items():
         if count > 1:
             yield f"{count} nodes are named {name!r}. Give each its own name=."
@@ -41,7 +41,7 @@ def _names(graph: Graph[Any, Any]) -> Iterator[str]:
             yield f"Two branches of {node.name!r} have the same name. Give each graph its own."
 
 
-def _shape(graph: Graph[Any, Any]) -> Iterator[str]:
+def _shape(graph: AnyGraph) -> Iterator[str]:
     reached = reachable(graph.start)
     if graph.finish.edges:
         yield "An edge leaves 'finish', where the graph ends. Remove it."
@@ -62,7 +62,7 @@ def _shape(graph: Graph[Any, Any]) -> Iterator[str]:
                 )
 
 
-def _signatures(graph: Graph[Any, Any]) -> Iterator[str]:
+def _signatures(graph: AnyGraph) -> Iterator[str]:
     for node in graph.nodes:
         if not isinstance(node, FunctionNode):
             continue
@@ -78,7 +78,7 @@ def _is(annotation: Any, *classes: type) -> bool:
     return isinstance(kind, type) and issubclass(kind, classes)
 
 
-def _types(graph: Graph[Any, Any]) -> Iterator[str]:
+def _types(graph: AnyGraph) -> Iterator[str]:
     for node in graph.nodes:
         for kind in dict.fromkeys([node.input, node.output]):
             try:

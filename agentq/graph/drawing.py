@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from agentq.graph.outline import Outline, OutlineNode
+from agentq.store.outline import Outline, OutlineNode
 
 _SHAPES = {"start": "([{}])", "finish": "([{}])", "function": "[{}]", "tools": "[[{}]]"}
 

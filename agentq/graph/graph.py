@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar, Unpack, overload
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar, Unpack, overload
 
-from agentq.callables import check_options
+from agentq.context.context import Context
+from agentq.core.callables import check_options
+from agentq.core.limits import check_name
 from agentq.errors import ConfigError
-from agentq.graph.node import FunctionNode, Node, NodeOptions, SubgraphNode, inner_graphs
-from agentq.limits import check_name
+from agentq.graph.kinds import AnyGraph, FunctionNode, NodeOptions, SubgraphNode, inner_graphs
+from agentq.graph.node import Node
 from agentq.tools.registry import ToolRegistry, Tools
-
-if TYPE_CHECKING:
-    from agentq.context.context import Context
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -160,9 +159,7 @@ def parent(path: str) -> str:
     return path.rpartition("/")[0]
 
 
-def all_graphs(
-    graph: Graph[Any, Any], path: str = "", around: tuple[Graph[Any, Any], ...] = ()
-) -> Iterator[tuple[str, Graph[Any, Any]]]:
+def all_graphs(graph: AnyGraph, path: str = "", around: tuple[AnyGraph, ...] = ()) -> Iterator[tuple[str, AnyGraph]]:
     """The graph and every graph inside it, outermost first, each with its path."""
     if graph in around:
         raise ConfigError(f"The graph {graph.name!r} contains itself, at {path!r}. Loop with an edge instead.")

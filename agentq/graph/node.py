@@ -1,38 +1,122 @@
-"""The kinds of node. Only a function node is a task of its own: the dispatcher handles the others."""
+"""A node, and the ways out of it: filters and transforms, chained left to right, that end in `.to(target)`."""
 
 from __future__ import annotations
 
 import copy
-import inspect
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, get_type_hints
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, Self, TypeVar, overload
 
-from agentq.callables import defining
+from agentq.context.base import ReadContext
+from agentq.core.codec import value_type
+from agentq.core.limits import check_name
 from agentq.errors import ConfigError
-from agentq.graph.route import Edge, Route, takes_context
-from agentq.limits import check_name
-from agentq.llm.messages import ToolCall, ToolResult
-from agentq.tools.registry import ToolRegistry, Tools
-from agentq.values import value_type
-
-if TYPE_CHECKING:
-    from agentq.context.context import Context
-    from agentq.graph.graph import Graph
+from agentq.graph.stages import REFUSED, Stage, matcher, with_context
+from agentq.llm.messages import Reply, ToolCall, ToolResult
+from agentq.tools.tool import AnyTool
 
 In = TypeVar("In", contravariant=True)
 Out = TypeVar("Out", covariant=True)
+T = TypeVar("T")
 
 
-class NodeOptions(TypedDict, total=False):
-    name: str
-    queue: str
-    timeout: float
-    retries: int
-    input: Any
-    output: Any
-    tools: Tools
-    branches: Sequence[Graph[Any, Any]]
-    formerly: Sequence[str]
+@dataclass(frozen=True)
+class Edge:
+    stages: tuple[Stage, ...]
+    target: Node[Any, Any]
+
+    @property
+    def label(self) -> str:
+        return ", ".join(stage.label for stage in self.stages if stage.filters)
+
+    def offer(self, ctx: ReadContext, value: Any) -> Any:
+        """The target's input, or `REFUSED`."""
+        for stage in self.stages:
+            if (value := stage.apply(ctx, value)) is REFUSED:
+                break
+        return value
+
+
+class Route(Generic[Out]):
+    """Conditions and transforms take the value, or a read-only context and the value."""
+
+    def __init__(self, source: Node[Any, Any], stages: tuple[Stage, ...] = ()) -> None:
+        self._source = source
+        self._stages = stages
+
+    @overload
+    def to(self, target: Node[Out, T], when: Callable[[Out], object] | None = None) -> Node[Out, T]: ...
+    @overload
+    def to(self, target: Node[Out, T], when: Callable[[ReadContext, Out], object]) -> Node[Out, T]: ...
+    def to(self, target: Node[Out, T], when: Callable[..., object] | None = None) -> Node[Out, T]:
+        """Adds the edge and returns its target. A node's edges are tried in the order they were added."""
+        route = self if when is None else self.when(when)
+        self._source._connect(Edge(route._stages, target))
+        return target
+
+    @overload
+    def when(self, condition: Callable[[Out], object]) -> Route[Out]: ...
+    @overload
+    def when(self, condition: Callable[[ReadContext, Out], object]) -> Route[Out]: ...
+    def when(self, condition: Callable[..., object]) -> Route[Out]:
+        accepts = with_context(condition)
+        label = getattr(condition, "__name__", "<lambda>").replace("<lambda>", "when")
+        return self._then(Stage(lambda ctx, value: value if accepts(ctx, value) else REFUSED, label, True))
+
+    @overload
+    def transform(self, function: Callable[[Out], T]) -> Route[T]: ...
+    @overload
+    def transform(self, function: Callable[[ReadContext, Out], T]) -> Route[T]: ...
+    def transform(self, function: Callable[..., T]) -> Route[T]:
+        return self._then(Stage(with_context(function), "transform", False, Any))
+
+    def on(self, kind: type[T]) -> Route[T]:
+        """Accepts one member of a union."""
+        try:
+            isinstance(None, kind)
+        except TypeError:
+            raise ConfigError(
+                f"An edge from {self._source.name!r} cannot test for {kind!r}. "
+                "Pass .on() a class, such as list for list[str], or use .when(...)."
+            ) from None
+        return self._pick(value_type(kind).name, kind, kind, lambda value: value)
+
+    def on_text(self: Route[Reply]) -> Route[str]:
+        """Accepts a reply that calls no tool, and gives its text."""
+        return self._pick("text", Reply, str, lambda reply: REFUSED if reply.tool_calls else reply.text)
+
+    def on_tool_calls(self: Route[Reply]) -> Route[list[ToolCall]]:
+        """Accepts a reply that calls tools, and gives all of its calls."""
+        return self._pick("tool calls", Reply, list[ToolCall], lambda reply: reply.tool_calls or REFUSED)
+
+    def on_tool_call(
+        self: Route[Reply], which: AnyTool | str | Callable[[ToolCall], object] | None = None
+    ) -> Route[ToolCall]:
+        """Accepts a reply with a call (any, of this tool, or passing this test), and gives the first such call."""
+        label, matches = matcher(which, "call")
+        return self._pick(label, Reply, ToolCall, lambda reply: next(filter(matches, reply.tool_calls), REFUSED))
+
+    def on_tool_result(
+        self: Route[ToolResult], which: AnyTool | str | Callable[[ToolResult], object] | None = None
+    ) -> Route[ToolResult]:
+        """Accepts a tool's result: any, this tool's, or one that passes this test."""
+        label, matches = matcher(which, "result")
+        return self._pick(label, ToolResult, ToolResult, lambda result: result if matches(result) else REFUSED)
+
+    def _then(self, stage: Stage) -> Route[Any]:
+        return Route(self._source, (*self._stages, stage))
+
+    def _pick(self, label: str, needs: Any, gives: Any, pick: Callable[[Any], Any]) -> Route[Any]:
+        def apply(ctx: ReadContext, value: Any) -> Any:
+            return pick(value) if isinstance(value, needs) else REFUSED
+
+        return self._then(Stage(apply, label, True, gives, needs))
+
+
+class Owner(Protocol):
+    """The graph that a node stands in."""
+
+    nodes: list[Node[Any, Any]]
 
 
 class Node(Route[Out], Generic[In, Out]):
@@ -45,7 +129,7 @@ class Node(Route[Out], Generic[In, Out]):
         self.output = value_type(output)
         self.formerly = (formerly,) if isinstance(formerly, str) else tuple(formerly)
         self.edges: list[Edge] = []
-        self.owner: Graph[Any, Any] | None = None
+        self.owner: Owner | None = None
 
     def __repr__(self) -> str:
         return f"<Node {self.name}: {self.input.name} -> {self.output.name}>"
@@ -64,82 +148,3 @@ class Node(Route[Out], Generic[In, Out]):
                 "of one graph. Wire what graph.node(...) or graph.add(...) returns."
             )
         self.edges.append(edge)
-
-
-class FunctionNode(Node[In, Out]):
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        *,
-        name: str | None = None,
-        queue: str | None = None,
-        timeout: float | None = None,
-        retries: int = 0,
-        input: Any = ...,
-        output: Any = ...,
-        tools: Tools = (),
-        branches: Sequence[Graph[Any, Any]] = (),
-        formerly: Sequence[str] = (),
-    ) -> None:
-        if not callable(function):
-            raise ConfigError(
-                f"{function!r} is not a function. To name a node, write @graph.node(name=...). "
-                "To add a ready node or a subgraph, use graph.add(...)."
-            )
-        name = name or getattr(function, "__name__", "")
-        self.function = function
-        self._takes_context = takes_context(function)
-        if input is ... or output is ...:
-            annotated_input, annotated_output = self._annotations(name)
-            input = annotated_input if input is ... else input
-            output = annotated_output if output is ... else output
-        if input is ... or output is ...:
-            written = getattr(function, "__name__", "")
-            written = written if written.isidentifier() else name
-            raise ConfigError(
-                f"The node {written!r} needs an input and an output type, as in "
-                f"`def {written}(ctx: Context, text: str) -> str`, or the options input= and output=."
-            )
-        if timeout is not None and not timeout > 0:
-            raise ConfigError(f"The node {name!r} has timeout={timeout!r}. Use a number of seconds above 0.")
-        super().__init__(name, input, output, formerly)
-        self.queue = queue and check_name(queue, "a queue")
-        self.timeout = timeout
-        self.retries = retries
-        self.tools = ToolRegistry(tools)
-        self.branches = tuple(branches)
-
-    def call(self, ctx: Context, value: Any) -> Any:
-        return self.function(ctx, value) if self._takes_context else self.function(value)
-
-    def _annotations(self, name: str) -> tuple[Any, Any]:
-        try:
-            hints = get_type_hints(defining(self.function), include_extras=True)
-        except NameError as error:
-            raise ConfigError(f"The node {name!r} has a type that cannot be found: {error}.") from None
-        parameters = list(inspect.signature(self.function).parameters)[self._takes_context :]
-        return hints.get(parameters[0], ...) if parameters else ..., hints.get("return", ...)
-
-
-class ExecuteNode(Node[In, Out]):
-    """Its tasks are its tool calls: the dispatcher sends them and gathers their results."""
-
-    def __init__(self, name: str, *, many: bool, parallel: bool) -> None:
-        super().__init__(name, list[ToolCall] if many else ToolCall, list[ToolResult] if many else ToolResult)
-        self.many = many
-        self.parallel = parallel
-
-
-class SubgraphNode(Node[In, Out]):
-    def __init__(self, graph: Graph[In, Out]) -> None:
-        super().__init__(graph.name, graph.start.input.annotation, graph.finish.output.annotation)
-        self.graph = graph
-
-
-def inner_graphs(node: Node[Any, Any], path: str) -> dict[str, Graph[Any, Any]]:
-    """The graphs inside the node at `path`, by their own paths."""
-    if isinstance(node, SubgraphNode):
-        return {path: node.graph}
-    if isinstance(node, FunctionNode):
-        return {f"{path}/{branch.name}": branch for branch in node.branches}
-    return {}

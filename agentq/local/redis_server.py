@@ -14,7 +14,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from agentq import network
+from agentq.core import network
 from agentq.errors import Unavailable
 from agentq.local import processes
 

@@ -11,11 +11,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from agentq.blueprint import Blueprint
+from agentq.celery.embedded import EmbeddedHost, refuse_inside_a_task
 from agentq.client.client import Client
-from agentq.engine.embedded import EmbeddedHost, refuse_inside_a_task
 from agentq.engine.runtime import Runtime
 from agentq.errors import ConfigError
+from agentq.graph.blueprint import Blueprint
 from agentq.local.redis_server import RedisServer
 from agentq.settings import Settings
 from agentq.store import catalogue
@@ -30,7 +30,7 @@ class Session:
         self._host = host = _embedded_host(settings)
         private = {"redis_url": host.settings.redis_url, "namespace": f"local-{next(_numbers)}"}
         settings = settings.model_copy(update=private)
-        self._runtime = Runtime(settings, agents, host.send_wakeups, only_queue=host.settings.namespace)
+        self._runtime = Runtime(settings, agents, host.outbound, only_queue=host.settings.namespace)
         self._runtime.worker = "local"
         catalogue.publish(self._runtime.keeper_store, self._runtime.listings.values())
         host.runtimes[settings.namespace] = self._runtime
@@ -48,8 +48,8 @@ class Session:
         self._runtime.close()
 
     def _new_run_id(self, agent: str) -> str | None:
-        generate = self._runtime.agents[agent].id_generator
-        return generate() if generate else None
+        known = self._runtime.agents.get(agent) if isinstance(agent, str) else None
+        return known.id_generator() if known and known.id_generator else None
 
 
 def _embedded_host(settings: Settings) -> EmbeddedHost:

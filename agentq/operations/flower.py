@@ -5,8 +5,8 @@ import runpy
 import sys
 from pathlib import Path
 
+from agentq.core.network import is_loopback
 from agentq.errors import ConfigError
-from agentq.network import is_loopback
 
 
 def command(address: str, port: int) -> list[str]:
@@ -18,7 +18,7 @@ def command(address: str, port: int) -> list[str]:
             "set FLOWER_UNAUTHENTICATED_API=true instead."
         )
     # -P keeps a celery.py in the working folder from being taken for Celery.
-    celery = [sys.executable, "-P", "-m", "celery", "-A", "agentq.engine.flower_app"]
+    celery = [sys.executable, "-P", "-m", "celery", "-A", "agentq.celery.flower_app"]
     return [*celery, "flower", f"--address={address}", f"--port={port}"]
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from agentq.app import App
 from agentq.context.scope import Cursor, Outcome, Scope
+from agentq.core.signals import Misfit, Park
 from agentq.engine import fitting, node_step, tool_step
 from agentq.engine.runtime import Runtime
 from agentq.errors import NotFound, RunFailed
 from agentq.llm.messages import ToolCall
-from agentq.signals import Misfit, Park
 from agentq.store import fleet, runs
 from agentq.store.records import RunRecord, StepRecord
 from agentq.store.store import Store

@@ -9,9 +9,9 @@ from fastapi import HTTPException, Request, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agentq import limits
+from agentq.core import limits
+from agentq.core.network import is_loopback
 from agentq.errors import TooLarge
-from agentq.network import is_loopback
 from agentq.settings import Settings
 
 COOKIE = "agentq_viewer"

@@ -5,9 +5,9 @@ import socket
 
 import uvicorn
 
-from agentq import logs
+from agentq.core import logs
+from agentq.core.network import is_loopback
 from agentq.errors import ConfigError
-from agentq.network import is_loopback
 from agentq.server.access import token_of
 from agentq.server.application import create_app
 from agentq.settings import Settings
@@ -27,7 +27,7 @@ def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> None
         )
     with _listen(host, port) as listener:
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-        logs.set_up(settings)
+        logs.set_up(settings.redact, settings.log_json)
         log.setLevel(logging.INFO)
         config = uvicorn.Config(
             create_app(settings),

@@ -4,12 +4,12 @@ import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from agentq.core.codec import digest
 from agentq.errors import InvalidInput, NotFound, choices
-from agentq.graph.outline import Outline
 from agentq.store import indexes
+from agentq.store.outline import Outline
 from agentq.store.records import Priority, Record, RunRecord
 from agentq.store.store import Store
-from agentq.values import digest
 
 
 class Listing(Record):

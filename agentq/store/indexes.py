@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from agentq.values import digest
+from agentq.core.codec import digest
 
 ALL = "all"
 

@@ -2,8 +2,8 @@
 
 from pydantic_core import from_json, to_json
 
+from agentq.core.codec import Json, digest
 from agentq.store.store import Store
-from agentq.values import Json, digest
 
 
 class RedisMemory:

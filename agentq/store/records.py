@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from agentq.values import Json
+from agentq.core.codec import Json
 
 ROOT_STEP = "0"
 StepKind = Literal["dispatch", "node", "tool", "notice", "sleep", "ask", "run"]
@@ -119,6 +119,7 @@ class StepRecord(Record):
     """Transient model errors in a row."""
     due: int | None = None
     reason: str | None = None
+    wait_code: str | None = None
     ask: str | None = None
     child: str | None = None
 

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from pydantic_core import from_json, to_json
 
+from agentq.core.codec import Json, digest
 from agentq.errors import Conflict, NotFound
 from agentq.store import indexes, keys
 from agentq.store.records import Question, RunRecord, Status, StepRecord
 from agentq.store.store import NewerFormat, Store
 from agentq.store.texts import Packer
-from agentq.values import Json, digest
 
 Busy = Literal["queue", "reject", "interrupt"]
 

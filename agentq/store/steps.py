@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
+from agentq.core.codec import Json
+from agentq.core.signals import Park
 from agentq.errors import NotFound, describe
 from agentq.store.records import Child, Claim, Failure, Progress, RunRecord, Status, StepRecord, millis
 from agentq.store.store import Store
 from agentq.store.texts import Packer
-from agentq.values import Json
 
 
 def look(store: Store, run: str, step: str, token: str, worker: str, traced: bool = False) -> Claim | None:
@@ -24,19 +25,38 @@ def claim(store: Store, run: str, step: str, token: str, worker: str, codes: Map
     return _claim(store, found)
 
 
-def renew(store: Store, holds: Mapping[str, tuple[str, str]]) -> tuple[set[str], set[str]]:
+def renew(store: Store, leased: Mapping[str, tuple[str, str]]) -> tuple[set[str], set[str]]:
     """Takes a run and a step for each token. Gives the tokens that are void, and those past their deadline."""
-    addresses = {token: f"{run} {step}" for token, (run, step) in holds.items()}
-    answer = store.transition("renew", holds=addresses, lease=millis(store.settings.lease_seconds))
+    addresses = {token: f"{run} {step}" for token, (run, step) in leased.items()}
+    answer = store.transition("renew", leased=addresses, lease=millis(store.settings.lease_seconds))
     return set(answer["void"]), set(answer["overdue"])
 
 
 def hand_back(store: Store, run: str, step: str, token: str) -> None:
-    store.transition("park", run=run, step=step, token=token, delay=0, reason="its worker stopped", tally="handovers")
+    store.transition(
+        "park",
+        run=run,
+        step=step,
+        token=token,
+        delay=0,
+        code="handed_back",
+        reason="its worker stopped",
+        tally="handovers",
+    )
 
 
 @dataclass(frozen=True)
-class Hold:
+class Admission:
+    wait: Park | None
+    """What the step must wait for first. With None, its call is reserved."""
+
+
+class OutOfSteps(Exception):
+    """The run has made as many node visits as `max_steps` allows. Nothing was committed."""
+
+
+@dataclass(frozen=True)
+class Committer:
     """The right to commit one step."""
 
     store: Store
@@ -49,11 +69,13 @@ class Hold:
 
     def admit(
         self, progress: Progress, model: str, wants: Mapping[str, int], rate_costs: Mapping[str, float]
-    ) -> dict[str, Any] | Literal[False]:
-        answer: dict[str, Any] | Literal[False] = self._commit(
-            "admit", progress, Packer(), model=model, wants=wants, rate_costs=rate_costs
-        )
-        return answer
+    ) -> Admission | None:
+        answer = self._commit("admit", progress, Packer(), model=model, wants=wants, rate_costs=rate_costs)
+        if not answer:
+            return None
+        if answer.get("over_budget"):
+            return Admission(Park("budget", 0, "its budget", wants=wants))
+        return Admission(Park(answer["code"], answer["delay"] / 1000, answer["reason"]) if "delay" in answer else None)
 
     def finish(self, progress: Progress, result: Json, in_chord: bool = False) -> bool:
         pack = Packer()
@@ -66,10 +88,10 @@ class Hold:
         in_sequence: bool = False,
         cursor: Json = None,
         visit: str | None = None,
-    ) -> bool | Literal["max_steps"]:
+    ) -> bool:
         """`visit` is the id of the node visit that this begins. It counts against `max_steps`."""
         pack = Packer()
-        answer: bool | Literal["max_steps"] = self._commit(
+        answer = self._commit(
             "suspend",
             progress,
             pack,
@@ -79,22 +101,16 @@ class Hold:
             visit=visit,
             starts=True,
         )
-        return answer
+        if answer == "max_steps":
+            raise OutOfSteps
+        return bool(answer)
 
-    def park(
-        self,
-        progress: Progress,
-        delay: float,
-        reason: str,
-        tally: Literal["failures", "setbacks"] | None = None,
-        wants: Mapping[str, int] | None = None,
-        pause_model: str | None = None,
-        resumed: bool = False,
-    ) -> bool:
+    def park(self, progress: Progress, park: Park, resumed: bool = False) -> bool:
         """With a `tally` the attempt failed. With none it only has to wait."""
-        pause = {"model": pause_model, "delay": millis(delay)} if pause_model and delay else None
-        options = {"tally": tally, "wants": wants, "pause": pause, "resumed": resumed}
-        return bool(self._commit("park", progress, Packer(), delay=millis(delay), reason=reason, **options))
+        delay, reason = millis(park.delay), self.store.settings.redact(park.reason)
+        pause = {"model": park.pause_model, "delay": delay} if park.pause_model and delay else None
+        options = {"code": park.code, "tally": park.tally, "wants": park.wants, "pause": pause, "resumed": resumed}
+        return bool(self._commit("park", progress, Packer(), delay=delay, reason=reason, **options))
 
     def succeed(self, progress: Progress, output: Json) -> bool:
         pack = Packer()
@@ -155,7 +171,7 @@ def _claim(store: Store, found: dict[str, Any] | None) -> Claim | None:
         input, run_input, *entries = store.unpack(run.space, documents)
     except (ValueError, NotFound) as error:  # It would otherwise be sent again for ever.
         failure = Failure(code="unreadable", message=f"What it stored cannot be read back: {describe(error)}")
-        Hold(store, run.id, step.id, step.token or "").fail(Progress(), failure)
+        Committer(store, run.id, step.id, step.token or "").fail(Progress(), failure)
         return None
     journal = {slot: (entry[0], entry[1]) for slot, entry in enumerate(entries) if entry}
     return Claim(run, step, input, journal, run_input, found.get("paused", 0) / 1000)

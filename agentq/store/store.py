@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from pydantic_core import from_json
 
+from agentq.core.codec import Json
 from agentq.errors import Conflict, NotFound
 from agentq.settings import Settings
 from agentq.store import keys, texts
 from agentq.store.records import Wakeup
-from agentq.values import Json
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from pydantic_core import from_json, to_json
 
-from agentq.values import Json
+from agentq.core.codec import Json
 
 _LONG = 512
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')

@@ -9,21 +9,21 @@ from typing import Any, TypedDict, Unpack
 from agentq.agent import Agent, hosted
 from agentq.context.context import Context
 from agentq.context.storage import StorageKey
+from agentq.core.codec import value_type
 from agentq.errors import choices
 from agentq.graph.checks import reachable
 from agentq.graph.graph import Graph, Strategy, join
-from agentq.graph.node import FunctionNode, Node, SubgraphNode, inner_graphs
-from agentq.graph.route import REFUSED
+from agentq.graph.kinds import AnyGraph, FunctionNode, SubgraphNode, inner_graphs
+from agentq.graph.node import Node
+from agentq.graph.stages import REFUSED
 from agentq.llm.messages import Message
 from agentq.llm.model import Model
 from agentq.testing.harness import PATIENCE, local_client
 from agentq.testing.script import ScriptedModel
-from agentq.values import value_type
 
 __tracebackhide__ = True
 
 AnyNode = Node[Any, Any]
-AnyGraph = Graph[Any, Any]
 
 
 class Given(TypedDict, total=False):
@@ -156,7 +156,7 @@ class Probe:
             run.result()
         return outputs[0]
 
-    def _alone(self, node: AnyNode, before: Callable[..., Any], after: Callable[[Any], None]) -> AnyGraph:
+    def _alone(self, node: AnyNode, before: Callable[..., Any], after: Callable[[Any], None]) -> Graph[Any, Any]:
         """The node between two others, inside bare copies of its graphs, so that it keeps its path and its tools."""
         parts: list[AnyNode] = [
             FunctionNode(before, name="before-probe", input=None, output=node.input.annotation),

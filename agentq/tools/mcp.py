@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from agentq import limits
-from agentq.context.tool import ToolContext
+from agentq.core import limits
+from agentq.core.codec import digest
+from agentq.core.loop import resolve
+from agentq.core.signals import RECHECK_SECONDS, Park
 from agentq.errors import ConfigError, ToolError, Unavailable, choices
-from agentq.loop import resolve
-from agentq.signals import HOLD_SECONDS, Park
+from agentq.tools.context import ToolContext
 from agentq.tools.tool import AnyTool, Bound, Tool
-from agentq.values import digest
 
 if TYPE_CHECKING:
     from agentq.tools.mcp_connection import Connection, Listed
@@ -150,7 +150,7 @@ class McpTools:
             try:
                 connection = self._connection()
             except Unavailable as error:
-                raise Park(HOLD_SECONDS, str(error)) from None
+                raise Park("tool_server", RECHECK_SECONDS, str(error)) from None
 
             async def call(ctx: ToolContext) -> Any:
                 try:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
 
+from agentq.core.signals import RECHECK_SECONDS, Park
 from agentq.errors import ConfigError, Unavailable
-from agentq.signals import HOLD_SECONDS, Park
 from agentq.tools.tool import AnyTool, Tool, tool
 
 
@@ -35,7 +35,7 @@ class ToolRegistry:
         try:
             groups = [[item] if isinstance(item, Tool) else item.list_tools() for item in self._items]
         except Unavailable as error:
-            raise Park(HOLD_SECONDS, str(error)) from None
+            raise Park("tool_server", RECHECK_SECONDS, str(error)) from None
         return _by_name(tool for group in groups for tool in group)
 
     def __iter__(self) -> Iterator[AnyTool]:

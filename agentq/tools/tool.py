@@ -10,11 +10,11 @@ from pydantic import ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
-from agentq.callables import check_options, defining
-from agentq.context.tool import ToolContext
+from agentq.core.callables import check_options, defining
+from agentq.core.limits import check_name
 from agentq.errors import ConfigError
-from agentq.limits import check_name
 from agentq.llm.model import ToolSpec
+from agentq.tools.context import ToolContext
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)

@@ -7,7 +7,7 @@ import threading
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
-from agentq.engine.broker import Broker
+from agentq.celery.broker import Broker
 from agentq.local.redis_server import RedisServer
 from tests.support.fleet import Fleet
 

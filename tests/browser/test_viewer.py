@@ -3,7 +3,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from playwright.sync_api import expect
 
-from agentq import Agent, Context, network
+from agentq import Agent, Context
+from agentq.core import network
 from agentq.llm.messages import Message, Reply
 from agentq.operations import flower
 from agentq.testing import ScriptedModel, call

@@ -12,7 +12,7 @@ from typer.main import get_command
 from agentq import Agent, App
 from agentq.cli.exits import Code
 from agentq.cli.program import program
-from agentq.network import free_port
+from agentq.core.network import free_port
 from agentq.settings import DEV_URL_FILE
 from agentq.store import fleet as presence
 from tests.apps.shop import shop

@@ -51,7 +51,7 @@ def _described(name, thing):
     if issubclass(thing, enum.Enum):
         return [f"{name}.{member.name} = {member.value}" for member in thing]
     ours = [kind for kind in thing.__mro__ if kind.__module__.startswith("agentq")]
-    ours = [kind for kind in ours if not kind.__module__.startswith("agentq.engine")]
+    ours = [kind for kind in ours if not kind.__module__.startswith("agentq.celery")]
     members = {key: value for kind in reversed(ours) for key, value in vars(kind).items() if key != "model_config"}
     if issubclass(thing, BaseModel):
         lines = [f"{name}({', '.join(thing.model_fields)})"]

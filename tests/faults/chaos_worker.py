@@ -15,7 +15,7 @@ _caller = contextvars.ContextVar("caller")
 
 
 def note(kind, name, ctx):
-    claim = ctx._journal.attempt.claim
+    claim = (ctx._call if kind == "tool" else ctx._engine)._attempt.claim
     line = {"kind": kind, "name": name, "run": claim.run.id, "step": claim.step.id, "attempt": claim.step.attempt}
     with (ledger.folder / "calls.jsonl").open("a") as file:
         file.write(json.dumps(line) + "\n")

@@ -8,8 +8,9 @@ from urllib.parse import quote
 import pytest
 import redis
 
-from agentq import Client, RunFailed, Unavailable, network
-from agentq.engine.broker import Broker
+from agentq import Client, RunFailed, Unavailable
+from agentq.celery.broker import Broker
+from agentq.core import network
 from agentq.local import processes
 from agentq.local.redis_server import RedisServer, find_server
 from tests.faults.agents import answer

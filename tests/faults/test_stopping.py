@@ -6,7 +6,7 @@ import time
 import pytest
 
 from agentq import RunCancelled, Status
-from agentq.engine.keeper import EXIT_TOO_MANY_STUCK
+from agentq.celery.keeper import EXIT_TOO_MANY_STUCK
 from agentq.store import fleet
 from tests.faults.agents import OPENING, answer, nested_answer
 from tests.faults.rig import LEASE, error_results, last_text, logged

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import yaml
 
-from agentq.network import free_port
+from agentq.core.network import free_port
 from tests.support.fleet import ROOT
 from tests.support.programs import needs
 

@@ -5,8 +5,8 @@ import pytest
 from celery import Celery
 
 from agentq import Agent
+from agentq.core.network import free_port
 from agentq.local.redis_server import RedisServer
-from agentq.network import free_port
 from agentq.operations import doctor
 from agentq.settings import Settings
 from agentq.store import figures

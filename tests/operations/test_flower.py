@@ -12,8 +12,8 @@ import pytest
 from celery import Celery
 
 from agentq import Client, ConfigError, RunFailed
+from agentq.core.network import free_port
 from agentq.local.redis_server import RedisServer
-from agentq.network import free_port
 from agentq.operations import flower as flower_command
 from tests.operations.programs import AGENTQ, DESK, basic, fetch, running
 from tests.support.fleet import ROOT, Fleet

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from celery import Celery
 
-from agentq import telemetry
+from agentq.core import telemetry
 from agentq.local import processes
 from agentq.store import figures
 from agentq.testing import MessagesServer, ScriptedModel, call

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import httpx2
 import uvicorn
 
-from agentq import network
+from agentq.core import network
 from agentq.local import processes
 from agentq.server.application import create_app
 from agentq.settings import Settings

@@ -7,7 +7,7 @@ from itertools import combinations, pairwise
 import pytest
 
 from agentq import Agent, Context, Graph, RunFailed, tool
-from agentq.graph.outline import Outline
+from agentq.graph.outline import outline
 from agentq.server.viewer import picture
 from agentq.server.viewer.layers import Box, Link, arrange
 from agentq.server.viewer.spans import Span, spans
@@ -68,7 +68,7 @@ def test_a_loop_in_a_subgraph_is_drawn_and_counted(local):
     run = local(Agent("loop", strategy=outer)).submit("loop", 1)
 
     trail = picture.trail(list(run.events(timeout=PATIENCE)), run.status(), None)
-    ((_, drawn),) = [item for shape in picture.draw(Outline.of(outer)).shapes for item in shape.inner]
+    ((_, drawn),) = [item for shape in picture.draw(outline(outer)).shapes for item in shape.inner]
 
     assert {(arrow.source, arrow.target): trail.edges[arrow.source, arrow.target] for arrow in drawn.arrows} == {
         ("inner/start", "inner/double"): 1,

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agentq import limits
+from agentq.core import limits
 from agentq.server.access import BODY_BYTES
 from tests.server.agents import agents, ended, pending, problem, submit
 from tests.server.serving import serving, settings_of

@@ -8,7 +8,7 @@ from fastapi.routing import APIRoute
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
 
-from agentq import limits, telemetry, textfile
+from agentq.core import limits, telemetry, textfile
 from agentq.errors import InvalidInput
 
 

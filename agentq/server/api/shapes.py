@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from fastapi import Header
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
-from agentq import limits
-from agentq.budget import Budget
+from agentq.client.submission import Key, Note, Seconds
 from agentq.client.views import Pending, RunInfo
+from agentq.core import limits
+from agentq.core.budget import Budget
 from agentq.errors import InvalidInput
 from agentq.store.records import Status
 from agentq.store.runs import Busy
-from agentq.submission import Key, Note, Seconds
 
 
 def _begins_with_date(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from agentq.budget import Budget
+from agentq.core.budget import Budget
 from agentq.errors import InvalidInput
 from agentq.server import access
 from agentq.server.api.route import parse

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from agentq.events import Event
-from agentq.graph.outline import Outline, OutlineNode
 from agentq.server.viewer.layers import Box, Link, Point, arrange
+from agentq.store.outline import Outline, OutlineNode
 from agentq.store.records import Status
 
 # The pages set these names in a fixed-width font, so their widths are known here.

@@ -6,7 +6,7 @@ if not run then return false end
 apply_progress(run, step)
 
 local paused = redis.call('PTTL', key.pause(model))
-if paused > 0 then return {delay = paused, reason = 'the model is backing off'} end
+if paused > 0 then return {code = 'model_pause', delay = paused, reason = 'the model is backing off'} end
 
 -- Runs that have called the model go first, then new runs, then batch items: each kind waits in a line of its own,
 -- and the later kinds may use less of the second's worth of calls that can go out at once.
@@ -28,7 +28,7 @@ if longest > 0 then
   redis.call('HSET', rate, 'line:' .. rank, free_at > now and turn + longest or line_end,
     'next_by:' .. rank, free_at + longest + 2000)
   redis.call('PEXPIRE', rate, math.ceil(free_at - now + longest) + 600000)
-  if free_at > now then return {delay = math.ceil(turn - now), reason = "the model's rate limit"} end
+  if free_at > now then return {code = 'rate_limit', delay = math.ceil(turn - now), reason = "the model's rate limit"} end
 end
 
 for id in pairs(run.budgets or {}) do release(step, id) end

@@ -9,7 +9,7 @@ if step.token ~= token then
   if step.state ~= 'queued' then return end
   if step.token then
     discard_text(run, step)
-    emit(run, 'step_retried', step, {reason = step.overdue and 'it passed its deadline' or 'its worker was lost'})
+    emit(run, 'step_retried', step, {code = step.overdue and 'overdue' or 'worker_lost', reason = step.overdue and 'it passed its deadline' or 'its worker was lost'})
     count('takeovers', run)
     step.token, step.resumed, step.lost, step.attempt = nil, nil, (step.lost or 0) + 1, (step.attempt or 1) + 1
   end

@@ -7,11 +7,11 @@ if args.progress then apply_progress(run, step) end
 discard_text(run, step)
 
 if tally then
-  emit(run, 'step_retried', step, {reason = reason, delay = delay / 1000})
+  emit(run, 'step_retried', step, {code = args.code, reason = reason, delay = delay / 1000})
   count('retries', run)
   step[tally], step.attempt, step.resumed = (step[tally] or 0) + 1, (step.attempt or 1) + 1, nil
 else
-  if delay > 0 and reason ~= step.last_wait then emit(run, 'step_waiting', step, {reason = reason}) end
+  if delay > 0 and reason ~= step.last_wait then emit(run, 'step_waiting', step, {code = args.code, reason = reason}) end
   step.last_wait, step.resumed = reason, args.resumed or step.resumed
 end
 if step.kind == 'dispatch' then step.lost = nil end
@@ -20,6 +20,6 @@ if args.pause and redis.call('PTTL', key.pause(args.pause.model)) < args.pause.d
 end
 
 step.wants, step.overdue = args.wants, nil
-wait(run, step, now + delay, reason)
+wait(run, step, now + delay, args.code, reason)
 if delay == 0 then wake(run, step) end
 return true

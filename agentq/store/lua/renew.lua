@@ -2,7 +2,7 @@
 local lease_time = args.lease
 
 local void, overdue = {}, {}
-for token, at in pairs(args.holds) do
+for token, at in pairs(args.leased) do
   local run, step = find_step(at)
   if not step or step.token ~= token then
     void[token] = true

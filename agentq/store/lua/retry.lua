@@ -25,7 +25,7 @@ local function revive(run)
         move(run, step, 'blocked')
         revive(load_run(step.child))
       elseif step.kind == 'sleep' or step.kind == 'ask' then
-        wait(run, step, step.due, step.ask and 'an answer to ' .. step.ask or 'a sleep')
+        wait(run, step, step.due, step.ask and 'person' or 'sleep', step.ask and 'an answer to ' .. step.ask or 'a sleep')
       elseif not run.started then
         begin(run)
       else

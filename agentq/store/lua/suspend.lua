@@ -26,15 +26,15 @@ local function ask(child, question)
   if get(top, 'ask:' .. id) then id = id .. '-' .. redis.call('HLEN', key.run(top.id)) .. '-' .. child.id end
   put(top, 'ask:' .. id, address(run, child))
   child.ask, child.top = id, top.id
-  wait(run, child, child.timeout and now + child.timeout, question.kind .. ' ' .. id)
+  wait(run, child, child.timeout and now + child.timeout, 'person', question.kind .. ' ' .. id)
   emit(top, 'asked', top == run and child or nil, {id = id, kind = question.kind, name = question.name})
   notify_all(top, {status = 'waiting', pending = id})
 end
 
 local function start_run(child, spec, input)
   move(run, child, 'blocked')
-  child.child, child.reason = spec.run.id, 'the child run ' .. spec.run.id
-  emit(run, 'step_waiting', child, {reason = child.reason})
+  child.child, child.wait_code, child.reason = spec.run.id, 'child_run', 'the child run ' .. spec.run.id
+  emit(run, 'step_waiting', child, {code = child.wait_code, reason = child.reason})
   for id in pairs(run.budgets or {}) do
     spec.run.budgets = spec.run.budgets or {}
     spec.run.budgets[id] = true
@@ -53,8 +53,8 @@ for _, spec in ipairs(children) do
     previous.next = child.id
     move(run, child, 'blocked')
   elseif child.kind == 'sleep' then
-    wait(run, child, now + child.timeout, 'a sleep')
-    emit(run, 'step_waiting', child, {reason = child.reason})
+    wait(run, child, now + child.timeout, 'sleep', 'a sleep')
+    emit(run, 'step_waiting', child, {code = child.wait_code, reason = child.reason})
   elseif child.kind == 'ask' then
     ask(child, spec.question)
   elseif child.kind == 'run' then

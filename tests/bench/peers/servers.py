@@ -9,7 +9,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from agentq import network
+from agentq.core import network
 from agentq.local import processes
 from tests.bench.loop import figures_of
 from tests.support.fleet import ROOT

@@ -19,7 +19,7 @@ local function move(run, step, state)
     redis.call('ZREM', key.leases(), at)
   elseif step.state == 'waiting' then
     redis.call('ZREM', step.line and key.limit_line(step.line) or key.timers(), at)
-    step.line, step.reason = nil, nil
+    step.line, step.wait_code, step.reason = nil, nil, nil
   end
   if step.kind ~= 'notice' then
     run.active = run.active + (is_active(state) and 1 or 0) - (is_active(step.state) and 1 or 0)
@@ -32,9 +32,9 @@ local function move(run, step, state)
   touch(run, step)
 end
 
-local function wait(run, step, due, reason)
+local function wait(run, step, due, code, reason)
   move(run, step, 'waiting')
-  step.due, step.reason = due, reason
+  step.due, step.wait_code, step.reason = due, code, reason
   if due then redis.call('ZADD', key.timers(), due, address(run, step)) end
 end
 
@@ -65,14 +65,15 @@ local function enqueue(run, step)
   local full = not is_active(step.state) and acquire(step, wants_of(run, step))
   if full then
     step.since = step.since or now
+    local code = ({budget = 'budget', tool = 'tool_cap', tenant = 'tenant_cap', batch = 'batch_window'})[string.match(full, '^%a+')]
     local reason = string.match(full, '^%a+') == 'budget' and 'no room in the budget: it is spent, or held by calls in flight'
       or 'the ' .. string.match(full, '^%a+') .. "'s concurrency cap"
     if step.reason ~= reason and run.started then
-      emit(run, 'step_waiting', step, {reason = reason})
+      emit(run, 'step_waiting', step, {code = code, reason = reason})
       -- Whoever can top up a budget follows the top run.
-      if run.parent and string.match(full, '^%a+') == 'budget' then emit(top_of(run), 'step_waiting', nil, {reason = reason}) end
+      if run.parent and string.match(full, '^%a+') == 'budget' then emit(top_of(run), 'step_waiting', nil, {code = code, reason = reason}) end
     end
-    wait(run, step, nil, reason)
+    wait(run, step, nil, code, reason)
     step.line = full
     -- Batch items outside their window wait only for workers, so the backlog counts them.
     if string.match(full, '^%a+') == 'batch' then redis.call('SADD', key.windows(), full) end

@@ -65,7 +65,7 @@ end
 local function begin(run)
   if run.in_thread then run.head = redis.call('HGET', key.thread(run.space), 'head') or nil end
   local root = load_step(run, ROOT)
-  if run.start_at and run.start_at > now then wait(run, root, run.start_at, 'its start time') else wake(run, root) end
+  if run.start_at and run.start_at > now then wait(run, root, run.start_at, 'start_time', 'its start time') else wake(run, root) end
 end
 
 -- Makes an unfinished run's keys last, and those that it shares.

@@ -8,7 +8,7 @@ local function sets_suspect_aside(run, step, worker, lease_time)
   local other = redis.call('GET', key.suspect(worker))
   local rival = other and select(2, find_step(other))
   if rival and rival ~= step and rival.token and rival.worker == worker and is_suspect(rival) then
-    wait(run, step, now + math.floor(lease_time / 4), 'a worker that runs no other suspect step')
+    wait(run, step, now + math.floor(lease_time / 4), 'suspect', 'a worker that runs no other suspect step')
     return true
   end
   redis.call('SET', key.suspect(worker), address(run, step), 'PX', (step.timeout or 0) + 2 * lease_time)

@@ -1,0 +1,1 @@
+"""Every override of a private part of Celery or kombu."""

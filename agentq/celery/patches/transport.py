@@ -1,0 +1,123 @@
+"""kombu's Redis transport, made to outlive a Redis restart and a malformed message."""
+
+import json
+import logging
+from contextlib import suppress
+from queue import Empty
+from typing import Any
+
+from kombu import Connection
+from kombu.connection import ConnectionPool, PooledConnection
+from kombu.exceptions import OperationalError
+from kombu.transport import redis
+
+from agentq.celery.patches.acks import QoS
+from agentq.store.connection import offer_password
+
+log = logging.getLogger("agentq")
+
+_MALFORMED_KEPT = 1000
+# Celery's own waits grow to 30 s, which a worker would then spend idle after Redis is back.
+_RECONNECT = {"interval_start": 0.25, "interval_step": 0.25, "interval_max": 2}
+
+
+class Channel(redis.Channel):  # type: ignore[misc]
+    QoS = QoS
+    _popped: bytes | None = None
+    _pooled: Any = None
+
+    def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
+        # After a lost connection kombu forgets its address and then needs it again, which would end the worker.
+        known: dict[bool, dict[str, Any]] = self.__dict__.setdefault("_known_connparams", {})
+        if self._has_address():
+            for kind in {False, True} - known.keys():
+                known[kind] = super()._connparams(kind)
+        return dict(known[asynchronous])
+
+    def _has_address(self) -> bool:
+        return self.connection is not None and self.connection.client is not None
+
+    def _create_client(self, asynchronous: bool = False) -> Any:
+        if asynchronous:
+            client = super()._create_client(asynchronous)
+            client.set_response_callback("BRPOP", self._remember)
+            return client
+        # kombu would build a client for each message, which is slow.
+        if self._pooled is None or self._pooled.connection_pool is not self.pool:
+            self._pooled = super()._create_client()
+        return self._pooled
+
+    def _remember(self, response: list[bytes] | None, **unused: Any) -> list[bytes] | None:
+        self._popped = response[1] if response else None
+        return response
+
+    def _brpop_read(self, **options: Any) -> Any:
+        self._popped = None
+        try:
+            return super()._brpop_read(**options)
+        except Exception as error:
+            # kombu counts a KeyError as a lost connection, but here it is a field that the message lacks.
+            from_redis = (OperationalError, self.ResponseError, *set(self.connection_errors) - {KeyError})
+            if self._popped is None or isinstance(error, from_redis) or not self._has_address():
+                raise
+            self.set_aside(self._popped, type(error).__name__)
+            # Unless it is acknowledged, it goes back to its queue and takes up a slot until then.
+            with suppress(ValueError, LookupError, TypeError, RecursionError):
+                if (tag := json.loads(self._popped)["properties"]["delivery_tag"]) in self.qos._delivered:
+                    self.qos.ack(tag)
+            return True
+
+    def set_aside(self, message: str | bytes, problem: str) -> None:
+        key = self.connection.client.transport_options["malformed_key"]
+        log.error("A malformed message was set aside in the Redis list %s: %s", key, problem)
+        with self.conn_or_acquire() as client:
+            client.pipeline().lpush(key, message).ltrim(key, 0, _MALFORMED_KEPT - 1).execute()
+
+    def _basic_cancel(self, consumer_tag: str) -> Any:
+        cancelled = super()._basic_cancel(consumer_tag)
+        # A pop is still under way when a drain begins. What it brings would stay unread until the drain's end.
+        if self._in_poll and not self.active_queues and self._has_address():
+            with suppress(Empty):
+                self._brpop_read()
+        return cancelled
+
+
+class SentinelChannel(Channel, redis.SentinelChannel):  # type: ignore[misc]
+    def _sentinel_managed_pool(self, asynchronous: bool = False) -> Any:
+        if not self._has_address():
+            raise ConnectionError("The connection to the Sentinels was closed.")
+        pool = super()._sentinel_managed_pool(asynchronous)
+        offer_password(pool.sentinel_manager, pool.connection_kwargs)
+        return pool
+
+
+class Transport(redis.Transport):  # type: ignore[misc]
+    Channel = Channel
+
+
+class SentinelTransport(redis.SentinelTransport):  # type: ignore[misc]
+    Channel = SentinelChannel
+
+
+class BrokerConnection(Connection):  # type: ignore[misc]
+    """Swaps the class but not the transport's name, so that Flower still sees a Redis URL."""
+
+    def get_transport_cls(self) -> type:
+        return SentinelTransport if self.transport_cls == "sentinel" else Transport
+
+    def ensure_connection(self, *args: Any, **options: Any) -> Any:
+        return super().ensure_connection(*args, **_RECONNECT | options)
+
+    def Pool(self, limit: int | None = None, **options: Any) -> Any:
+        return _Pool(self, limit, **options)
+
+
+class _Pooled(BrokerConnection, PooledConnection):  # type: ignore[misc]
+    pass
+
+
+class _Pool(ConnectionPool):  # type: ignore[misc]
+    """kombu's own pool would give senders its own transport."""
+
+    def new(self) -> _Pooled:
+        return _Pooled(self, **dict(self.connection._info(resolve=False)))

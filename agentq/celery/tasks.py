@@ -1,0 +1,66 @@
+"""The Celery tasks. There are only these two and `agentq.run`, since a worker drops a name that it does not know."""
+
+import logging
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from celery import Celery, Task
+from celery.worker.request import Request
+
+from agentq.core import logs
+from agentq.core.signals import Abandoned
+from agentq.engine import dispatcher, steps
+from agentq.engine.failures import Summary
+from agentq.engine.runtime import Runtime
+from agentq.store.store import NewerFormat
+
+log = logging.getLogger("agentq")
+
+OPTIONS = {"bind": True, "shared": False, "lazy": False, "acks_late": True}
+
+
+class StepFailed(Exception):
+    """Shows a step as failed in Flower. The reason is in the run's record."""
+
+
+class LeasedRequest(Request):  # type: ignore[misc]
+    """Draws the fencing token in the worker's main process, where the keeper renews it for any kind of pool."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.request_dict["agentq_token"] = uuid.uuid4().hex
+
+
+def register(app: Celery) -> None:
+    wakeup = OPTIONS | {"ignore_result": True, "throws": (StepFailed,), "trail": False}
+    app.task(name="agentq.dispatch", **wakeup)(dispatch)
+    app.task(name="agentq.step", Request=LeasedRequest, **wakeup)(step)
+
+
+def dispatch(task: Task, run: str, step: str) -> str:
+    return _reported(task, run, step, lambda runtime: dispatcher.dispatch(runtime, run, step))
+
+
+def step(task: Task, run: str, step: str) -> str:
+    request = task.request
+    return _reported(
+        task, run, step, lambda runtime: steps.perform(runtime, run, step, request.agentq_token, bool(request.chord))
+    )
+
+
+def _reported(task: Task, run: str, step: str, perform: Callable[[Runtime], Summary]) -> str:
+    runtime = task.app.runtimes.get(getattr(task.request, "agentq_namespace", None))
+    if runtime is None:
+        return "not this worker's namespace"
+    with logs.log_context(run, step):
+        try:
+            summary = perform(runtime)
+        except Abandoned:
+            return "dropped: cancelled, or taken over"
+        except NewerFormat as error:
+            log.warning("%s", error)
+            return "left for a newer worker"
+    if summary.failed:
+        raise StepFailed(summary.text)
+    return summary.text

@@ -1,0 +1,51 @@
+"""All that a node's context needs from the engine. `engine/calls.py` provides it."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+from agentq.context.base import ReadContext
+from agentq.context.history import History
+from agentq.context.scope import Cursor, Options, Outcome
+from agentq.core.codec import Json, ValueType
+from agentq.errors import RunFailed
+from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
+from agentq.llm.model import ModelRequest
+
+T = TypeVar("T")
+
+
+class Engine(Protocol):
+    """One attempt at one node. Its calls are recorded, and give the same results when the node is entered again."""
+
+    @property
+    def attempt_number(self) -> int: ...
+
+    def open_history(self, head: str | None) -> History:
+        """The conversation from `head` on. Its changes are committed with the step's calls."""
+
+    def load_history(self, head: str | None) -> list[Message]: ...
+
+    def seal_history(self) -> None:
+        """Hands the open messages to the next commit, which moves the history's head."""
+
+    def remember(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
+        """Records what `compute` gives, which is a dict with no key `error`, or what it raises."""
+
+    def access_memory(self, method: str, *arguments: Json) -> Json:
+        """Calls this method of the agent's `MemoryStore` for the run's tenant."""
+
+    def call_model(self, ctx: ReadContext, request: ModelRequest, prompt: Sequence[Message], stream: bool) -> Reply:
+        """A replay must give the same `prompt`. The rest of the request may change with a deploy."""
+
+    def give_up(self, error: RunFailed) -> None:
+        """Raises `error`, unless the reply that caused it is an earlier attempt's. The caller then tries again."""
+
+    def run_tools(self, options: Options, calls: Sequence[ToolCall], parallel: bool) -> list[ToolResult]: ...
+
+    def run_branches(self, cursors: Sequence[Cursor]) -> list[Outcome]: ...
+
+    def sleep(self, seconds: float) -> None: ...
+
+    def ask(self, text: str, answer: ValueType[T], timeout: float | None) -> T: ...
+
+    def report_problem(self, text: str) -> None: ...

@@ -1,0 +1,1 @@
+"""What every layer uses: the codec, budgets, limits, signals, telemetry and logs."""

@@ -1,0 +1,47 @@
+"""What every context knows: which run it serves, and the agent's dependencies."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from agentq.errors import ConfigError
+
+T = TypeVar("T")
+
+
+class Dependencies(Protocol):
+    """A mapping from types to objects, or a container with `get(type)`."""
+
+    @property
+    def get(self) -> Callable[..., Any]: ...
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """What stays the same for all of a run's code."""
+
+    id: str
+    agent: str
+    tenant: str | None
+    thread: str | None
+    metadata: Mapping[str, str]
+    dependencies: Dependencies
+
+
+class RunContext:
+    def __init__(self, run: RunFacts, node: str) -> None:
+        self._dependencies = run.dependencies
+        self.run_id = run.id
+        self.agent = run.agent
+        self.tenant = run.tenant
+        self.thread = run.thread
+        self.metadata: Mapping[str, str] = run.metadata
+        self.node = node
+
+    def dependency(self, kind: type[T]) -> T:
+        """The object that the agent's `dependencies` hold for this type, in this process."""
+        found: T | None = self._dependencies.get(kind)
+        if found is None:
+            name = getattr(kind, "__name__", kind)
+            raise ConfigError(f"The agent {self.agent!r} has no {name}. Pass dependencies={{{name}: ...}} to it.")
+        return found

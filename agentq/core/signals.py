@@ -1,0 +1,48 @@
+"""How a step stops short of a result. None is an `Exception`, so each passes through a user's `except Exception`."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+RECHECK_SECONDS = 2
+"""How soon a step looks again for code that fits it, or for a tool server that is away."""
+
+WaitCode = Literal[
+    "sleep", "person", "child_run", "start_time", "retry", "suspect", "misfit", "tool_server",
+    "budget", "model_pause", "rate_limit", "tool_cap", "tenant_cap", "batch_window",
+]  # fmt: skip
+"""Why a step waits. It is stored beside the sentence, which is for people alone."""
+
+
+class Signal(BaseException):
+    pass
+
+
+@dataclass(eq=False)
+class Park(Signal):
+    """Enter this step again after a delay, or once its budgets have room for `wants`."""
+
+    code: WaitCode
+    delay: float
+    reason: str
+    tally: Literal["failures", "setbacks"] | None = None
+    wants: Mapping[str, int] | None = None
+    pause_model: str | None = None
+
+
+class Misfit(Park):
+    """The run does not fit this worker's code. It is held, and offered again until a worker that fits takes it."""
+
+    def __init__(self, problem: str) -> None:
+        # Workers take messages in turn, so at a fixed delay a step would keep meeting the same one.
+        super().__init__("misfit", RECHECK_SECONDS * random.uniform(0.25, 1), f"held for code that fits: {problem}")
+        self.problem = problem
+
+
+class Abandoned(Signal):
+    """The step is no longer this attempt's to commit."""
+
+
+def back_off(tries: int, first: float = 0.5, longest: float = 60) -> float:
+    return min(first * 2.0 ** min(tries, 30), longest) * random.uniform(0.75, 1)

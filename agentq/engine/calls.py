@@ -1,0 +1,153 @@
+"""What a context call does. Each takes its place in the step's journal."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from agentq.context.base import ReadContext
+from agentq.context.history import History
+from agentq.context.scope import Cursor, Options, Outcome
+from agentq.core import telemetry
+from agentq.core.codec import Json, ValueType, digest
+from agentq.core.loop import resolve
+from agentq.engine import children, model_call
+from agentq.engine.journal import Journal
+from agentq.errors import RunFailed, describe
+from agentq.graph.blueprint import Blueprint
+from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
+from agentq.llm.model import ModelRequest
+from agentq.store import histories
+from agentq.store.memories import RedisMemory
+from agentq.store.records import Child, Question
+
+T = TypeVar("T")
+
+
+class Calls:
+    """The `Engine` of a node's context, and the `RunningCall` of a tool's."""
+
+    def __init__(self, agent: Blueprint, journal: Journal, path: str) -> None:
+        self._agent = agent
+        self._journal = journal
+        self._path = path
+        self._attempt = journal.attempt
+        self._run, self._step = journal.attempt.claim.run, journal.attempt.claim.step
+
+    @property
+    def attempt_number(self) -> int:
+        return self._step.attempt
+
+    @property
+    def idempotency_key(self) -> str:
+        return digest(self._run.id, self._run.created, self._step.id, size=16)
+
+    @property
+    def abandoned(self) -> bool:
+        return self._attempt.abandoned
+
+    def report_problem(self, text: str) -> None:
+        self._journal.emit("problem_reported", message=self._attempt.store.settings.redact(text))
+
+    def report_progress(self, text: str) -> None:
+        self._journal.emit("tool_progress", message=text)
+
+    def open_history(self, head: str | None) -> History:
+        numbers = itertools.count()
+        new_id = self._agent.id_generator or (lambda: digest(self._run.id, self._step.id, next(numbers), size=6))
+        self._journal.history = History(head, self.load_history, new_id)
+        return self._journal.history
+
+    def load_history(self, head: str | None) -> list[Message]:
+        self._attempt.save_history()
+        return histories.view(self._attempt.store, self._run.space, head)
+
+    def seal_history(self) -> None:
+        self._journal.seal()
+
+    def remember(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
+        return self._journal.remember(kind, request, compute)
+
+    def access_memory(self, method: str, *arguments: Json) -> Json:
+        memory = self._agent.memory or RedisMemory(self._attempt.store)
+
+        def access() -> Json:
+            result = resolve(getattr(memory, method)(self._run.tenant, *arguments))
+            return {"json": result if method in ("get", "keys") else None}
+
+        return self.remember(f"memory.{method}", arguments[:1], access)["json"]
+
+    def call_model(self, ctx: ReadContext, request: ModelRequest, prompt: Sequence[Message], stream: bool) -> Reply:
+        # The system prompt and the tools are left out, so that a deploy may change them under a waiting run.
+        asked = [
+            [message.role, message.text, [result.call_id for result in message.tool_results]] for message in prompt
+        ]
+
+        def call() -> Json:
+            reply = model_call.call(self._attempt, self._agent, ctx, request, stream, self._journal.next_slot)
+            return reply.model_dump(mode="json")
+
+        return Reply.model_validate(self.remember("model", asked, call))
+
+    def give_up(self, error: RunFailed) -> None:
+        self._journal.give_up(error)
+
+    def run_tools(self, options: Options, calls: Sequence[ToolCall], parallel: bool) -> list[ToolResult]:
+        results = self._journal.wait_for(
+            "tool",
+            [[call.name, call.arguments] for call in calls],
+            lambda: children.tools(self._attempt.runtime, self._agent, self._path, options, calls),
+            in_sequence=not parallel,
+        )
+        return [ToolResult.model_validate(result) for result in results]
+
+    def run_branches(self, cursors: Sequence[Cursor]) -> list[Outcome]:
+        children.check_fan_out(len(cursors), "branches")
+        outcomes = self._journal.wait_for(
+            "branch",
+            [[cursor.node.rpartition("/")[2], _unordered(cursor.value["json"])] for cursor in cursors],
+            lambda: [children.branch(self._attempt.runtime, self._run.agent, cursor) for cursor in cursors],
+        )
+        return [Outcome.model_validate(outcome) for outcome in outcomes]
+
+    def run_child(self, agent: str, input: Json) -> Json:
+        def child() -> list[Child]:
+            parent, listing = self._run, self._attempt.runtime.listing(agent)
+            id = digest(parent.id, parent.created, self._step.id, self._journal.next_slot, size=16)
+            run = listing.new_run(
+                id, tenant=parent.tenant, metadata=parent.metadata, parent=parent, trace=telemetry.carrier()
+            )
+            return [children.run(self._step.node, input=input, run=run, budget=listing.budget)]
+
+        # The input is not compared: it comes from a recorded call, but its type may generate defaults.
+        return self._journal.wait_for("agent", [agent], child)[0]
+
+    def sleep(self, seconds: float) -> None:
+        # The length is not compared, so a node may compute it from the clock.
+        self._journal.wait_for("sleep", [None], lambda: [children.sleep(self._step.node, seconds)])
+
+    def consult(self, question: Question, timeout: float | None) -> Json:
+        """A person's answer, or None after the time-out."""
+        return self._journal.wait_for(
+            question.kind, [question.name], lambda: [children.ask(self._step.node, question, timeout)]
+        )[0]
+
+    def ask(self, text: str, answer: ValueType[T], timeout: float | None) -> T:
+        notes: dict[str, str] = {}
+        while True:
+            id = f"question-{self._step.id}.{self._journal.next_slot}"
+            question = Question(id=id, kind="question", name=text, arguments=notes, answer_schema=answer.schema())
+            if (given := self.consult(question, timeout)) is None:
+                raise TimeoutError(f"Nobody answered within {timeout:g} s: {text}")
+            try:
+                return answer.from_json(given["value"])
+            except ValidationError as error:  # A client checks the schema, but cannot run the type's validators.
+                notes = {"refused": describe(error)}
+
+
+def _unordered(value: Json) -> Json:
+    """A set becomes a list, in an order that differs from process to process."""
+    if isinstance(value, dict):
+        return {name: _unordered(value[name]) for name in sorted(value)}
+    return sorted(map(_unordered, value), key=repr) if isinstance(value, list) else value

@@ -1,0 +1,19 @@
+"""Builds the contexts that users' code is given."""
+
+from functools import partial
+
+from agentq.context.base import ReadContext
+from agentq.context.scope import Scope
+from agentq.core.run_context import RunFacts
+from agentq.graph.blueprint import Blueprint
+from agentq.store import histories
+from agentq.store.records import RunRecord
+from agentq.store.store import Store
+
+
+def facts(agent: Blueprint, run: RunRecord) -> RunFacts:
+    return RunFacts(run.id, run.agent, run.tenant, run.thread, run.metadata, agent.dependencies)
+
+
+def read_only(agent: Blueprint, run: RunRecord, path: str, scope: Scope, store: Store) -> ReadContext:
+    return ReadContext(facts(agent, run), path, scope, partial(histories.view, store, run.space))

@@ -1,0 +1,58 @@
+"""A step's task: claims a node, a tool call or a notice, runs one attempt at it, and commits how that ended."""
+
+import logging
+import os
+import time
+
+from agentq.core import telemetry
+from agentq.core.signals import Park
+from agentq.engine import dispatcher, node_step, notices, spans, threads, tool_step
+from agentq.engine.attempt import Attempt
+from agentq.engine.failures import Summary
+from agentq.engine.journal import Suspend
+from agentq.engine.runtime import Runtime
+from agentq.store import steps
+
+log = logging.getLogger("agentq")
+
+_HANDLERS = {"node": node_step.run, "tool": tool_step.run, "notice": notices.run}
+
+
+def perform(runtime: Runtime, run: str, step: str, token: str, in_chord: bool) -> Summary:
+    claim = steps.claim(runtime.store, run, step, token, runtime.worker, runtime.versions)
+    if claim is None:
+        return dispatcher.STALE
+    attempt = runtime.attempts[token] = Attempt(runtime, claim, token)
+    try:
+        with spans.step_span(claim) as conclude:
+            summary = _attempt(attempt, in_chord)
+            conclude(summary.text, summary.failed)
+            return summary
+    finally:
+        del runtime.attempts[token]
+        if runtime.in_child_process and attempt.abandoned:
+            _end_process_if_still_running()
+
+
+def _attempt(attempt: Attempt, in_chord: bool) -> Summary:
+    try:
+        return _HANDLERS[attempt.claim.step.kind](attempt, in_chord)
+    except Suspend as suspend:
+        children, in_sequence = suspend.children, suspend.in_sequence
+        attempt.commit(lambda progress: attempt.committer.suspend(progress, children, in_sequence))
+        return Summary(f"suspended for {len(children)} {children[0].step.kind} step(s)")
+    except Park as signal:
+        park = signal
+        attempt.commit(lambda progress: attempt.committer.park(progress, park, resumed=attempt.announced))
+        return Summary(f"tried again in {park.delay:.1f} s" if park.tally else "waiting", failed=bool(park.tally))
+
+
+def _end_process_if_still_running() -> None:
+    """This is what makes a time limit hard on prefork. The pool starts another process."""
+    give_up = time.monotonic() + 1
+    while threads.left_behind:
+        if time.monotonic() > give_up:
+            log.warning("Code that was cancelled or timed out is still running, so its process ends.")
+            telemetry.flush()
+            os._exit(1)
+        time.sleep(0.02)

@@ -1,0 +1,127 @@
+"""An agent as the engine needs it: its parts, and its nodes and tools by path."""
+
+import hashlib
+import inspect
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from agentq.context.base import ReadContext
+from agentq.context.memory import MemoryStore
+from agentq.core.budget import Budget
+from agentq.core.callables import defining
+from agentq.core.codec import digest
+from agentq.core.run_context import Dependencies
+from agentq.core.signals import Misfit
+from agentq.errors import ConfigError, choices
+from agentq.graph.graph import all_graphs, join, parent
+from agentq.graph.hooks import HookChain
+from agentq.graph.kinds import AnyGraph, FunctionNode, SubgraphNode
+from agentq.graph.node import Node
+from agentq.llm.model import Model
+from agentq.tools.registry import ToolRegistry
+from agentq.tools.tool import AnyTool
+
+_LIBRARIES = (
+    *(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "scripts")),
+    f"{Path(__file__).parents[1]}/",
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Blueprint:
+    name: str
+    description: str
+    graph: AnyGraph
+    system: str | Callable[[ReadContext], str] | None
+    model: Model
+    tools: ToolRegistry
+    hooks: HookChain
+    max_steps: int
+    max_tokens: int
+    effort: str | None
+    dependencies: Dependencies
+    memory: MemoryStore | None
+    budget: Budget | None
+    retention: float | None
+    interrupt_before: Sequence[str]
+    interrupt_after: Sequence[str]
+    interrupt_timeout: float | None
+    id_generator: Callable[[], str] | None
+
+    @cached_property
+    def graphs(self) -> Mapping[str, AnyGraph]:
+        return dict(all_graphs(self.graph))
+
+    @cached_property
+    def nodes(self) -> Mapping[str, Node[Any, Any]]:
+        return {join(path, node.name): node for path, graph in self.graphs.items() for node in graph.nodes}
+
+    def check_interrupts(self) -> None:
+        steps = [path for path, node in self.nodes.items() if type(node) not in (Node, SubgraphNode)]
+        for path in (*self.interrupt_before, *self.interrupt_after):
+            if path not in steps:
+                raise ConfigError(f"The agent {self.name!r} has no node {path!r} to interrupt. {choices(path, steps)}")
+
+    def current_path(self, stored: str) -> str:
+        """Where a stored path leads in this code, through the former names of its nodes."""
+        if stored in self.nodes or stored in self.graphs:
+            return stored
+        path = ""
+        for name in stored.split("/"):
+            siblings = self.graphs[path].nodes if path in self.graphs else []
+            path = join(path, next((node.name for node in siblings if name in node.formerly), name))
+        if path not in self.nodes and path not in self.graphs:
+            raise Misfit(
+                f"the agent {self.name!r} has no node {stored!r}. "
+                f"If it was renamed, give it formerly=[{stored.rpartition('/')[2]!r}]."
+            )
+        return path
+
+    def tools_at(self, path: str) -> dict[str, AnyTool]:
+        """The tools that are declared around a node. An inner one hides an outer one of its name."""
+        return {name: tool for registry in self._registries(path) for name, tool in registry.by_name().items()}
+
+    def declared_tools(self) -> Iterator[AnyTool]:
+        registries = {id(registry): registry for path in self.nodes for registry in self._registries(path)}
+        return (tool for registry in registries.values() for tool in registry.declared.values())
+
+    def named_queues(self) -> set[str]:
+        nodes = (node for node in self.nodes.values() if isinstance(node, FunctionNode))
+        return {
+            queue for queue in (*(node.queue for node in nodes), *(t.queue for t in self.declared_tools())) if queue
+        }
+
+    @cached_property
+    def version(self) -> str:
+        """A digest of its code. It tells a deploy from a node that is not repeatable."""
+        functions = [defining(node.function) for node in self.nodes.values() if isinstance(node, FunctionNode)]
+        files = {code.co_filename for item in functions if (code := getattr(inspect.unwrap(item), "__code__", None))}
+        # A node calls more than its own module, so every loaded module that is no library counts too.
+        loaded = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+        own = {file for file in loaded if isinstance(file, str) and not file.startswith(_LIBRARIES)}
+        return digest(sorted({*map(_file_digest, files), *map(_module_digest, own)}), list(self.nodes), size=6)
+
+    def _registries(self, path: str) -> list[ToolRegistry]:
+        around: list[ToolRegistry] = []
+        if isinstance(node := self.nodes.get(path), FunctionNode):
+            around.append(node.tools)
+        while path:
+            path = parent(path)
+            if graph := self.graphs.get(path):
+                around += [graph.extra_tools, *([] if graph.tools is None else [graph.tools])]
+        return [self.tools, *reversed(around)]
+
+
+def _file_digest(file: str) -> str:
+    try:
+        return hashlib.blake2b(Path(file).read_bytes()).hexdigest()
+    except OSError:
+        return ""
+
+
+_module_digest = cache(_file_digest)

@@ -1,0 +1,81 @@
+"""Code that runs before and after a run, node, subgraph, model call or tool call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from agentq.context.base import ReadContext
+from agentq.core.loop import resolve
+from agentq.errors import ConfigError, choices
+from agentq.events import Event
+from agentq.llm.messages import Reply, ToolCall, ToolResult
+from agentq.llm.model import ModelRequest
+from agentq.tools.context import ToolContext
+
+T = TypeVar("T")
+
+
+class Hooks:
+    """Subclass it and override what you need, with `def` or `async def`.
+
+    A `before_` or `after_` hook that returns something other than None replaces the value.
+    An `on_..._error` hook that does so supplies the result, and the run goes on.
+    """
+
+    def before_run(self, ctx: ReadContext, input: Any) -> Any: ...
+    def after_run(self, ctx: ReadContext, output: Any) -> Any: ...
+    def on_run_error(self, ctx: ReadContext, error: Exception) -> Any: ...
+
+    def before_subgraph(self, ctx: ReadContext, input: Any) -> Any: ...
+    def after_subgraph(self, ctx: ReadContext, output: Any) -> Any: ...
+    def on_subgraph_error(self, ctx: ReadContext, error: Exception) -> Any: ...
+
+    def before_node(self, ctx: ReadContext, input: Any) -> Any: ...
+    def after_node(self, ctx: ReadContext, output: Any) -> Any: ...
+    def on_node_error(self, ctx: ReadContext, error: Exception) -> Any: ...
+
+    def before_model(self, ctx: ReadContext, request: ModelRequest) -> Any: ...
+    def after_model(self, ctx: ReadContext, reply: Reply) -> Any: ...
+    def on_model_error(self, ctx: ReadContext, error: Exception) -> Any: ...
+
+    def before_tool(self, ctx: ToolContext, call: ToolCall) -> Any: ...
+    def after_tool(self, ctx: ToolContext, result: ToolResult) -> Any: ...
+    def on_tool_error(self, ctx: ToolContext, error: Exception) -> Any: ...
+
+    def on_event(self, event: Event) -> Any:
+        """Gets each event that a worker commits, on that worker. `run.events()` is the complete, ordered stream."""
+
+
+_POINTS = [name for name in vars(Hooks) if not name.startswith("_")]
+
+
+class HookChain:
+    """An agent's hooks, applied in the order given."""
+
+    def __init__(self, hooks: Iterable[Hooks]) -> None:
+        listed = [_checked(hook) for hook in hooks]
+        self.at = {
+            point: [getattr(hook, point) for hook in listed if getattr(type(hook), point) is not getattr(Hooks, point)]
+            for point in _POINTS
+        }
+
+    def apply(self, point: str, ctx: object, value: T, convert: Callable[[T, Any], T] = lambda old, new: new) -> T:
+        for hook in self.at[point]:
+            if (replacement := resolve(hook(ctx, value))) is not None:
+                value = convert(value, replacement)
+        return value
+
+    def rescue(self, point: str, ctx: object, error: Exception) -> Any:
+        """The first result that a hook supplies, or None."""
+        supplied = (resolve(hook(ctx, error)) for hook in self.at[point])
+        return next((value for value in supplied if value is not None), None)
+
+
+def _checked(hook: Hooks) -> Hooks:
+    if not isinstance(hook, Hooks):
+        raise ConfigError(f"{hook!r} is not a hook. Pass an instance of a subclass of agentq.Hooks.")
+    for name in dir(hook):
+        if name.startswith(("before_", "after_", "on_")) and name not in _POINTS and callable(getattr(hook, name)):
+            raise ConfigError(f"{type(hook).__name__}.{name} would never be called. {choices(name, _POINTS)}")
+    return hook
