@@ -144,9 +144,11 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     @field_validator("webhook_secret")
     @classmethod
     def _is_signing_key(cls, secret: SecretStr) -> SecretStr:
+        """During a rotation it is the new key and the old one, with a space between them."""
+        keys = secret.get_secret_value().split()
         # 22 characters of base64 hold 16 bytes.
-        found = re.fullmatch(r"(?:whsec_)?([A-Za-z0-9+/]{22,})={0,2}", secret.get_secret_value())
-        if not found or len(found[1]) % 4 == 1:
+        found = [re.fullmatch(r"(?:whsec_)?([A-Za-z0-9+/]{22,})={0,2}", key) for key in keys]
+        if not keys or not all(key and len(key[1]) % 4 != 1 for key in found):
             raise ValueError("use at least 16 bytes in base64, as from `echo whsec_$(openssl rand -base64 32)`")
         return secret
 
@@ -159,6 +161,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
         """`text` without the model's key, the secrets among the settings, or the password in any URL."""
         secrets = [os.environ.get(name, "") for name in MODEL_KEYS]
         secrets += [secret.get_secret_value() for secret in (self.api_token, self.webhook_secret) if secret]
+        secrets += self.webhook_secret.get_secret_value().split() if self.webhook_secret else []
         for url in map(urlsplit, self.redis_url.split(";")):
             secrets += [url.password or "", unquote(url.password or ""), *parse_qs(url.query).get("password", ())]
         for secret in sorted(secrets, key=len, reverse=True):
