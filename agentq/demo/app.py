@@ -9,7 +9,7 @@ from pydantic import Field
 from agentq import Agent, App, tool
 from agentq.demo.plan import HOLD_FILE, PLAN_FILE, Plan
 from agentq.demo.tree import Excerpt, Listing, Matches, Size, Tree
-from agentq.llm import claude  # noqa: F401  (The SDK is slow to import, which would show as the first step's time.)
+from agentq.llm.claude import adapter  # noqa: F401  (The SDK is slow to import, which would show as the first step's time.)
 
 SYSTEM = (
     "You survey a source tree for an engineer who is new to it. List it, measure its folders and read a few of its "

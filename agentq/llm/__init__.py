@@ -1,1 +1,1 @@
-"""Messages, the model protocol and the Anthropic adapter."""
+"""Messages, the model protocol and a folder for each adapter."""

@@ -17,6 +17,6 @@ class Claude:
     cache: bool = True
 
     def complete(self, request: ModelRequest, stream: ReplyStream) -> Reply:
-        from agentq.llm import claude
+        from agentq.llm.claude import adapter
 
-        return claude.complete(request, stream, claude.shared_client(self.api_key, self.base_url), self.cache)
+        return adapter.complete(request, stream, adapter.shared_client(self.api_key, self.base_url), self.cache)

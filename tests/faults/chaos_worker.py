@@ -43,7 +43,7 @@ class NotedClaude:
 
 app = App(*agents.build(NotedClaude(), reach, hooks=RemembersTheCaller()))
 
-for module in ("agentq.llm.claude", "celery.worker.consumer"):
+for module in ("agentq.llm.claude.adapter", "celery.worker.consumer"):
     import_module(module)
 _ = app.runtime.listings
 traps.restart_whenever_it_ends()

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentq import Message, ModelRequest, ToolCall, ToolResult, Usage
-from agentq.llm import claude, wire
+from agentq.llm.claude import adapter, wire
 from agentq.llm.conversation import well_formed
 from agentq.testing import api_rules
 
@@ -60,6 +60,6 @@ def test_a_compatible_server_may_leave_out_the_usage():
 
         def on_abandon(self, close): ...
 
-    reply = claude.complete(ModelRequest(model="m", messages=[Message.user("Hello")]), heard := Heard(), client, True)
+    reply = adapter.complete(ModelRequest(model="m", messages=[Message.user("Hello")]), heard := Heard(), client, True)
 
     assert (reply.text, heard, reply.usage) == ("Hi.", ["Hi."], Usage())

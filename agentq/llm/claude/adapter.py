@@ -1,4 +1,4 @@
-"""The Anthropic adapter. Importing the SDK is slow, so only workers import this module."""
+"""Makes one call through the Anthropic SDK."""
 
 import atexit
 import os
@@ -14,7 +14,7 @@ import httpx2
 from pydantic_core import from_json
 
 from agentq.errors import ModelError
-from agentq.llm import wire
+from agentq.llm.claude import wire
 from agentq.llm.messages import Reply
 from agentq.llm.model import ModelRequest, ReplyStream
 from agentq.settings import load_provider_variables
