@@ -1,12 +1,18 @@
 """Turns typed values into JSON and back."""
 
+import base64
+import dataclasses
 import hashlib
+import math
 import types
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, Generic, NotRequired, TypeVar, Union, cast, get_args, get_origin
 
-from pydantic import TypeAdapter
-from pydantic_core import to_json
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_json, to_jsonable_python
 from typing_extensions import TypedDict
 
 T = TypeVar("T")
@@ -94,14 +100,21 @@ def _item_types(container: Any, count: int) -> list[ValueType[Any]]:
 def value_type(annotation: Any) -> ValueType[Any]:
     """The `ValueType` of an annotation, kept because building its validator is slow."""
     try:
-        return _cached_value_type(annotation)
+        return _cached_value_type(annotation, _spelling(annotation))
     except TypeError:
         return ValueType(annotation)
 
 
 @lru_cache(maxsize=1024)
-def _cached_value_type(annotation: Any) -> ValueType[Any]:
+def _cached_value_type(annotation: Any, spelling: object) -> ValueType[Any]:
     return ValueType(annotation)
+
+
+def _spelling(annotation: Any) -> object:
+    """Tells apart annotations that are equal but validate differently, as `int | float` and `float | int` do."""
+    if isinstance(annotation, type):
+        return annotation
+    return type(annotation), annotation, *map(_spelling, get_args(annotation))
 
 
 def members(annotation: Any) -> tuple[Any, ...]:
@@ -117,3 +130,48 @@ def _name(annotation: Any) -> str:
 def digest(*parts: Any, size: int = 12) -> str:
     """A short name for some JSON values, safe in a key whatever text they hold."""
     return hashlib.blake2b(to_json(parts), digest_size=size).hexdigest()
+
+
+_READABLE_DEPTH = 64
+
+
+def readable(value: Any, fallback: Callable[[Any], Any] = str) -> Json:
+    """Any value as plain JSON for a reader, such as a model. It need not load again, so nothing is refused.
+
+    Secrets stay masked, NaN and infinity become words, and bytes that are not UTF-8 become base64. `fallback` is given
+    each object that has no JSON form, and what it returns is converted in turn. Iterators are read to their end.
+    """
+
+    def convert(item: Any, around: tuple[int, ...]) -> Json:
+        if item is None or type(item) in (bool, int):
+            return item
+        if type(item) is str:
+            return item.encode(errors="replace").decode()
+        if type(item) is float:
+            return item if math.isfinite(item) else to_json(item).decode()
+        if isinstance(item, bytes | bytearray):
+            try:
+                return item.decode()
+            except UnicodeDecodeError:
+                return base64.b64encode(item).decode()
+        if id(item) in around or len(around) > _READABLE_DEPTH:
+            return "..."
+        around = (*around, id(item))
+        if isinstance(item, Mapping):
+            pairs = ((convert(key, around), convert(entry, around)) for key, entry in item.items())
+            return {key if isinstance(key, str) else to_json(key).decode(): entry for key, entry in pairs}
+        if isinstance(item, list | tuple | Set | deque | Iterator):
+            return [convert(entry, around) for entry in item]
+        if isinstance(item, BaseModel) or (dataclasses.is_dataclass(item) and not isinstance(item, type)):
+            with suppress(Exception):  # Its own serializers come first, but one odd field must not lose the others.
+                return convert(to_jsonable_python(item, fallback=lambda odd: convert(odd, around)), around)
+            if isinstance(item, BaseModel):
+                return convert(item.model_dump(by_alias=True, warnings=False), around)
+            return convert({field.name: getattr(item, field.name) for field in dataclasses.fields(item)}, around)
+        try:
+            known = to_jsonable_python(item)
+        except Exception:
+            known = str.__str__(item) if isinstance(item, str) else fallback(item)
+        return convert(known, around)
+
+    return convert(value, ())

@@ -36,3 +36,9 @@ def test_members_of_a_union_with_the_same_json_stay_apart(annotation, value):
 def test_a_value_stored_under_a_union_loads_under_a_type_that_still_fits_it():
     assert value_type(Yes).load(value_type(Yes | None).store(Yes(note="a"))) == Yes(note="a")
     assert value_type(list[Yes]).load(value_type(list[Yes | None]).store([Yes()])) == [Yes()]
+
+
+def test_equal_annotations_that_are_spelled_differently_keep_their_own_order():
+    assert (value_type(int | str).name, value_type(str | int).name) == ("int | str", "str | int")
+    assert repr(value_type(list[int | float]).check(["1"])) == "[1]"
+    assert repr(value_type(list[float | int]).check(["1"])) == "[1.0]"
