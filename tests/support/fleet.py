@@ -4,15 +4,17 @@ import signal
 import subprocess
 import sys
 import uuid
-from pathlib import Path
 
 from agentq import Client
 from agentq.local import processes
 from agentq.store import fleet
+from tests.support import forks
+from tests.support.isolation import ROOT
 from tests.support.ledger import Ledger
 from tests.support.waiting import until
 
-ROOT = Path(__file__).parents[2]
+# Any other variable may be one that Python or a library reads as it starts, which a fork is past.
+_READ_LATE = ("AGENTQ_", "ANTHROPIC_", "TEST_")
 
 
 class Worker:
@@ -34,10 +36,16 @@ class Worker:
 
 
 class Fleet:
-    """Worker processes and a client, in a namespace of their own. Keywords are settings."""
+    """Worker processes and a client, in a namespace of their own. Keywords are settings.
 
-    def __init__(self, redis_url, folder, **settings):
+    A worker is forked from a process that has imported the libraries, which saves most of its start. With `fresh`, here
+    or for one worker, it is a new interpreter, as a user's is. A test needs that if its claim is about imports or hash
+    seeds. `TEST_FRESH_WORKERS=1` makes them all fresh.
+    """
+
+    def __init__(self, redis_url, folder, *, fresh=False, **settings):
         self.folder = folder
+        self.fresh = fresh or bool(os.environ.get("TEST_FRESH_WORKERS"))
         self.namespace = f"t{uuid.uuid4().hex[:8]}"
         self.ledger = Ledger(folder)
         self.workers = []
@@ -66,20 +74,26 @@ class Fleet:
         """For the workers started from now on."""
         self.environment |= {f"AGENTQ_{name.upper()}": str(value) for name, value in settings.items()}
 
-    def start(self, module, *options, count=1, environment=None):
+    def start(self, module, *options, count=1, environment=None, fresh=False):
         """Starts workers on a module such as `tests.apps.shop`, and waits until they are up."""
-        started = [self.launch(module, *options, environment=environment) for _ in range(count)]
+        started = [self.launch(module, *options, environment=environment, fresh=fresh) for _ in range(count)]
         for worker in started:
             until(lambda worker=worker: self._is_up(worker), f"{worker.name} being up")
         return started
 
-    def launch(self, module, *options, environment=None):
+    def launch(self, module, *options, environment=None, fresh=False):
         name = f"w{next(self._numbers)}@test"
         log = self.folder / f"{name}.log"
-        command = [sys.executable, "-m", "celery", "-q", "-A", module, "worker", "-n", name, *options]
-        variables = os.environ | self.environment | (environment or {})
-        with log.open("w") as output:
-            process = processes.start(command, env=variables, cwd=self.folder, stdout=output, stderr=subprocess.STDOUT)
+        arguments = ["-q", "-A", module, "worker", "-n", name, *options]
+        own = self.environment | (environment or {})
+        read_early = {name: value for name, value in own.items() if not name.startswith(_READ_LATE)}
+        if fresh or self.fresh or read_early != forks.VARIABLES:
+            with log.open("w") as output:
+                streams = {"stdout": output, "stderr": subprocess.STDOUT}
+                command = [sys.executable, "-m", "celery", *arguments]
+                process = processes.start(command, env=os.environ | own, cwd=self.folder, **streams)
+        else:
+            process = forks.start("celery", arguments, os.environ | own, self.folder, log)
         self.workers.append(Worker(name, process, log))
         return self.workers[-1]
 
