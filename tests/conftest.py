@@ -1,25 +1,33 @@
 import gc
-import os
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 
 import pytest
 
 from agentq import Agent, App
 from agentq.local.redis_server import RedisServer
 from agentq.testing import MessagesServer
+from tests.support import isolation
 from tests.support.fleet import Fleet
 from tests.support.leaks import keys_without_expiry
 
-for name in list(os.environ):
-    if name.startswith(("ANTHROPIC_", "AGENTQ_", "CELERY_", "OTEL_")) or name.lower().endswith("_proxy"):
-        del os.environ[name]
-# Nothing listens on this port, so a test that forgets its scripted model reaches nobody.
-os.environ |= {"ANTHROPIC_API_KEY": "not-a-real-key", "ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}
+
+# Last, so that pytest's own report has read the user's choice of colours.
+@pytest.hookimpl(trylast=True)
+def pytest_configure():
+    isolation.reset_variables()
+    isolation.reset_signals()
 
 
 def pytest_collection_finish():
     # All of the tests' imports would otherwise be walked in every full collection.
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def empty_folder(tmp_path_factory):
+    """Settings are read from the current folder, where a developer may keep a `.env` or run `agentq dev`."""
+    with chdir(tmp_path_factory.mktemp("current")):
+        yield
 
 
 @pytest.fixture(scope="session")
