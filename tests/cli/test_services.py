@@ -62,7 +62,7 @@ def test_agentq_worker_and_celery_worker_have_the_same_pool_queues_and_concurren
         Command(fleet.folder, "worker", "-A", "tests.apps.shop", "-n", "ours@test", **fleet.environment) as ours,
         Command(fleet.folder, "worker", "tests.apps.shop", *chosen, **fleet.environment) as other,
     ):
-        (theirs,) = fleet.start("tests.apps.shop")
+        (theirs,) = fleet.start("tests.apps.shop", fresh=True)
         until(lambda: len(presence.workers(fleet.store)) == 3)
 
         with App(shop, redis_url=fleet.environment["AGENTQ_REDIS_URL"], namespace=fleet.namespace) as app:

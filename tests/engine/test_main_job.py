@@ -29,7 +29,7 @@ def test_three_rounds_of_four_calls_run_on_two_workers_and_return_in_call_order(
 def test_at_default_settings_a_killed_workers_tool_is_taken_over_and_nothing_finished_runs_again(fleet, api):
     server = api(ScriptedModel([call("stock", sku="A1"), call("held", gate="g")], echo_results))
     del fleet.environment["AGENTQ_LEASE_SECONDS"]
-    fleet.start("tests.apps.shop", count=2, environment=server.environment)
+    fleet.start("tests.apps.shop", count=2, environment=server.environment, fresh=True)
     run = fleet.client.submit("shop", "Go.")
     (holder,) = until(lambda: events_of(run, "tool_finished") and fleet.ledger.entries("held g"))
 

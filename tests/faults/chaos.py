@@ -89,7 +89,7 @@ class Chaos:
         with ExitStack() as stack:
             self.redis = stack.enter_context(RedisServer(self.folder / "redis", durable=True, options=NO_LOSS))
             api = stack.enter_context(MessagesServer(ScriptedModel(default=self.reply), delta_seconds=0.05))
-            self.fleet = fleet = Fleet(self.redis.url, self.folder)
+            self.fleet = fleet = Fleet(self.redis.url, self.folder, fresh=True)
             stack.callback(fleet.client.close)
             stack.callback(lambda: [worker.kill() for worker in fleet.workers])
             fleet.configure(lease_seconds=self.lease or "")

@@ -55,8 +55,8 @@ def test_every_kind_of_strategy_survives_its_worker_and_repeats_only_the_step_th
     ledger = fleet.ledger
     server = api(ScriptedModel(default=lambda request: answer(request, ledger)))
 
-    def start_worker():
-        return fleet.start("tests.strategies.every_kind", "-c", "32", environment=server.environment)[0]
+    def start_worker(**options):
+        return fleet.start("tests.strategies.every_kind", "-c", "32", environment=server.environment, **options)[0]
 
     def submit_all():
         return {kind: fleet.client.submit(kind, ["a", "slow", "b"] if kind == "map" else "Go.") for kind in EXPECTED}
@@ -73,7 +73,7 @@ def test_every_kind_of_strategy_survives_its_worker_and_repeats_only_the_step_th
         until(lambda kind=kind, quick=quick: len(nodes_of(killed[kind])) == quick)
     doomed.kill()
     ledger.open("gate")
-    start_worker()
+    start_worker(fresh=True)  # With another hash seed, as after a real crash.
 
     assert {kind: run.result(120) for kind, run in killed.items()} == EXPECTED
     with_the_kill = noted()

@@ -25,7 +25,8 @@ def test_each_kind_ends_the_same_when_its_worker_is_killed_and_repeats_no_finish
 
     first.kill()
     fleet.ledger.open("second")
-    fleet.start("tests.strategies.planners.killed_app", environment=server.environment)
+    # A fresh worker has another hash seed, as after a real crash.
+    fleet.start("tests.strategies.planners.killed_app", environment=server.environment, fresh=True)
     results = {agent: run.result(PATIENCE) for agent, run in killed.items()}
 
     assert results == {
