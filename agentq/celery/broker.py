@@ -9,27 +9,25 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from celery import Celery, chord
-from celery.app.amqp import AMQP
+from celery import chord
 from celery.canvas import Signature
-from kombu.pools import ProducerPool
 
-from agentq.celery.patches.backend import Backend, unwatched
+from agentq.celery.patches.backend import OwnBackend, unwatched
+from agentq.celery.patches.pools import OwnPool, OwnProducers
 from agentq.celery.patches.signature import WakeupSignature
 from agentq.celery.patches.task_events import TaskEvents
 from agentq.celery.patches.transport import BrokerConnection
 from agentq.settings import Settings
-from agentq.store.connection import SOCKET_SECONDS, address
+from agentq.store.connection import SOCKET_SECONDS
 from agentq.store.keys import Keys
 from agentq.store.records import Wakeup
 
 log = logging.getLogger("agentq")
 
-_PUBLISHERS = 8
 _batching: ContextVar[Any] = ContextVar("batching", default=None)
 
 
-class _Messaging(AMQP):  # type: ignore[misc]
+class _Messaging(OwnProducers):
     Connection = BrokerConnection
 
     def as_task_v2(self, *args: Any, **options: Any) -> Any:
@@ -39,14 +37,8 @@ class _Messaging(AMQP):  # type: ignore[misc]
             message.sent_event["name"] = message.headers["shadow"]
         return message
 
-    @property
-    def producer_pool(self) -> Any:
-        if self._producer_pool is None:  # type: ignore[has-type]
-            self._producer_pool = ProducerPool(self.app.pool, limit=_PUBLISHERS)
-        return self._producer_pool
 
-
-class Broker(Celery):  # type: ignore[misc]
+class Broker(OwnPool, OwnBackend):
     def __init__(self, settings: Settings) -> None:
         super().__init__("agentq", set_as_current=False, loader="app", amqp=_Messaging, events=TaskEvents, fixups=[])
         self.settings = settings
@@ -75,25 +67,9 @@ class Broker(Celery):  # type: ignore[misc]
 
     # Celery lets the CELERY_* variables override its settings, and those are the host's.
     def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
-        return self._connection(url or self.conf["broker_url"], **options)
+        return super().connection_for_read(url or self.conf["broker_url"], **options)
 
     connection_for_write = connection_for_read
-
-    def _get_backend(self) -> Backend:
-        return Backend(app=self, url=f"redis://{urlsplit(address(self.settings)).netloc}")
-
-    @property
-    def pool(self) -> Any:
-        """Celery's own pool would resize those of every app in the process."""
-        if self._pool is None:  # type: ignore[has-type]
-            self._ensure_after_fork()
-            self._pool = self.connection_for_write().Pool(limit=2 * _PUBLISHERS)
-        return self._pool
-
-    def disconnect(self) -> None:
-        if self._pool is not None:
-            self._pool.force_close_all()
-        self._pool = self.amqp._producer_pool = None
 
     def send_wakeups(self, namespace: str, wakeups: list[Wakeup]) -> None:
         """Never raises: what a run owes is in its record, and a sweep sends what this could not."""

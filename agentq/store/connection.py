@@ -1,12 +1,11 @@
 """Opens Redis from the settings."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
-import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.exceptions import MasterDownError, NoScriptError
@@ -15,6 +14,7 @@ from redis.sentinel import MasterNotFoundError, Sentinel
 
 from agentq.errors import Unavailable
 from agentq.settings import Settings
+from agentq.store.patches import Pool, bare_command, offer_password
 
 SOCKET_SECONDS = 10
 
@@ -24,12 +24,6 @@ _OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redi
 _PASSING = re.compile(r"(?:^|caused error: )(?:MISCONF|NOREPLICAS|BUSY) ")
 # redis-py describes each Sentinel that failed by a thousand characters of its client's settings.
 _CLIENT_REPR = re.compile(r"<redis\.client\.Redis\(.*?\)> - ")
-
-
-class _Pool(redis.BlockingConnectionPool):
-    def ensure_connection(self, connection: Any) -> None:
-        """redis-py also probes the socket before each command. The client's retry covers a stale one."""
-        connection.connect()
 
 
 class Link:
@@ -55,25 +49,10 @@ class Link:
 
     def evaluate(self, source: str, sha: str, arguments: Sequence[str]) -> Any:
         try:
-            return self._bare_command(b"EVALSHA", sha, b"0", *arguments)
+            with reaching(self._settings):
+                return bare_command(self.redis.connection_pool, (b"EVALSHA", sha, b"0", *arguments))
         except NoScriptError:
             return self.command(("EVAL", source, 0, *arguments))
-
-    def _bare_command(self, *words: str | bytes) -> Any:
-        """Nearly every command is a script, whose text and reply need none of redis-py's conversions or metrics."""
-        pool = self.redis.connection_pool
-        packed = [hiredis.pack_command(words)]  # type: ignore[arg-type]
-
-        def exchange() -> Any:
-            connection.send_packed_command(packed)
-            return connection.read_response()
-
-        with reaching(self._settings):
-            connection = pool.get_connection()
-            try:
-                return connection.retry.call_with_retry(exchange, lambda error: connection.disconnect())
-            finally:
-                pool.release(connection)
 
 
 def connect(settings: Settings, connections: int = 16) -> redis.Redis:
@@ -86,7 +65,7 @@ def connect(settings: Settings, connections: int = 16) -> redis.Redis:
         "protocol": 2,
     }
     if not settings.redis_url.startswith("sentinel:"):
-        pool = _Pool.from_url(settings.redis_url, max_connections=connections, **options)
+        pool = Pool.from_url(settings.redis_url, max_connections=connections, **options)
         return redis.Redis.from_pool(pool)
     places = [
         redis.connection.parse_url("redis" + url.removeprefix("sentinel")) for url in settings.redis_url.split(";")
@@ -97,14 +76,6 @@ def connect(settings: Settings, connections: int = 16) -> redis.Redis:
     offer_password(sentinel, account)
     master: redis.Redis = sentinel.master_for(settings.redis_sentinel_master, max_connections=10_000)
     return master
-
-
-def offer_password(manager: Sentinel, account: Mapping[str, Any]) -> None:
-    """Sentinels may ask for their master's password, or for none. Both are tried, and what works is kept."""
-    if account.get("password"):
-        options = {**manager.sentinel_kwargs, "username": account.get("username"), "password": account["password"]}
-        places = [sentinel.get_connection_kwargs() for sentinel in manager.sentinels]
-        manager.sentinels += [redis.Redis(place["host"], place["port"], **options) for place in places]
 
 
 def address(settings: Settings) -> str:

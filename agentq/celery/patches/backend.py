@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
-from celery import states
+from celery import Celery, states
 from celery.backends.redis import RedisBackend
 
 from agentq.celery.patches.signature import WakeupSignature
-from agentq.store.connection import connect
+from agentq.store.connection import address, connect
 
 OWN_TASKS = ("agentq.dispatch", "agentq.step")
 _unwatched = ContextVar("unwatched", default=False)
@@ -26,7 +28,9 @@ def unwatched() -> Iterator[None]:
 
 
 class Backend(RedisBackend):  # type: ignore[misc]
-    def _create_client(self, **unused: Any) -> Any:
+    @cached_property
+    def client(self) -> Any:
+        """Celery would parse the URL in its own way, and has no bound on a wait."""
         return connect(self.app.settings)
 
     def on_task_call(self, producer: Any, task_id: str) -> None:
@@ -47,3 +51,9 @@ class Backend(RedisBackend):  # type: ignore[misc]
     def restore_group(self, group_id: str, cache: bool = True) -> Any:
         """Only a chord of groups has one saved, so looking for ours would be a wasted round trip."""
         return None if _unwatched.get() else super().restore_group(group_id, cache)
+
+
+class OwnBackend(Celery):  # type: ignore[misc]
+    def _get_backend(self) -> Backend:
+        """Celery lets CELERY_RESULT_BACKEND override every public way to name a backend, and that is the host's."""
+        return Backend(app=self, url=f"redis://{urlsplit(address(self.settings)).netloc}")

@@ -12,7 +12,7 @@ from kombu.exceptions import OperationalError
 from kombu.transport import redis
 
 from agentq.celery.patches.acks import QoS
-from agentq.store.connection import offer_password
+from agentq.store.patches import offer_password
 
 log = logging.getLogger("agentq")
 
@@ -52,6 +52,7 @@ class Channel(redis.Channel):  # type: ignore[misc]
         return response
 
     def _brpop_read(self, **options: Any) -> Any:
+        # kombu lets a message that it cannot read end the worker, and puts it back for the next one.
         self._popped = None
         try:
             return super()._brpop_read(**options)

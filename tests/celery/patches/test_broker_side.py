@@ -1,0 +1,163 @@
+"""What the overrides of pools, acknowledgements, the backend and the transport rely on in Celery and kombu.
+
+When one of these fails after an upgrade, read the override that it names beside the library's new source.
+"""
+
+import inspect
+import json
+import uuid
+from contextlib import closing
+
+import pytest
+import redis
+from celery import Celery
+from celery.app.amqp import AMQP
+from celery.backends.redis import RedisBackend
+from kombu import Connection, Queue, pools
+from kombu.connection import ConnectionPool
+from kombu.transport import redis as stock
+
+from agentq.celery.broker import Broker
+from agentq.celery.patches import transport
+from agentq.celery.patches.backend import Backend
+from agentq.settings import Settings
+from agentq.store.records import Wakeup
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def broker(redis_url):
+    broker = Broker(Settings(redis_url=redis_url, namespace=f"t{uuid.uuid4().hex}"))
+    yield broker
+    broker.disconnect()
+
+
+@pytest.fixture
+def queue(broker):
+    return broker.settings.namespace
+
+
+@pytest.fixture
+def admin(redis_url):
+    with redis.Redis.from_url(redis_url) as client:
+        yield client
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "parameters"),
+    [
+        (Celery, "_ensure_after_fork", []),
+        (Celery, "_get_backend", []),
+        (Connection, "_info", ["resolve"]),
+        (ConnectionPool, "new", []),
+        (stock.Channel, "_connparams", ["asynchronous"]),
+        (stock.Channel, "_create_client", ["asynchronous"]),
+        (stock.Channel, "_brpop_read", ["options"]),
+        (stock.Channel, "_basic_cancel", ["consumer_tag"]),
+        (stock.SentinelChannel, "_sentinel_managed_pool", ["asynchronous"]),
+        (stock.QoS, "append", ["message", "delivery_tag"]),
+        (stock.QoS, "ack", ["delivery_tag"]),
+        (stock.QoS, "reject", ["delivery_tag", "requeue"]),
+        (RedisBackend, "on_task_call", ["producer", "task_id"]),
+        (RedisBackend, "add_pending_result", ["result", "weak", "start_drainer"]),
+        (RedisBackend, "on_chord_part_return", ["request", "state", "result", "propagate", "kwargs"]),
+        (RedisBackend, "restore_group", ["group_id", "cache"]),
+    ],
+)
+def test_each_method_that_is_overridden_or_called_keeps_its_parameters(owner, name, parameters):
+    assert list(inspect.signature(getattr(owner, name)).parameters)[1:] == parameters
+
+
+def test_celery_still_shares_its_pools_with_the_whole_process():
+    """Once it does not, pools.py can go."""
+    assert "pools.set_limit" in inspect.getsource(Celery.pool.fget)
+    assert "pools.producers" in inspect.getsource(AMQP.producer_pool.fget)
+
+
+def test_the_pools_are_the_apps_own_and_celery_drops_them_after_a_fork(broker):
+    limit, before = pools.get_limit(), (broker.pool, broker.producer_pool)
+
+    broker._after_fork()
+
+    assert broker.pool is not before[0] and broker.producer_pool is not before[1]
+    assert pools.get_limit() == limit and broker.pool not in pools.connections.values()
+
+
+def test_a_sender_from_the_pool_uses_our_channel_and_one_client(broker):
+    with broker.producer_or_acquire() as producer:
+        channel = producer.connection.default_channel
+
+        assert isinstance(channel, transport.Channel)
+        with channel.conn_or_acquire() as first, channel.conn_or_acquire() as second:
+            assert first is second
+
+
+def test_a_hosts_celery_variables_move_neither_the_broker_nor_the_backend(redis_url, monkeypatch):
+    for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+        monkeypatch.setenv(f"CELERY_{name}", "redis://127.0.0.1:1")
+    broker = Broker(Settings(redis_url=redis_url))
+
+    assert isinstance(broker.backend, Backend) and broker.backend.client.ping()
+    for connect in (broker.connection_for_read, broker.connection_for_write):
+        with connect() as connection:
+            assert connection.default_channel.client.ping()
+
+
+def test_a_channel_can_make_a_pool_after_kombu_has_forgotten_its_address(broker):
+    with broker.connection_for_read() as connection:
+        channel = connection.channel()
+        connection.collect()
+
+        with closing(channel.pool), channel.conn_or_acquire() as client:
+            assert client.ping()
+
+
+@pytest.mark.parametrize(("headers", "copied"), [({"agentq_stamp": 1}, False), ({}, True)])
+def test_only_another_apps_message_is_copied_to_redis_and_either_can_be_put_back(broker, queue, admin, headers, copied):
+    with broker.connection_for_read() as connection:
+        channel = connection.default_channel
+        connection.Producer().publish({}, routing_key=queue, headers=headers)
+
+        message = channel.basic_get(queue)
+        assert admin.hexists("unacked", message.delivery_tag) == copied
+        message.requeue()
+        again = channel.basic_get(queue)
+        again.ack()
+
+    assert again.delivery_tag == message.delivery_tag
+    assert not admin.hexists("unacked", message.delivery_tag) and not admin.exists(queue)
+
+
+def test_a_message_that_kombu_cannot_read_is_set_aside(broker, queue, admin):
+    admin.lpush(queue, "not JSON")
+    with broker.connection_for_read() as connection, connection.Consumer([Queue(queue)], on_message=print):
+        connection.drain_events(timeout=30)
+
+    assert admin.lrange(f"{queue}:malformed", 0, -1) == [b"not JSON"]
+
+
+def test_what_a_last_pop_brings_after_its_consumer_was_cancelled_goes_back_at_once(broker, queue, admin):
+    broker.conf.broker_transport_options["polling_interval"] = 8
+    with broker.connection_for_read() as connection:
+        with connection.Consumer([Queue(queue)], on_message=print):
+            with pytest.raises(TimeoutError):
+                connection.drain_events(timeout=0.01)
+            connection.Producer().publish({}, routing_key=queue)
+            until(lambda: not admin.exists(queue), "the pop taking the message")
+
+        assert admin.llen(queue) == 1
+
+
+def test_a_chord_of_wakeups_is_sent_whole_and_subscribes_to_no_result(broker, queue, admin):
+    def wakeup(step, **more):
+        fields = {"run": queue, "kind": "tool", "name": "a.b", "queue": queue, "priority": 0, "stamp": 1}
+        return fields | {"step": step} | more
+
+    body = wakeup("0", kind="dispatch")
+    subscriptions = admin.pubsub_channels("celery-task-meta-*")
+
+    broker.send_wakeups(queue, [Wakeup.of(wakeup(step, body=body)) for step in "12"])
+
+    bodies = [json.loads(message)["headers"]["group"] for message in admin.lrange(queue, 0, -1)]
+    assert len(bodies) == 2 and bodies[0] == bodies[1] is not None
+    assert set(admin.pubsub_channels("celery-task-meta-*")) <= set(subscriptions)
