@@ -82,6 +82,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     log_json: bool = False
     heartbeat_file: Path | None = None
     api_token: SecretStr | None = None
+    server_memory_mb: _Count = Field(512, ge=384)
     webhook_hosts: list[str] = []
     webhook_secret: SecretStr | None = None
 
