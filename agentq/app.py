@@ -6,7 +6,7 @@ from typing import Any
 
 from agentq.agent import Agent, hosted
 from agentq.celery import entry
-from agentq.celery.host import Host
+from agentq.celery.app import Host
 from agentq.client import submission
 from agentq.client.client import Client
 from agentq.engine.runtime import Runtime

@@ -7,12 +7,16 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 from weakref import WeakKeyDictionary
 
-from celery.worker import state
+from celery import bootsteps
+from celery.worker import WorkController
+from celery.worker.request import Request
 
+from agentq.celery.patches import worker_state
 from agentq.celery.patches.backend import OWN_TASKS
+from agentq.celery.patches.requests import LeasedRequest
+from agentq.celery.patches.worker_state import active_requests
 from agentq.engine import threads
 from agentq.engine.runtime import Runtime
 from agentq.errors import Unavailable
@@ -29,14 +33,28 @@ _HUNG_LEASES = 6
 _EXIT_SECONDS = 5
 
 
+class KeeperStep(bootsteps.StartStopStep):  # type: ignore[misc]
+    requires = ("celery.worker.components:Pool",)
+
+    def __init__(self, worker: WorkController, **options: object) -> None:
+        super().__init__(worker, **options)
+        # Set before the pool forks, so that its children have them.
+        for runtime in worker.app.runtimes.values():
+            runtime.worker, runtime.main_pid = worker.hostname, os.getpid()
+            _ = runtime.listings, runtime.versions
+
+    def start(self, worker: WorkController) -> None:
+        Keeper(worker).start()
+
+
 class Keeper:
     """It is never stopped, because leases must be renewed until the last task of a drain has ended."""
 
-    def __init__(self, worker: Any) -> None:
+    def __init__(self, worker: WorkController) -> None:
         self._app = worker.app
         self._worker = worker
         self._has_swept = False
-        self._unleased_since: WeakKeyDictionary[Any, float] = WeakKeyDictionary()
+        self._unleased_since: WeakKeyDictionary[Request, float] = WeakKeyDictionary()
         self._away = False
         self._hand_back_at: float | None = None
 
@@ -126,15 +144,15 @@ class Keeper:
                 waited = now - self._unleased_since.setdefault(request, now)
                 hung += waited > _HUNG_LEASES * self._app.settings.lease_seconds and not _kill_child(request)
         slots, left_behind = self._worker.concurrency, len(threads.left_behind)
-        if (2 * hung >= slots or left_behind > max(slots, _THREADS_LEFT_BEHIND)) and state.should_stop is None:
+        if (2 * hung >= slots or left_behind > max(slots, _THREADS_LEFT_BEHIND)) and not worker_state.is_stopping():
             log.critical("%d threads are stuck in code that does not return. The worker stops.", hung + left_behind)
-            state.should_stop = EXIT_TOO_MANY_STUCK
+            worker_state.stop(EXIT_TOO_MANY_STUCK)
 
     def _drain(self) -> None:
-        if state.should_stop is None and state.should_terminate is None:
+        if not worker_state.is_stopping():
             return
         now = time.monotonic()
-        due = now + (self._app.settings.drain_seconds if state.should_terminate is None else 0)
+        due = now + (0 if worker_state.is_stopping_now() else self._app.settings.drain_seconds)
         self._hand_back_at = min(self._hand_back_at or due, due)
         if now >= self._hand_back_at and self._away:
             # Nothing can be handed back, so the leases are left to run out.
@@ -150,16 +168,10 @@ class Keeper:
             log.warning("%d task(s) did not return after the grace period. Other workers go on.", len(requests))
             for request in requests:
                 _kill_child(request)
-            os._exit(int(state.should_stop or state.should_terminate or 0))
+            os._exit(worker_state.exit_status())
 
 
-def active_requests() -> list[Any]:
-    while True:
-        with suppress(RuntimeError):  # Another thread changed the set.
-            return list(state.active_requests)
-
-
-def _kill_child(request: Any) -> bool:
+def _kill_child(request: Request) -> bool:
     """Ends the task's process, if it has one of its own."""
     if request.worker_pid in (None, os.getpid()):
         return False
@@ -168,12 +180,12 @@ def _kill_child(request: Any) -> bool:
     return True
 
 
-def _leased_requests(runtime: Runtime) -> dict[str, Any]:
+def _leased_requests(runtime: Runtime) -> dict[str, LeasedRequest]:
     return {
-        request.request_dict["agentq_token"]: request
+        request.token: request
         for request in active_requests()
-        if "agentq_token" in request.request_dict
-        and request.request_dict.get("agentq_namespace") == runtime.settings.namespace
+        if isinstance(request, LeasedRequest)
+        and request.namespace == runtime.settings.namespace
         and isinstance(request.kwargs, dict)
         # Any other message is malformed, and must not spoil the renewal of the rest.
         and all(_is_id(request.kwargs.get(name)) for name in ("run", "step"))

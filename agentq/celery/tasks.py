@@ -1,13 +1,11 @@
 """The Celery tasks. There are only these two and `agentq.run`, since a worker drops a name that it does not know."""
 
 import logging
-import uuid
 from collections.abc import Callable
-from typing import Any
 
 from celery import Celery, Task
-from celery.worker.request import Request
 
+from agentq.celery.patches.requests import LeasedRequest
 from agentq.core import logs
 from agentq.core.signals import Abandoned
 from agentq.engine import dispatcher, steps
@@ -22,14 +20,6 @@ OPTIONS = {"bind": True, "shared": False, "lazy": False, "acks_late": True}
 
 class StepFailed(Exception):
     """Shows a step as failed in Flower. The reason is in the run's record."""
-
-
-class LeasedRequest(Request):  # type: ignore[misc]
-    """Draws the fencing token in the worker's main process, where the keeper renews it for any kind of pool."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self.request_dict["agentq_token"] = uuid.uuid4().hex
 
 
 def register(app: Celery) -> None:

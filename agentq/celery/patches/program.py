@@ -1,0 +1,48 @@
+"""The defaults of `celery worker` that have no setting. Only a subclass of its `Worker` can change them."""
+
+import os
+import warnings
+from typing import Any
+
+import click
+from celery import Celery
+from celery.apps.worker import Worker
+from celery.utils.nodenames import gethostname
+
+
+class Program(Worker):  # type: ignore[misc]
+    """A subclass fills in `prepare` and `ready`, so that only this file names the hooks that call them."""
+
+    def __init__(self, app: Celery | None = None, hostname: str | None = None, **options: Any) -> None:
+        # Workers on one machine need different names, or Flower and the suspect rule take them for one.
+        if hostname in (None, f"celery@{gethostname()}"):
+            hostname = f"agentq-{os.getpid()}@{gethostname()}"
+        # Celery's command passes prefork when no pool was named, and ignores `-P prefork` if the settings name one.
+        command = click.get_current_context(silent=True)
+        unnamed = command and command.get_parameter_source("pool") is click.core.ParameterSource.DEFAULT
+        if unnamed or not (options.get("pool") or options.get("pool_cls")):
+            options["pool"] = (app or self.app).conf.worker_pool or "threads"
+        # Mingle costs a second at each connect, and gossip grows with the square of the fleet.
+        super().__init__(app, hostname, **options | {"without_mingle": True, "without_gossip": True})
+
+    @classmethod
+    def bound_to(cls, app: Celery) -> type:
+        """The class that `app.Worker` must give, since that is what Celery's command builds."""
+        bound: type = app.subclass_with_self(cls, name="Worker", reverse="Worker")
+        return bound
+
+    def prepare(self) -> None:
+        """Called once Celery has set up logging, before it installs its signal handlers."""
+
+    def ready(self) -> None:
+        """Called on the main thread once Celery has set the process up, before the pool has a thread or a child."""
+
+    def on_init_blueprint(self) -> None:
+        super().on_init_blueprint()
+        # Celery would advise against our choice at every reconnect. A step that has its lease should run on.
+        warnings.filterwarnings("ignore", r"\s*In Celery 5.1 we introduced an optional breaking change")
+        self.prepare()
+
+    def on_start(self) -> None:
+        super().on_start()
+        self.ready()
