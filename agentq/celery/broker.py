@@ -19,8 +19,8 @@ from agentq.celery.patches.task_events import TaskEvents
 from agentq.celery.patches.transport import BrokerConnection
 from agentq.settings import Settings
 from agentq.store.connection import SOCKET_SECONDS
-from agentq.store.keys import Keys
 from agentq.store.records import Wakeup
+from agentq.store.schema import Keys
 
 log = logging.getLogger("agentq")
 

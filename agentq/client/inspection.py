@@ -1,23 +1,33 @@
 """Explains where a run is and why."""
 
+from dataclasses import dataclass
+
 from agentq.client.views import BudgetInfo, RunInfo
 from agentq.store import fleet, runs
-from agentq.store.records import ROOT_STEP, RunRecord, StepRecord
+from agentq.store.schema import EVICTED, ROOT_STEP, RunRecord, StepRecord
 from agentq.store.store import Store
 
 
+@dataclass(frozen=True)
+class Wait:
+    code: str | None
+    """A `WaitCode`, or `worker`, `thread` or `evicted`. None for a wait that an earlier version stored."""
+    reason: str
+
+
 def info(store: Store, run: RunRecord) -> RunInfo:
-    steps = [] if run.status.ended else [item for item in runs.open_steps(store, run) if item[1].kind != "notice"]
-    served = {queue for worker in fleet.workers(store) for queue in worker.queues.split()} if steps else set()
-    now = fleet.now(store) if steps else 0
+    steps = _unfinished_steps(store, run)
     return RunInfo.of(
         run,
         running=[f"{step.name} on {step.worker}" for _, step in steps if step.state == "running"],
-        waiting_for=list(
-            dict.fromkeys(reason for owner, step in steps if (reason := _reason(owner, step, served, now)))
-        ),
+        waiting_for=[wait.reason for wait in _waits(store, run, steps)],
         budgets=[BudgetInfo.of(runs.budget_figures(store, id)) for id in budgets(store, run)],
     )
+
+
+def waits(store: Store, run: RunRecord) -> list[Wait]:
+    """What the run and its child runs wait for, each once."""
+    return _waits(store, run, _unfinished_steps(store, run))
 
 
 def budgets(store: Store, run: RunRecord) -> list[str]:
@@ -26,14 +36,26 @@ def budgets(store: Store, run: RunRecord) -> list[str]:
     return sorted({id for member in family for id in member.budgets})
 
 
-def _reason(run: RunRecord, step: StepRecord, served: set[str], now: int) -> str | None:
+def _unfinished_steps(store: Store, run: RunRecord) -> list[tuple[RunRecord, StepRecord]]:
+    return [] if run.status.ended else [item for item in runs.open_steps(store, run) if item[1].kind != "notice"]
+
+
+def _waits(store: Store, run: RunRecord, steps: list[tuple[RunRecord, StepRecord]]) -> list[Wait]:
+    if not steps:
+        # It is read again, since it may have ended meanwhile.
+        has_ended = run.status.ended or runs.load(store, run.id).status.ended
+        return [] if has_ended else [Wait("evicted", f"nothing that can come. {EVICTED % 'The list of its steps'}")]
+    served, now = {queue for worker in fleet.workers(store) for queue in worker.queues.split()}, fleet.now(store)
+    return list(dict.fromkeys(wait for owner, step in steps if (wait := _wait(owner, step, served, now))))
+
+
+def _wait(run: RunRecord, step: StepRecord, served: set[str], now: int) -> Wait | None:
     # Timers and takeovers are the workers' doing too.
     needs_worker = step.state == "queued" or (step.state == "running" and not served) or (step.due or now) < now
     queue = step.queue or run.queue
     if needs_worker and queue not in served:
-        return f"a worker: no live worker takes the queue {queue}. Start one that hosts the agent {run.agent!r}."
+        advice = f"Start one that hosts the agent {run.agent!r}."
+        return Wait("worker", f"a worker: no live worker takes the queue {queue}. {advice}")
     if step.state == "blocked" and step.id == ROOT_STEP and not run.started:
-        return "an earlier run of its thread"
-    if step.wait_code == "batch_window":
-        return "the earlier items of its batch to start"
-    return step.reason
+        return Wait("thread", "an earlier run of its thread")
+    return Wait("person" if step.ask else step.wait_code, step.reason) if step.reason else None

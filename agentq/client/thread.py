@@ -7,7 +7,6 @@ from pydantic_core import to_jsonable_python
 from agentq.client.core import Core
 from agentq.client.following import threaded
 from agentq.client.run import Run
-from agentq.errors import NotFound
 from agentq.llm.messages import Message
 from agentq.store import histories, indexes, runs
 
@@ -20,11 +19,7 @@ class Thread:
 
     def history(self) -> list[Message]:
         """The full transcript of its runs that have ended."""
-        space = indexes.thread_space(self.tenant, self.name)
-        exists, head = histories.thread_head(self._core.store, space)
-        if not exists:
-            raise NotFound(f"No thread is named {self.name!r}. It may have expired, or belong to another tenant.")
-        return histories.transcript(self._core.store, space, head)
+        return histories.of_thread(self._core.store, indexes.thread_space(self.tenant, self.name), self.name)
 
     def export(self) -> dict[str, Any]:
         """Its history and the runs that are still kept, as plain JSON."""

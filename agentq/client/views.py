@@ -115,6 +115,9 @@ class Pending:
     schema: dict[str, Any] | None
     """What an answer, or edited arguments, must fit."""
     expires_at: datetime | None
+    """When the wait ends unanswered, if it has a time-out."""
+    note: str = ""
+    """Why it is asked again, if it is."""
 
 
 def moment(millis: int) -> datetime:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from agentq.core import budget
 from agentq.core.loop import resolve
@@ -21,7 +21,7 @@ from agentq.llm.messages import Usage
 from agentq.settings import Settings
 from agentq.store import event_log
 from agentq.store.catalogue import Listing
-from agentq.store.records import millis
+from agentq.store.records import Echo, millis
 from agentq.store.store import Store
 from agentq.store.sweeps import Sweeper
 
@@ -131,11 +131,11 @@ class Runtime:
     def _is_priced(self, agent: Blueprint) -> bool:
         return prices.cost(agent.model.name, Usage(), self.settings.prices) is not None
 
-    def _echo(self, committed: list[dict[str, Any]]) -> None:
+    def _echo(self, committed: list[Echo]) -> None:
         for item in committed:
-            for hook in self.agents[item["agent"]].hooks.at["on_event"] if item["agent"] in self.agents else ():
+            for hook in self.agents[item.agent].hooks.at["on_event"] if item.agent in self.agents else ():
                 try:
-                    rows = [(item["cursor"], item["fields"])]
-                    resolve(hook(event_log.decode(self.keeper_store, item["run"], item["space"], rows)[0]))
+                    rows = [(item.cursor, item.values)]
+                    resolve(hook(event_log.decode(self.keeper_store, item.run, item.space, rows)[0]))
                 except Exception:
                     log.exception("An on_event hook failed.")

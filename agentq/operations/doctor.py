@@ -12,6 +12,7 @@ from agentq.settings import MODEL_KEYS, Settings, load_provider_variables
 from agentq.store import catalogue, figures, fleet
 from agentq.store.connection import address
 from agentq.store.records import Priority
+from agentq.store.schema import Presence
 from agentq.store.store import Store
 
 _MANAGED = "or make the same change in a managed service's console"
@@ -115,7 +116,7 @@ def _memory(info: Mapping[str, Any]) -> Finding:
     return Finding("memory", "ok", detail)
 
 
-def _workers(store: Store, load: figures.Load, workers: list[fleet.Presence]) -> Finding:
+def _workers(store: Store, load: figures.Load, workers: list[Presence]) -> Finding:
     if workers:
         slots = sum(worker.concurrency for worker in workers)
         return Finding("workers", "ok", f"{len(workers)} live, with {slots} slots for a backlog of {load.backlog:,}.")
@@ -127,7 +128,7 @@ def _workers(store: Store, load: figures.Load, workers: list[fleet.Presence]) ->
     )
 
 
-def _queues(store: Store, load: figures.Load, workers: list[fleet.Presence]) -> Iterator[Finding]:
+def _queues(store: Store, load: figures.Load, workers: list[Presence]) -> Iterator[Finding]:
     served = {queue for worker in workers for queue in worker.queues.split()}
     listings = catalogue.read_all(store)
     depths = Counter({store.key.namespace: load.entries})

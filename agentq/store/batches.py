@@ -2,6 +2,7 @@
 
 from agentq.errors import NotFound
 from agentq.store.records import Status
+from agentq.store.schema import field
 from agentq.store.store import Store
 
 PAGE = 200
@@ -11,7 +12,7 @@ def counts(store: Store, id: str) -> dict[Status, int]:
     found = ":" not in id and id.isascii() and store.command("HGETALL", store.key("batch", id))
     if not found:
         raise NotFound(f"No batch has the id {id[:130]!r}. It may have expired.")
-    return {status: int(found.get(status.encode(), 0)) for status in Status}
+    return {status: int(found.get(field("count", status).encode(), 0)) for status in Status}
 
 
 def ended(store: Store, id: str, start: int) -> list[str]:

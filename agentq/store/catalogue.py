@@ -6,31 +6,13 @@ from typing import Any
 
 from agentq.core.codec import digest
 from agentq.errors import InvalidInput, NotFound, choices
-from agentq.store import indexes
-from agentq.store.outline import Outline
-from agentq.store.records import Priority, Record, RunRecord
+from agentq.store import indexes, schema
+from agentq.store.records import Priority, RunRecord
+from agentq.store.schema import CatalogueEntry
 from agentq.store.store import Store
 
 
-class Listing(Record):
-    name: str
-    description: str
-    input_schema: dict[str, Any]
-    output_schema: dict[str, Any]
-    node_inputs: dict[str, dict[str, Any]]
-    queue: str
-    queues: list[str]
-    model: str
-    priced: bool
-    max_steps: int
-    retention: int
-    thread_retention: int
-    budget: dict[str, int] | None = None
-    tenant_concurrency: int | None = None
-    webhook_hosts: list[str] = []
-    echo: bool = False
-    graph: Outline
-
+class Listing(CatalogueEntry):
     def new_run(
         self,
         id: str | None = None,
@@ -69,7 +51,9 @@ class Listing(Record):
             batch=batch,
             parent=parent.id if parent else None,
             echo=self.echo,
-            caps={f"tenant:{digest(tenant)}": self.tenant_concurrency} if tenant and self.tenant_concurrency else {},
+            caps={schema.limit("tenant", digest(tenant)): self.tenant_concurrency}
+            if tenant and self.tenant_concurrency
+            else {},
             **fields,
         )
 

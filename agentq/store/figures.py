@@ -6,8 +6,8 @@ from typing import Any
 import redis
 
 from agentq.store import catalogue, fleet
-from agentq.store.keys import PRIORITY_SEPARATOR
 from agentq.store.records import Priority, Status
+from agentq.store.schema import PRIORITY_SEPARATOR, index
 from agentq.store.store import Store
 
 _BROKER_PRIORITIES = (0, 3, 6, 9)
@@ -70,7 +70,7 @@ def load(store: Store) -> Load:
 
 
 def runs_by_status(store: Store) -> dict[Status, int]:
-    counts = store.commands(("ZCARD", store.key("index", f"status:{status}")) for status in Status)
+    counts = store.commands(("ZCARD", store.key("index", index("status", status))) for status in Status)
     return dict(zip(Status, counts, strict=True))
 
 

@@ -1,17 +1,7 @@
 """The workers that are alive, as their sweeps report them."""
 
-from agentq.store.records import Record
+from agentq.store.schema import Presence
 from agentq.store.store import Store
-
-
-class Presence(Record):
-    name: str
-    queues: str
-    agents: str
-    """Both are lists with spaces between the names."""
-    concurrency: int
-    seen: int
-    lease: int
 
 
 def now(store: Store) -> int:

@@ -1,7 +1,9 @@
 """Reads a conversation: a chain of entries that are never changed, each naming the one before it."""
 
+from agentq.errors import NotFound
 from agentq.llm.messages import Message
-from agentq.store.store import Store
+from agentq.store import scripts
+from agentq.store.store import Evicted, Store
 
 
 def view(store: Store, space: str, head: str | None) -> list[Message]:
@@ -17,15 +19,23 @@ def transcript(store: Store, space: str, head: str | None) -> list[Message]:
     return list(first_seen.values())
 
 
-def thread_head(store: Store, space: str) -> tuple[bool, str | None]:
-    """Whether the thread exists, and its head as its last ended run left it."""
-    last_run, head = store.command("HMGET", store.key("thread", space), "last_run", "head")
-    return last_run is not None, head and head.decode()
+def of_thread(store: Store, space: str, name: str) -> list[Message]:
+    """The transcript as the thread's last ended run left it."""
+    thread = scripts.read_thread(store, space=space)
+    if thread.state == "evicted":
+        raise evicted_thread(name)
+    if thread.state == "unknown":
+        raise NotFound(f"No thread is named {name!r}. It may have expired, or belong to another tenant.")
+    return transcript(store, space, thread.head)
+
+
+def evicted_thread(name: str | None) -> Evicted:
+    return Evicted(f"The history of the thread {name!r}", "Delete the thread to begin it again.")
 
 
 def _read(store: Store, space: str, head: str | None, whole: bool) -> list[Message]:
     if head is None:
         return []
-    entries = store.transition("read_history", space=space, head=head, whole=whole)
-    documents = store.unpack(space, list(entries))
-    return [Message.model_validate(message) for messages in reversed(documents) for message in messages]
+    if (entries := scripts.read_history(store, space=space, head=head, whole=whole)) is None:
+        raise Evicted("A part of this conversation")
+    return [Message.model_validate(item) for messages in reversed(store.unpack(space, entries)) for item in messages]

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from agentq.core.codec import digest
+from agentq.store.schema import index
 
-ALL = "all"
+ALL = index("all")
 
 
 def thread_space(tenant: str | None, thread: str) -> str:
@@ -29,5 +30,5 @@ def names(
         "batch": batch,
         "parent": parent,
     }
-    pairs = [f"metadata:{digest(name, value)}" for name, value in metadata.items()]
-    return [f"{kind}:{value}" for kind, value in values.items() if value is not None] + pairs
+    pairs = [index("metadata", digest(name, value)) for name, value in metadata.items()]
+    return [index(kind, value) for kind, value in values.items() if value is not None] + pairs

@@ -3,18 +3,18 @@
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
 
 from pydantic_core import from_json, to_json
 
 from agentq.core.codec import Json, digest
 from agentq.errors import Conflict, NotFound
-from agentq.store import indexes, keys
+from agentq.llm.messages import Message
+from agentq.store import fleet, histories, indexes, schema, scripts
 from agentq.store.records import Question, RunRecord, Status, StepRecord
-from agentq.store.store import NewerFormat, Store
+from agentq.store.store import Evicted, NewerFormat, Store
 from agentq.store.texts import Packer
 
-Busy = Literal["queue", "reject", "interrupt"]
+Busy = scripts.Busy
 
 # Redis serves nobody else while a script runs, so one call takes on only this much.
 _CHUNK = 100
@@ -30,7 +30,7 @@ _REFUSALS = {
 class Submission:
     run: RunRecord
     input: Json
-    targets: list[dict[str, Any]] = field(default_factory=list)
+    targets: list[dict[str, Json]] = field(default_factory=list)
     """Who is told when it ends: a webhook, or Celery's result backend."""
     busy: Busy = "queue"
     budget: Mapping[str, int] | None = None
@@ -39,6 +39,10 @@ class Submission:
     deadline_after: int | None = None
     fork: tuple[str, Json] | None = None
     """The space to copy, and the cursor to start from."""
+    input_notes: Json = None
+    """What the input's JSON leaves out. See `codec.Stored`."""
+    opening: Message | None = None
+    """What its thread is given if it is interrupted before it has added anything."""
 
 
 def submit(store: Store, new: Submission) -> tuple[str, bool]:
@@ -50,53 +54,74 @@ def submit_all(
     store: Store, submissions: Sequence[Submission], on_progress: Callable[[int], object] | None = None
 ) -> tuple[str, bool]:
     """Stores them in order, many to a round trip. Gives what `submit` would for the last."""
-    chunk: list[dict[str, Any]] = []
+    chunk: list[scripts.NewRun] = []
     texts: dict[str, str] = {}
     size = 0
     for count, new in enumerate(submissions, 1):
         pack = Packer()
         chunk.append(_for_lua(new, pack))
         texts |= pack.texts
-        size += len(chunk[-1]["input"]) + sum(map(len, pack.texts.values()))
+        size += len(chunk[-1]["input"]) + len(chunk[-1].get("input_notes", "")) + sum(map(len, pack.texts.values()))
         if count == len(submissions) or len(chunk) == _CHUNK or size > _CHUNK_BYTES:
-            answer = store.transition("submit", texts, submissions=chunk)
-            if "refused" in answer:
-                raise Conflict(_REFUSALS[answer["refused"]].format(id=answer["id"], thread=new.run.thread))
+            last = scripts.submit(store, submissions=chunk, texts=texts)
+            if last.outcome == "thread_evicted":
+                raise histories.evicted_thread(new.run.thread)
+            if last.outcome in _REFUSALS:
+                raise Conflict(_REFUSALS[last.outcome].format(id=last.id, thread=new.run.thread))
             chunk, texts, size = [], {}, 0
             if on_progress:
                 on_progress(count)
-    return answer["id"], answer.get("created", False)
+    return last.id, last.outcome == "created"
 
 
-def _for_lua(new: Submission, pack: Packer) -> dict[str, Any]:
-    fields = {
-        "run": new.run.for_lua(),
-        "input": pack(new.input),
-        "targets": [to_json(target).decode() for target in new.targets],
-        "busy": new.busy,
-        "budget": new.budget,
-        "batch_budget": new.batch_budget,
-        "start_after": new.start_after,
-        "deadline_after": new.deadline_after,
-        "fork": new.fork and {"space": new.fork[0], "cursor": pack(new.fork[1])},
-    }
-    return {name: value for name, value in fields.items() if value is not None} | {"texts": list(pack.texts)}
+def _for_lua(new: Submission, pack: Packer) -> scripts.NewRun:
+    targets = [to_json(target).decode() for target in new.targets]
+    packed = scripts.NewRun(run=new.run.for_lua(), input=pack(new.input), targets=targets, busy=new.busy, texts=[])
+    if new.input_notes:
+        packed["input_notes"] = pack(new.input_notes)
+    if new.opening:
+        packed["opening"] = pack([new.opening.model_dump(mode="json", exclude_none=True)])
+    if new.budget:
+        packed["budget"] = new.budget
+    if new.batch_budget:
+        packed["batch_budget"] = new.batch_budget
+    if new.start_after is not None:
+        packed["start_after"] = new.start_after
+    if new.deadline_after is not None:
+        packed["deadline_after"] = new.deadline_after
+    if new.fork:
+        packed["fork"] = {"space": new.fork[0], "cursor": pack(new.fork[1])}
+    packed["texts"] = list(pack.texts)
+    return packed
 
 
 def load(store: Store, id: str) -> RunRecord:
     # A colon would reach another of the run's keys.
-    found = ":" not in id and id.isascii() and store.command("HGET", store.key("run", id), "record")
+    found = ":" not in id and id.isascii() and store.command("HGET", store.key("run", id), schema.field("record"))
     if not found:
-        raise missing(id)
+        raise _missing(store, id)
     return _record(found)
 
 
 def load_many(store: Store, ids: Sequence[str]) -> list[RunRecord]:
     """Leaves out the runs that no longer exist."""
-    return [_record(found) for found in store.commands(("HGET", store.key("run", id), "record") for id in ids) if found]
+    return [
+        _record(found)
+        for found in store.commands(("HGET", store.key("run", id), schema.field("record")) for id in ids)
+        if found
+    ]
 
 
-def missing(id: str) -> NotFound:
+def _missing(store: Store, id: str) -> NotFound:
+    # A run stays listed until a sweep after its expiry, and no sweep is behind while nothing listed has expired.
+    listed, overdue = store.commands(
+        [
+            ("ZSCORE", store.key("index", indexes.ALL), id.encode(errors="replace")),
+            ("ZCOUNT", store.key("expiring"), "-inf", fleet.now(store)),
+        ]
+    )
+    if listed is not None and not overdue:
+        return Evicted(f"The run {id}")
     return NotFound(f"No run has the id {id[:130]!r}. It may have expired, or be in another namespace.")
 
 
@@ -107,13 +132,13 @@ def document(store: Store, run: RunRecord, name: str) -> Json:
 
 
 def steps(store: Store, id: str) -> list[StepRecord]:
-    """The steps that the run still owes, in the order they were made."""
+    """The steps that the run has not finished, in the order they were made."""
     found = map(StepRecord.model_validate_json, store.command("HVALS", store.key("steps", id)))
     return sorted(found, key=lambda step: [part.zfill(9) for part in step.id.split(".")])
 
 
 def open_steps(store: Store, run: RunRecord) -> Iterator[tuple[RunRecord, StepRecord]]:
-    """The steps that the run and the child runs that it waits for still owe."""
+    """The steps that the run and the child runs that it waits for have not finished."""
     for step in steps(store, run.id):
         yield run, step
         for child in load_many(store, [step.child]) if step.child and step.state == "blocked" else ():
@@ -125,7 +150,9 @@ def questions(store: Store, run: RunRecord) -> list[tuple[StepRecord, Question]]
     return [
         (step, Question.model_validate(asked | {"id": step.ask}))
         for owner, step in open_steps(store, run)
-        if step.ask and step.state == "waiting" and (asked := document(store, owner, f"input:{step.id}"))
+        if step.ask
+        and step.state == "waiting"
+        and (asked := document(store, owner, schema.field("step_input", step.id)))
     ]
 
 
@@ -136,29 +163,32 @@ def top(store: Store, run: RunRecord) -> RunRecord:
 def answer(store: Store, run: str, id: str, value: Json) -> None:
     """Giving the same answer again does nothing. Any other late answer is a conflict."""
     pack = Packer()
-    outcome = store.transition("answer", pack.texts, run=run, id=id, answer=pack(value), digest=digest(value))
+    outcome = scripts.answer(store, run_id=run, id=id, value=pack(value), digest=digest(value), texts=pack.texts)
     if outcome == "unknown":
         raise NotFound(f"The run {run} never asked for {id[:130]!r}. Its pending items have the ids that it takes.")
-    if outcome == "closed" and store.command("HGET", store.key("run", run), f"answered:{id}") != digest(value).encode():
+    if outcome == "closed":
         raise Conflict(f"{id!r} is no longer pending: it got another answer, it timed out, or its run ended.")
 
 
 def cancel(store: Store, id: str, reason: str) -> Status:
-    if status := store.transition("cancel", runs=[id], reason=reason)[0]:
-        return Status(status)
-    raise missing(id)
+    if status := scripts.cancel(store, run_ids=[id], reason=reason).get(id):
+        return status
+    raise _missing(store, id)
 
 
 def cancel_all(store: Store, ids: Sequence[str], reason: str) -> int:
     """Gives how many of them are now cancelled."""
     chunks = (ids[start : start + _CHUNK] for start in range(0, len(ids), _CHUNK))
-    return sum(store.transition("cancel", runs=chunk, reason=reason).count(Status.CANCELLED) for chunk in chunks)
+    statuses = [status for chunk in chunks for status in scripts.cancel(store, run_ids=chunk, reason=reason).values()]
+    return statuses.count(Status.CANCELLED)
 
 
 def retry(store: Store, id: str, max_steps: int | None) -> None:
-    outcome = store.transition("retry", run=id, max_steps=max_steps)
+    outcome = scripts.retry(store, run_id=id, max_steps=max_steps)
     if outcome == "unknown":
-        raise missing(id)
+        raise _missing(store, id)
+    if outcome == "evicted":
+        raise Evicted(f"A part of the run {id}", "It cannot be retried: submit its input again.")
     refusals = {
         "not_failed": "only a failed run can be retried",
         "child": "it is a child run, and its parent has been told that it failed",
@@ -169,18 +199,19 @@ def retry(store: Store, id: str, max_steps: int | None) -> None:
 
 
 def top_up(store: Store, budgets: Sequence[str], amounts: Mapping[str, int]) -> None:
-    if not store.transition("top_up", budgets=budgets, amounts=amounts, id=uuid.uuid4().hex):
+    if not scripts.top_up(store, budgets=budgets, amounts=amounts, id=uuid.uuid4().hex):
         raise Conflict("There is no budget with a cap in that measure to raise. Top up what the budget limits.")
 
 
 def budget_figures(store: Store, budget: str) -> dict[str, int]:
     """The fields `cap:`, `spent:` and `held:` of each measure."""
     fields = store.command("HGETALL", store.key("limit", budget))
-    return {name.decode(): int(value) for name, value in fields.items() if b":" in name}
+    # On Redis 7.2.0 to 7.2.4, earlier versions stored a round cap with an exponent.
+    return {name.decode(): int(float(value)) for name, value in fields.items() if b":" in name}
 
 
 def delete(store: Store, id: str) -> None:
-    outcome = store.transition("delete", run=id)
+    outcome = scripts.delete_run(store, run_id=id)
     if outcome == "unfinished":
         raise Conflict(f"The run {id} has not ended. Cancel it first.")
     if outcome == "child":
@@ -188,8 +219,7 @@ def delete(store: Store, id: str) -> None:
 
 
 def delete_thread(store: Store, tenant: str | None, thread: str) -> None:
-    space = indexes.thread_space(tenant, thread)
-    if store.transition("delete", thread=space, index=f"thread:{space}") == "unfinished":
+    if not scripts.delete_thread(store, space=indexes.thread_space(tenant, thread)):
         raise Conflict(f"The thread {thread!r} has a run that has not ended. Cancel it first.")
 
 
@@ -197,9 +227,9 @@ def page(store: Store, names: Sequence[str], limit: int, before: str | None) -> 
     """The newest runs in all of these indexes, and the cursor of the next page."""
     records: list[RunRecord] = []
     while True:
-        found = store.transition("list_runs", indexes=names or [indexes.ALL], limit=limit - len(records), before=before)
-        records += map(RunRecord.model_validate, found["records"])
-        before = found.get("next")
+        found = scripts.list_runs(store, indexes=names or [indexes.ALL], limit=limit - len(records), before=before)
+        records += found.runs
+        before = None if found.next is None else str(found.next)
         if before is None or len(records) == limit:
             return records, before
 
@@ -221,6 +251,6 @@ def unfinished_ids(store: Store, batch: str | None = None) -> list[str]:
 
 def _record(stored: bytes) -> RunRecord:
     fields = from_json(stored)
-    if fields["format"] > keys.FORMAT:
+    if fields["format"] > schema.FORMAT:
         raise NewerFormat(fields["format"])
     return RunRecord.model_validate(fields)

@@ -1,19 +1,10 @@
 """One worker's sweeps of one namespace."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 
+from agentq.store import scripts
 from agentq.store.records import millis
 from agentq.store.store import Store
-
-
-@dataclass(frozen=True)
-class Swept:
-    more: bool
-    """More may be due already."""
-    was_unknown: bool
-    """Redis did not list this worker, so it may have lost the worker's catalogue too."""
 
 
 class Sweeper:
@@ -25,11 +16,11 @@ class Sweeper:
         self._swept_at = 0 if after_outage else None
         self._calm_until = 0
 
-    def sweep(self, presence: Mapping[str, Any]) -> Swept:
+    def sweep(self, presence: Mapping[str, str | int]) -> scripts.Swept:
         """Sends what is due, and records that this worker is alive."""
         lease = millis(self._store.settings.lease_seconds)
-        answer = self._store.transition(
-            "sweep", lease=lease, worker=presence, swept_at=self._swept_at, calm_until=self._calm_until
+        swept = scripts.sweep(
+            self._store, presence=presence, lease=lease, swept_at=self._swept_at, calm_until=self._calm_until
         )
-        self._swept_at, self._calm_until = answer["at"], answer["calm_until"]
-        return Swept(answer["more"], answer["was_unknown"])
+        self._swept_at, self._calm_until = swept.at, swept.calm_until
+        return swept

@@ -1,6 +1,6 @@
 """Stores runs in every state, kills their worker, and dumps what Redis holds: `python -m tests.compat.make_dump`.
 
-Run it when `keys.FORMAT` goes up. A released format's dump is never made again, since it stands for users' data.
+Run it when `schema.FORMAT` goes up. A released format's dump is never made again, since it stands for users' data.
 """
 
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agentq import Budget, Status
 from agentq.local.redis_server import RedisServer
-from agentq.store import keys
+from agentq.store import schema
 from tests.compat import dumps
 from tests.compat.agents import LONG
 from tests.support.fleet import Fleet
@@ -45,7 +45,7 @@ def fill(fleet):
 
 
 def main():
-    path = Path(__file__).with_name(f"format-{keys.FORMAT}.json")
+    path = Path(__file__).with_name(f"format-{schema.FORMAT}.json")
     if path.exists():
         sys.exit(f"{path.name} exists. If that format was never released, delete the file and run this again.")
     with (

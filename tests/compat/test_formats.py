@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from agentq import Budget, Conflict, Status
-from agentq.store import keys
+from agentq.store import schema
 from tests.compat import dumps
 from tests.compat.agents import LONG
 from tests.support.waiting import until
 
 
-@pytest.mark.parametrize("format", range(1, keys.FORMAT + 1))
+@pytest.mark.parametrize("format", range(1, schema.FORMAT + 1))
 def test_a_dump_of_each_format_is_opened_and_finished(fleet, format):
     ids = dumps.restore(fleet.store, Path(__file__).with_name(f"format-{format}.json"))
     client, batch = fleet.client, fleet.client.batch(ids.pop("batch"))
@@ -65,7 +65,7 @@ def test_runs_in_a_newer_format_are_left_alone_and_hold_up_no_other(fleet):
     newer = [fleet.client.submit("main", "quick:newer", start_at=start) for start in (None, 0.01) for _ in range(101)]
     for run in newer:
         record = json.loads(redis.hget(store.key("run", run.id), "record"))
-        redis.hset(store.key("run", run.id), "record", json.dumps(record | {"format": keys.FORMAT + 1}))
+        redis.hset(store.key("run", run.id), "record", json.dumps(record | {"format": schema.FORMAT + 1}))
 
     def stored():
         return [redis.hgetall(store.key(name, run.id)) for run in newer for name in ("run", "steps")]
@@ -77,7 +77,7 @@ def test_runs_in_a_newer_format_are_left_alone_and_hold_up_no_other(fleet):
     fleet.client._core.store._send = lambda wakeups: None
     assert fleet.client.submit("main", "quick:unsent").result(60) == "unsent done"
 
-    message = f"stored in format {keys.FORMAT + 1}.*Upgrade agentq"
+    message = f"stored in format {schema.FORMAT + 1}.*Upgrade agentq"
     for action in (newer[0].status, newer[0].cancel, newer[0].retry, newer[0].delete):
         with pytest.raises(Conflict, match=message):
             action()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agentq import Agent, Conflict, Status
-from agentq.store import keys, runs
+from agentq.store import runs, schema
 from agentq.testing import ScriptedModel
 
 
@@ -22,7 +22,7 @@ def test_an_event_type_from_a_later_version_is_passed_over(local):
 
 def make_newer(store, run):
     record = json.loads(store.redis.hget(store.key("run", run.id), "record"))
-    store.redis.hset(store.key("run", run.id), "record", json.dumps(record | {"format": keys.FORMAT + 1}))
+    store.redis.hset(store.key("run", run.id), "record", json.dumps(record | {"format": schema.FORMAT + 1}))
     return lambda: store.redis.hset(store.key("run", run.id), "record", json.dumps(record))
 
 

@@ -1,0 +1,46 @@
+-- Adds a model call to the usage of its run and that run's ancestors, and to the counters, budgets and rate.
+local events = require("events")
+local limits = require("limits")
+local numbers = require("numbers")
+local records = require("records")
+local schema = require("schema")
+
+local key, field = schema.key, schema.field
+local billing = {}
+
+function billing.charge(run, step, bill)
+  step.open_bill = nil
+  local payer = run
+  while payer do
+    payer.usage = payer.usage or {}
+    for name, amount in pairs(bill.usage) do
+      payer.usage[name] = (payer.usage[name] or 0) + amount
+    end
+    records.touch(payer)
+    payer = payer.parent and records.find_run(payer.parent)
+  end
+  for name, amount in pairs(bill.usage) do
+    if amount > 0 then
+      events.count(run, name, amount)
+    end
+  end
+  for id in pairs(run.budgets or {}) do
+    for measure, amount in pairs(bill.spent) do
+      redis.call("HINCRBY", key.limit(id), field.spent(measure), numbers.whole(amount))
+    end
+    limits.freed[id] = true
+  end
+  -- The rate limit was charged with an estimate.
+  if bill.rate_correction and redis.call("EXISTS", key.rate(bill.model)) == 1 then
+    redis.call("HINCRBYFLOAT", key.rate(bill.model), field.used_until("tokens"), bill.rate_correction)
+  end
+end
+
+-- A model call that was cut off is paid for as far as it got.
+function billing.charge_open(run, step)
+  if step.open_bill then
+    billing.charge(run, step, step.open_bill)
+  end
+end
+
+return billing

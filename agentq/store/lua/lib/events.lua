@@ -1,0 +1,47 @@
+-- A run's events, and the namespace's counters.
+local schema = require("schema")
+
+local key = schema.key
+local events = { echoed = {} }
+
+local announced = {}
+
+-- `data` is a table, or JSON already. Every entry has the same fields, which a stream then stores once.
+function events.emit(run, kind, step, data, node)
+  if type(data) ~= "string" then
+    data = data and cjson.encode(data) or "{}"
+  end
+  step = step or {}
+  local values, entry = { kind, step.id or "", node or step.node or "", tostring(step.attempt or 1), data }, {}
+  for place, name in ipairs(schema.EVENT_FIELDS) do
+    entry[2 * place - 1], entry[2 * place] = name, values[place]
+  end
+  local cursor = redis.call("XADD", key.events(run.id), "*", unpack(entry))
+  if run.echo then
+    table.insert(
+      events.echoed,
+      { run = run.id, agent = run.agent, space = run.space, cursor = cursor, values = values }
+    )
+  end
+  announced[run.id] = true
+end
+
+-- Takes back the text of a model call that will not finish.
+function events.discard_text(run, step)
+  if step.streaming then
+    events.emit(run, "text_discarded", step)
+  end
+  step.streaming = nil
+end
+
+function events.announce()
+  for id in pairs(announced) do
+    redis.call("PUBLISH", key.has_events(id), "")
+  end
+end
+
+function events.count(run, name, amount)
+  redis.call("HINCRBYFLOAT", key.counters(), schema.field.counter(name, run.agent), amount or 1)
+end
+
+return events

@@ -1,0 +1,69 @@
+-- A notice is a step that tells a target about its run: a webhook, the tracer or a Celery task. It outlives the run.
+local numbers = require("numbers")
+local receivers = require("receivers")
+local records = require("records")
+local schema = require("schema")
+local steps = require("steps")
+
+local field = schema.field
+local notices = {}
+
+local function notify(run, target, about)
+  local url = cjson.decode(target).url
+  if url and run.gone and run.gone[redis.sha1hex(url)] then
+    return
+  end
+  run.notices = (run.notices or 0) + 1
+  local step = {
+    id = "notice-" .. run.notices,
+    kind = "notice",
+    name = run.agent .. ".notify",
+    queue = run.queue,
+    priority = 0,
+    receiver = url and receivers.of(url),
+  }
+  records.put(run, field.step_input(step.id), '{"target":' .. target .. ',"about":' .. cjson.encode(about) .. "}")
+  steps.wake(run, step)
+end
+
+local function ending(run)
+  return { status = run.status, at = run.ended, code = run.error and run.error.code }
+end
+
+function notices.tell_of_end(run)
+  for number = 1, run.targets or 0 do
+    notify(run, records.get(run, field.target(number)), ending(run))
+  end
+end
+
+function notices.tell_of_question(run, id)
+  for number = 1, run.targets or 0 do
+    local target = records.get(run, field.target(number))
+    if cjson.decode(target).kind == "webhook" then
+      notify(run, target, { status = "waiting", pending = id, at = numbers.now })
+    end
+  end
+end
+
+-- The receiver of this notice has said that it wants no more of them.
+function notices.stop_telling(run, step)
+  local url = cjson.decode(records.get(run, field.step_input(step.id))).target.url
+  run.gone = run.gone or {}
+  run.gone[redis.sha1hex(url)] = true
+end
+
+function notices.add_target(run, target)
+  for number = 1, run.targets or 0 do
+    if records.get(run, field.target(number)) == target then
+      return
+    end
+  end
+  run.targets = (run.targets or 0) + 1
+  records.put(run, field.target(run.targets), target)
+  records.touch(run)
+  if records.has_ended(run) then
+    notify(run, target, ending(run))
+  end
+end
+
+return notices

@@ -1,0 +1,4 @@
+-- Runs a query, which changes nothing.
+return function(query, ...)
+  return { result = query(...) }
+end

@@ -1,0 +1,79 @@
+-- A thread is a history that its runs add to, one run at a time and in the order of its line.
+local numbers = require("numbers")
+local records = require("records")
+local retention = require("retention")
+local schema = require("schema")
+
+local key, field, now = schema.key, schema.field, numbers.now
+local threads = {}
+
+function threads.head(space)
+  return redis.call("HGET", key.thread(space), field.head()) or nil
+end
+
+function threads.join(run)
+  redis.call("HSET", key.thread(run.space), field.last_run(), run.id)
+  redis.call("RPUSH", key.thread_line(run.space), run.id)
+end
+
+-- Takes an ended run out of the line. Gives the run whose turn it now is, if there is one.
+function threads.leave(run)
+  local thread, line = key.thread(run.space), key.thread_line(run.space)
+  local had_turn = redis.call("LINDEX", line, 0) == run.id
+  redis.call("LREM", line, 1, run.id)
+  -- Its runs may have different retentions, and each needs the thread's texts.
+  local kept_until = tonumber(redis.call("HGET", thread, field.kept_until()) or 0)
+  kept_until = math.max(kept_until, now + run.thread_retention, now + run.retention)
+  redis.call("HSET", thread, field.kept_until(), numbers.whole(kept_until))
+  if not had_turn then
+    return nil
+  end
+  if run.head then
+    redis.call("HSET", thread, field.head(), run.head)
+  end
+  local following = redis.call("LINDEX", line, 0)
+  if not following then
+    retention.expire(retention.thread_keys(run.space), kept_until)
+  end
+  return following and records.find_run(following)
+end
+
+-- The format of the run after this one, if that is a newer format.
+function threads.newer_follower(run)
+  local following = run.in_thread and redis.call("LINDEX", key.thread_line(run.space), 1)
+  return following and select(2, records.find_run(following))
+end
+
+-- Adds the message that an ended run was submitted with.
+function threads.add_opening(run)
+  local messages = records.get(run, field.opening())
+  if messages then
+    run.head = string.sub(redis.sha1hex(run.id .. " " .. run.sequence), 1, 16)
+    redis.call("HSET", key.history(run.space), run.head, (threads.head(run.space) or "-") .. " + " .. messages)
+    redis.call("HSET", key.thread(run.space), field.head(), run.head)
+    records.touch(run)
+  end
+end
+
+local function awaits_sweep(id)
+  local page = 100
+  local expired = redis.call("ZRANGE", key.expiring(), "-inf", now, "BYSCORE", "LIMIT", 0, page)
+  for _, entry in ipairs(expired) do
+    if string.match(entry, "^%S+") == id then
+      return true
+    end
+  end
+  return #expired == page
+end
+
+-- Whether a part of the thread is gone before its time. A thread lasts at least as long as each of its runs.
+function threads.is_evicted(space)
+  local last_run, head = unpack(redis.call("HMGET", key.thread(space), field.last_run(), field.head()))
+  if last_run then
+    return head and redis.call("HEXISTS", key.history(space), head) == 0
+  end
+  local listed = redis.call("ZRANGE", key.index(schema.index.thread(space)), -1, -1)[1]
+  return redis.call("EXISTS", key.history(space)) == 1 or (listed ~= nil and not awaits_sweep(listed))
+end
+
+return threads

@@ -1,0 +1,42 @@
+-- Runs a transition, writes what it changed, and tells its caller what to send.
+local events = require("events")
+local records = require("records")
+local retention = require("retention")
+local runs = require("runs")
+local schema = require("schema")
+local steps = require("steps")
+
+local function save(run)
+  if run.started and not records.has_ended(run) then
+    runs.set_status(run, run.active > 0 and "running" or "waiting")
+  end
+  local expiry = records.has_ended(run) and retention.expiry_of(run)
+  records.put(run, schema.field.record(), cjson.encode(run))
+  if expiry then
+    retention.expire(retention.run_keys(run), expiry)
+  end
+end
+
+local function conclude(result, newer_format)
+  steps.move_lines()
+  records.save_steps()
+  for _, run in pairs(records.changed_runs) do
+    save(run)
+  end
+  events.announce()
+  return { result = result, wakeups = steps.wakeups, events = events.echoed, newer_format = newer_format }
+end
+
+return function(transition, ...)
+  local succeeded, result = pcall(transition, ...)
+  if succeeded then
+    return conclude(result)
+  end
+  -- An error undoes no write, so what was done before a run in a newer format was met is concluded first.
+  local newer = type(result) == "string" and string.match(result, "NEWER_FORMAT (%d+)")
+  if newer then
+    return conclude(nil, tonumber(newer))
+  end
+  -- As a table it keeps its code, such as OOM or READONLY, by which the caller knows to wait.
+  error(type(result) == "string" and { err = result } or result)
+end

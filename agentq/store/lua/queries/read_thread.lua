@@ -1,0 +1,11 @@
+-- Whether a thread exists, and its head as its last ended run left it.
+local schema = require("schema")
+local threads = require("threads")
+
+return function(space)
+  if threads.is_evicted(space) then
+    return { state = "evicted" }
+  end
+  local exists = redis.call("EXISTS", schema.key.thread(space)) == 1
+  return { state = exists and "stored" or "unknown", head = threads.head(space) }
+end

@@ -1,0 +1,15 @@
+-- Cancels runs and their child runs. Gives the status afterwards of each that exists.
+local records = require("records")
+local runs = require("runs")
+
+return function(run_ids, reason)
+  local statuses = {}
+  for _, id in ipairs(run_ids) do
+    local run = records.load_run(id)
+    if run then
+      runs.cancel(run, reason)
+      statuses[id] = run.status
+    end
+  end
+  return statuses
+end

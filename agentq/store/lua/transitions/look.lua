@@ -1,0 +1,39 @@
+-- The dispatcher's read. Dispatchers that look at the same state share one token, and the first commit voids it.
+local claims = require("claims")
+local notices = require("notices")
+local records = require("records")
+local schema = require("schema")
+local steps = require("steps")
+
+return function(run_id, step_id, token, worker, lease, traced)
+  local run, step = claims.find(run_id, step_id)
+  if step and step.state == "blocked" and not step.loose then
+    step.loose = true -- A chord's body that came early will not come again.
+    records.touch(run, step)
+  end
+  if not step or step.state ~= "queued" then
+    return nil
+  end
+  if step.kind ~= "dispatch" then
+    steps.send(run, step) -- This is the body of a chord that a node began.
+    return nil
+  end
+
+  if step.token then
+    step.lost = (step.lost or 0) + 1
+  end
+  if claims.sets_suspect_aside(run, step, worker, lease) then
+    return nil
+  end
+  if traced and not run.started then
+    notices.add_target(run, '{"kind":"trace"}') -- The run's span is sent as a notice, however the run ends.
+  end
+  step.token, step.worker = step.token or token, worker
+  records.touch(run, step)
+  local found = claims.describe(run, step, not run.started)
+  if not run.started then
+    found.run_input = records.get(run, schema.field.input())
+    found.input_notes = records.get(run, schema.field.input_notes())
+  end
+  return found
+end

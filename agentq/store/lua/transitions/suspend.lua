@@ -1,0 +1,117 @@
+-- Makes a step wait for new children. A dispatcher's commit also moves its cursor.
+local commits = require("commits")
+local events = require("events")
+local journal = require("journal")
+local notices = require("notices")
+local numbers = require("numbers")
+local records = require("records")
+local runs = require("runs")
+local schema = require("schema")
+local steps = require("steps")
+
+local field, now = schema.field, numbers.now
+
+local function sleep(run, child)
+  steps.wait(run, child, now + child.timeout, "sleep", "a sleep")
+  events.emit(run, "step_waiting", child, { code = child.wait_code, reason = child.reason })
+end
+
+local function ask(run, child, question)
+  -- A person answers through the top run, whichever descendant asks.
+  local top = records.top_of(run)
+  -- Child runs number their steps alike, and some servers reuse call ids. No answer may reach another question.
+  local id = question.id
+  while records.get(top, field.ask(id)) do
+    top.renamed_questions = (top.renamed_questions or 0) + 1
+    id = question.id .. "-" .. top.renamed_questions + 1
+    records.touch(top)
+  end
+  records.put(top, field.ask(id), records.address(run, child))
+  child.ask, child.top = id, top.id
+  steps.wait(run, child, child.timeout and now + child.timeout, "person", question.kind .. " " .. id)
+  events.emit(top, "asked", top == run and child or nil, { id = id, kind = question.kind, name = question.name })
+  notices.tell_of_question(top, id)
+end
+
+local function start_run(run, child, new)
+  local child_run = new.run
+  steps.move(run, child, "blocked")
+  child.child, child.wait_code, child.reason = child_run.id, "child_run", "the child run " .. child_run.id
+  events.emit(run, "step_waiting", child, { code = child.wait_code, reason = child.reason })
+  for id in pairs(run.budgets or {}) do
+    child_run.budgets = child_run.budgets or {}
+    child_run.budgets[id] = true
+  end
+  child_run.parent_step, child_run.retention = child.id, run.retention
+  runs.create(child_run, new.input, new.budget)
+  runs.begin(child_run)
+end
+
+-- Gives the children whose messages are to be sent now.
+local function start(run, step, children, in_sequence)
+  local ready, previous = {}, nil
+  for _, new in ipairs(children) do
+    local child = new.step
+    child.parent = step.id
+    if not new.run then
+      records.put(run, field.step_input(child.id), new.input)
+    end
+    if in_sequence and previous then
+      previous.next = child.id
+      steps.move(run, child, "blocked")
+    elseif child.kind == "sleep" then
+      sleep(run, child)
+    elseif child.kind == "ask" then
+      ask(run, child, new.question)
+    elseif child.kind == "run" then
+      start_run(run, child, new)
+    elseif steps.enqueue(run, child) then
+      table.insert(ready, child)
+    end
+    previous = child
+  end
+  return ready
+end
+
+local function chord_body(run, step)
+  local name = run.agent .. ".dispatch"
+  return { run = run.id, step = step.id, kind = "dispatch", name = name, queue = run.queue, priority = 0, stamp = now }
+end
+
+return function(commit, texts, children, in_sequence, cursor, visit)
+  local run, step = commits.target(commit)
+  if not run then
+    return "refused"
+  elseif visit and run.visits >= run.max_steps then
+    return "out_of_steps"
+  end
+  commits.mark_started(run, step)
+  commits.apply(run, step, commit.progress, texts)
+  steps.move(run, step, "blocked")
+  step.pending, step.loose, step.lost, step.resumed, step.priority = #children, nil, nil, true, 0
+  if step.id == records.ROOT then
+    step.caps = nil -- A batch's window counts an item only until it starts.
+  end
+  if cursor then
+    journal.clear(run, step)
+    records.put(run, field.step_input(step.id), cursor)
+  end
+  if visit then
+    run.visits = run.visits + 1
+    if step.id == records.ROOT then
+      records.put(run, field.checkpoint(visit), cursor)
+    end
+  end
+
+  local ready = start(run, step, children, in_sequence)
+  if #children == 0 then
+    steps.wake(run, step)
+  end
+  -- One chord, for the calls that are ready. If some are not, it will finish before the fan-out does.
+  local body = #ready > 1 and ready[1].kind == "tool" and chord_body(run, step) or nil
+  step.loose = #ready < #children or nil
+  for _, child in ipairs(ready) do
+    steps.send(run, child, body)
+  end
+  return "suspended"
+end

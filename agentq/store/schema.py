@@ -1,0 +1,368 @@
+"""All that agentq stores in Redis: every key, every field of a hash and every field of a record.
+
+Python and the Lua scripts both take their names from here. Times are milliseconds on Redis's clock. A field may be
+added at any time, since older code keeps the fields that it does not know. Any other change needs a higher `FORMAT`.
+"""
+
+from collections.abc import Mapping
+from enum import IntEnum, StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from agentq.core.codec import Json
+from agentq.store.outline import Outline
+
+FORMAT = 1
+"""The version of what is stored. Code leaves a run in a newer format alone."""
+
+KEYS = {
+    # One run. These expire once it has ended.
+    "run": "run:%s",  # A hash. See FIELDS.
+    "steps": "run:%s:steps",  # A hash of StepRecords, by id.
+    "events": "run:%s:events",  # A stream. See EVENT_FIELDS.
+    "idempotency": "idempotency:%s",  # A run's id.
+    # A conversation: that of a thread, or of a run and its children.
+    "history": "space:%s:history",  # A hash, by id, of "<previous id, or -> <+ adds, = replaces> <messages>".
+    "texts": "space:%s:texts",  # A hash of long strings, by digest.
+    "thread": "thread:%s",  # A hash. See FIELDS.
+    "thread_line": "thread:%s:line",  # A list of its unfinished runs, in order.
+    "batch": "batch:%s",  # A hash. See FIELDS.
+    "batch_ended": "batch:%s:ended",  # A list of its runs, in the order they ended.
+    # What steps may have to wait for.
+    "limit": "limit:%s",  # A hash. See LIMITS and FIELDS.
+    "limit_line": "limit:%s:line",  # A sorted set of steps' addresses, by priority and then by time.
+    "rate": "rate:%s",  # A hash for a model. See FIELDS.
+    "pause": "pause:%s",  # It exists while a model is backing off.
+    "suspect": "suspect:%s",  # The address of a worker's one suspect step.
+    "memory": "memory:%s",  # A hash of a tenant's long-term memory, by users' keys.
+    # The whole namespace. A step's address is its run's id, a space, and its own.
+    "leases": "leases",  # A sorted set of addresses, by the end of the lease.
+    "timers": "timers",  # A sorted set of addresses, by when they are due.
+    "lanes": "lanes",  # A hash of LaneMarks, by the name of the broker's list.
+    "lane": "lane:%s",  # A sorted set of the addresses of queued steps, by when they were sent.
+    "windows": "windows",  # A set of the batch windows that have a line.
+    "index": "index:%s",  # A sorted set of runs, by their sequence numbers. See INDEXES.
+    "sequence": "sequence",  # The last sequence number that a run was given.
+    "expiring": "expiring",  # A sorted set of "<run> <its indexes>", by when the run expires.
+    "catalogue": "catalogue",  # A hash of CatalogueEntries, by agent.
+    "workers": "workers",  # A hash of Presences, by worker.
+    "counters": "counters",  # A hash. See FIELDS.
+    "malformed": "malformed",  # A list of the messages that were set aside.
+    # Channels, for a run or a batch.
+    "has_events": "has-events:%s",
+    "has_ended": "has-ended:%s",
+}
+
+FIELDS = {
+    # Of a run. A document is JSON, with a mark in place of each long string.
+    "record": "record",  # A RunRecord.
+    "input": "input",
+    "output": "output",
+    "input_notes": "input_notes",  # What plain JSON leaves out of each. It may be secret, and is never shown.
+    "output_notes": "output_notes",
+    "opening": "opening",  # Its input as a message, which its thread gets if it is interrupted before it speaks.
+    "step_input": "input:%s",  # By step. For a dispatcher and a node it is a Cursor.
+    "slot": "slot:%s:%s",  # By step and slot: [what the step asked for, what it got].
+    "checkpoint": "checkpoint:%s",  # The Cursor before each node visit, for forks.
+    "target": "target:%s",  # By number: who is told of its end.
+    "ask": "ask:%s",  # By question: the address of the step that asks.
+    "answered": "answered:%s",  # By question: the answer's digest.
+    # Of a thread.
+    "head": "head",  # The id of its history's last entry.
+    "last_run": "last_run",
+    "kept_until": "kept_until",
+    # Of a batch.
+    "fingerprint": "fingerprint",  # A digest of its inputs.
+    "count": "%s",  # By status: how many of its runs have it.
+    # Of a limit, by measure.
+    "cap": "cap:%s",
+    "spent": "spent:%s",
+    "reserved": "held:%s",
+    "last_top_up": "last_top_up",  # The id of that call.
+    # Of a model's rate.
+    "used_until": "%s",  # By "requests" or "tokens": the time until which the rate is used up.
+    "line_end": "line:%s",  # By priority: the turn of the last step that waits.
+    "next_by": "next_by:%s",  # By priority: when the line counts as empty if no step has come back.
+    # Of the counters, by name and agent.
+    "counter": "%s %s",
+}
+
+EVENT_FIELDS = ("type", "step", "node", "attempt", "data")
+
+MEASURES = ("steps", "tokens", "microdollars")
+
+LIMITS = {
+    "run_budget": "budget:run:%s",
+    "batch_budget": "budget:batch:%s",
+    "batch_window": "batch:%s",
+    "tenant": "tenant:%s",
+    "tool": "tool:%s",
+    "webhooks": "webhook:%s",  # By queue.
+    "receiver": "webhook:%s:%s",  # By queue and host.
+}
+
+INDEXES = {
+    "all": "all",
+    "agent": "agent:%s",
+    "status": "status:%s",
+    "tenant": "tenant:%s",
+    "thread": "thread:%s",
+    "batch": "batch:%s",
+    "parent": "parent:%s",
+    "metadata": "metadata:%s",
+}
+
+STEP_SECONDS = (0.03, 0.1, 0.3, 1, 3, 10, 30, 120, 600)
+"""The bounds of the buckets that the counters sort steps into."""
+
+PRIORITY_SEPARATOR = "\x06\x16"
+"""How kombu names the list of a queue at a priority other than 0."""
+
+EVICTED = (
+    "%s is gone from Redis before its time, which is what eviction does. Set Redis's maxmemory-policy to noeviction."
+)
+
+
+class Names:
+    """Fills in the templates of one table, as in `field("slot", step, number)`."""
+
+    def __init__(self, templates: Mapping[str, str], prefix: str = "") -> None:
+        self._templates = templates
+        self._prefix = prefix
+
+    def __call__(self, name: str, *ids: object) -> str:
+        return self._prefix + self._templates[name] % ids
+
+
+class Keys(Names):
+    def __init__(self, namespace: str) -> None:
+        super().__init__(KEYS, f"{namespace}:")
+        self.namespace = namespace
+
+
+field, limit, index = Names(FIELDS), Names(LIMITS), Names(INDEXES)
+
+ROOT_STEP = "0"
+StepKind = Literal["dispatch", "node", "tool", "notice", "sleep", "ask", "run"]
+AskKind = Literal["approval", "question", "interrupt"]
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return self in (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
+
+
+class Priority(IntEnum):
+    STARTED = 0
+    NEW = 3
+    BATCH = 6
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    def for_lua(self) -> dict[str, Json]:
+        """Lua takes an absent field for nil, but not a null."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class Failure(Record):
+    code: str
+    message: str
+    node: str | None = None
+
+
+class RunRecord(Record):
+    id: str
+    agent: str
+    queue: str
+    model: str
+    priority: int
+    max_steps: int
+    retention: int
+    thread_retention: int
+    space: str
+    """Names the history and long texts: the run's own id, its thread's digest, or its parent's space."""
+    indexes: str
+    fingerprint: str = ""
+    """A digest of the agent and the input, to tell a repeated submit from a conflicting one."""
+    tenant: str | None = None
+    thread: str | None = None
+    in_thread: bool = False
+    metadata: dict[str, str] = Field(default_factory=dict)
+    idempotency: str | None = None
+    batch: str | None = None
+    key: str | None = None
+    parent: str | None = None
+    forked_from: str | None = None
+    trace: dict[str, str] = Field(default_factory=dict)
+    echo: bool = False
+    """Its commits hand their events back to the worker, for `Hooks.on_event`."""
+    caps: dict[str, int] = Field(default_factory=dict)
+    budgets: dict[str, bool] = Field(default_factory=dict)
+    start_at: int | None = None
+    deadline: int | None = None
+    # Set by the scripts.
+    format: int = 0
+    status: Status = Status.QUEUED
+    created: int = 0
+    started: int | None = None
+    ended: int | None = None
+    visits: int = 0
+    head: str | None = None
+    usage: dict[str, float] = Field(default_factory=dict)
+    error: Failure | None = None
+    sequence: int = 0
+    """Its place in every index."""
+    active: int = 0
+    """How many of its steps are queued or running, its notices aside."""
+    sent: bool = False
+    """Its first message, which has the run's id as its task id, has been made."""
+    parent_step: str | None = None
+    """The step of its parent that waits for it."""
+    targets: int = 0
+    notices: int = 0
+    renamed_questions: int = 0
+    """These three count what has been given a number."""
+    delivering: dict[str, bool] = Field(default_factory=dict)
+    """The notices that may have a place reserved under a cap."""
+    gone: dict[str, bool] = Field(default_factory=dict)
+    """Digests of the webhooks whose receivers want no more."""
+
+
+class Bill(Record):
+    """What one model call has used."""
+
+    model: str
+    usage: dict[str, float]
+    spent: dict[str, int]
+    rate_correction: float | None = None
+
+
+class StepRecord(Record):
+    """A piece of a run's unfinished work. A `dispatch` step is one line of control: the run's own, or a branch."""
+
+    id: str
+    kind: StepKind
+    priority: int
+    node: str = ""
+    name: str = ""
+    queue: str = ""
+    slot: int | None = None
+    asked: str | None = None
+    """The place in its parent's journal that its result fills, and a digest of what the parent asked for."""
+    timeout: int | None = None
+    caps: dict[str, int] = Field(default_factory=dict)
+    # Set by the scripts.
+    state: Literal["queued", "running", "waiting", "blocked", "stopped"] | None = None
+    token: str | None = None
+    worker: str | None = None
+    code: str | None = None
+    """The version of the agent that began its journal."""
+    attempt: int = 1
+    resumed: bool = False
+    overdue: bool = False
+    lost: int = 0
+    """Attempts in a row that ended without a word."""
+    failures: int = 0
+    """Exceptions so far, counted against `retries`."""
+    setbacks: int = 0
+    """Transient model errors in a row."""
+    handovers: int = 0
+    """How often a worker that was stopping gave it back."""
+    claimed: int | None = None
+    commits: int = 0
+    """The number of this attempt's last commit."""
+    slots: int = 0
+    """The length of its journal."""
+    streaming: bool = False
+    """A model call of its has sent text, and has not finished."""
+    open_bill: Bill | None = None
+    """What the call in flight has used so far. It is charged if the attempt ends without the call's own bill."""
+    # Its family.
+    parent: str | None = None
+    pending: int | None = None
+    """How many of its children have not ended."""
+    loose: bool = False
+    """No chord will wake it, so the last of its children must."""
+    next: str | None = None
+    """The sibling that starts when it ends."""
+    child: str | None = None
+    """The run that a `run` step waits for."""
+    ask: str | None = None
+    top: str | None = None
+    """An `ask` step's question, and the run through which a person answers it."""
+    receiver: str | None = None
+    """A digest of the host that a notice goes to."""
+    # Its waits.
+    due: int | None = None
+    wait_code: str | None = None
+    reason: str | None = None
+    """Why it waits: a `WaitCode` for programs, and a sentence for people."""
+    last_wait: str | None = None
+    """The last reason that an event told of."""
+    line: str | None = None
+    since: int | None = None
+    """The limit in whose line it stands, and since when."""
+    wants: dict[str, int] = Field(default_factory=dict)
+    """What it must reserve in each budget before it is sent."""
+    holds: dict[str, dict[str, int]] = Field(default_factory=dict)
+    """What it has reserved, by limit and measure."""
+
+
+class Question(Record):
+    id: str
+    kind: AskKind
+    name: str
+    arguments: dict[str, Json] = Field(default_factory=dict)
+    answer_schema: dict[str, Json] | None = None
+    note: str = ""
+    """Why it is asked again, if it is."""
+
+
+class LaneMark(Record):
+    """At the time `at`, every message that was stamped before `passed` had left the broker's list."""
+
+    passed: int | None = None
+    at: int | None = None
+
+
+class Presence(Record):
+    name: str
+    queues: str
+    agents: str
+    """Both are lists with spaces between the names."""
+    concurrency: int
+    seen: int
+    lease: int
+
+
+class CatalogueEntry(Record):
+    """What a worker publishes about an agent."""
+
+    name: str
+    description: str
+    input_schema: dict[str, Json]
+    output_schema: dict[str, Json]
+    node_inputs: dict[str, dict[str, Json]]
+    queue: str
+    queues: list[str]
+    model: str
+    priced: bool
+    max_steps: int
+    retention: int
+    thread_retention: int
+    budget: dict[str, int] | None = None
+    tenant_concurrency: int | None = None
+    webhook_hosts: list[str] = []
+    echo: bool = False
+    graph: Outline

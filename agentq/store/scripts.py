@@ -1,0 +1,254 @@
+"""A typed stub for each Lua script. A stub has its script's parameters, and each reply is checked against its type.
+
+Times are milliseconds. A document is JSON from a `Packer`, and `texts` has the long strings that were taken out of it.
+"""
+
+# mypy: disable-error-code="empty-body"
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from agentq.core.codec import Json
+from agentq.store.calling import LuaList, query, transition
+from agentq.store.schema import Record, RunRecord, Status, StepRecord
+from agentq.store.store import Store
+
+Document = str
+Texts = Mapping[str, str]
+Amounts = Mapping[str, int]
+Fields = dict[str, Json]
+"""A record's `for_lua()`."""
+Busy = Literal["queue", "reject", "interrupt"]
+
+
+class Fork(TypedDict):
+    space: str
+    cursor: Document
+
+
+class NewRun(TypedDict):
+    run: Fields
+    input: Document
+    texts: list[str]
+    targets: list[str]
+    busy: Busy
+    input_notes: NotRequired[Document]
+    opening: NotRequired[Document]
+    budget: NotRequired[Amounts]
+    batch_budget: NotRequired[Amounts]
+    start_after: NotRequired[int]
+    deadline_after: NotRequired[int]
+    fork: NotRequired[Fork]
+
+
+class NewStep(TypedDict):
+    step: Fields
+    input: Document
+    question: NotRequired[Mapping[str, str]]
+    run: NotRequired[Fields]
+    budget: NotRequired[Amounts]
+
+
+class JournalEntry(TypedDict):
+    slot: int
+    asked: str
+    value: Document
+
+
+class PackedProgress(TypedDict):
+    number: int
+    head: NotRequired[str]
+    events: list[dict[str, str]]
+    history: dict[str, str]
+    entries: list[JournalEntry]
+    bills: list[Fields]
+    open_bill: NotRequired[Fields]
+    counts: Amounts
+
+
+class Commit(TypedDict):
+    """A commit whose token no longer counts is refused, and changes nothing."""
+
+    run: str
+    step: str
+    token: str
+    progress: NotRequired[PackedProgress]
+
+
+class Submitted(Record):
+    outcome: Literal["created", "known", "other_input", "other_inputs", "thread_busy", "thread_evicted"]
+    id: str
+    """That of the run, or of the run or batch that stands in its way."""
+
+
+class Found(Record):
+    run: RunRecord
+    step: StepRecord
+    input: Document = "null"
+    run_input: Document = "null"
+    input_notes: Document = "null"
+    journal: LuaList[Document]
+    paused: int
+    """For how long the run's model is still backing off."""
+
+
+class Renewed(Record):
+    void: LuaList[str]
+    overdue: LuaList[str]
+
+
+class Verdict(Record):
+    outcome: Literal["admitted", "refused", "budget", "model_pause", "rate_limit"]
+    delay: int = 0
+
+
+class Swept(Record):
+    more: bool
+    """More may be due already."""
+    was_unknown: bool
+    """Redis did not list this worker, so it may have lost the worker's catalogue too."""
+    at: int
+    calm_until: int
+
+
+class RunPage(Record):
+    runs: LuaList[RunRecord]
+    next: int | None = None
+
+
+class ThreadState(Record):
+    state: Literal["stored", "unknown", "evicted"]
+    head: str | None = None
+
+
+# What clients do.
+
+
+@transition
+def submit(store: Store, *, submissions: Sequence[NewRun], texts: Texts) -> Submitted: ...
+
+
+@transition
+def answer(
+    store: Store, *, run_id: str, id: str, value: Document, digest: str, texts: Texts
+) -> Literal["answered", "unknown", "closed"]: ...
+
+
+@transition
+def cancel(store: Store, *, run_ids: Sequence[str], reason: str) -> dict[str, Status]: ...
+
+
+@transition
+def retry(
+    store: Store, *, run_id: str, max_steps: int | None
+) -> Literal["retried", "unknown", "not_failed", "child", "evicted", "thread_moved"]: ...
+
+
+@transition
+def top_up(store: Store, *, budgets: Sequence[str], amounts: Amounts, id: str) -> bool: ...
+
+
+@transition
+def delete_run(store: Store, *, run_id: str) -> Literal["deleted", "unfinished", "child"]: ...
+
+
+@transition
+def delete_thread(store: Store, *, space: str) -> bool: ...
+
+
+# What workers do.
+
+
+@transition
+def look(
+    store: Store, *, run_id: str, step_id: str, token: str, worker: str, lease: int, traced: bool
+) -> Found | None: ...
+
+
+@transition
+def claim(
+    store: Store, *, run_id: str, step_id: str, token: str, worker: str, lease: int, versions: Mapping[str, str]
+) -> Found | None: ...
+
+
+@transition
+def renew(store: Store, *, addresses: Mapping[str, str], lease: int) -> Renewed: ...
+
+
+@transition
+def record(store: Store, *, commit: Commit, texts: Texts) -> bool: ...
+
+
+@transition
+def admit(
+    store: Store, *, commit: Commit, texts: Texts, model: str, wants: Amounts, rate_costs: Mapping[str, float]
+) -> Verdict: ...
+
+
+@transition
+def suspend(
+    store: Store,
+    *,
+    commit: Commit,
+    texts: Texts,
+    children: Sequence[NewStep],
+    in_sequence: bool,
+    cursor: Document | None,
+    visit: str | None,
+) -> Literal["suspended", "refused", "out_of_steps"]: ...
+
+
+@transition
+def park(
+    store: Store,
+    *,
+    commit: Commit,
+    texts: Texts,
+    delay: int,
+    code: str,
+    reason: str,
+    tally: Literal["failures", "setbacks", "handovers"] | None,
+    wants: Amounts | None = None,
+    pause_model: str | None = None,
+    resumed: bool = False,
+) -> bool: ...
+
+
+@transition
+def finish_step(store: Store, *, commit: Commit, texts: Texts, result: Document, in_chord: bool) -> bool: ...
+
+
+@transition
+def finish_run(
+    store: Store,
+    *,
+    commit: Commit,
+    texts: Texts,
+    status: Status,
+    output: Document | None = None,
+    notes: Document | None = None,
+    failure: Fields | None = None,
+) -> bool: ...
+
+
+@transition
+def sweep(
+    store: Store, *, presence: Mapping[str, str | int], lease: int, swept_at: int | None, calm_until: int
+) -> Swept: ...
+
+
+# What anyone reads.
+
+
+@query
+def list_runs(store: Store, *, indexes: Sequence[str], limit: int, before: str | None) -> RunPage: ...
+
+
+@query
+def read_history(store: Store, *, space: str, head: str, whole: bool) -> LuaList[Document] | None: ...
+
+
+@query
+def read_thread(store: Store, *, space: str) -> ThreadState: ...
