@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from agentq.core.budget import MICRO
 from agentq.llm.messages import Usage
-from agentq.store.records import AskKind, RunRecord, Status
+from agentq.store.schema import AskKind, RunRecord, Status, field
 
 
 class _View(BaseModel):
@@ -31,11 +31,12 @@ class BudgetInfo(_View):
 
     @classmethod
     def of(cls, figures: dict[str, int]) -> Self:
+        microdollars = figures.get(field("cap", "microdollars"))
         return cls(
-            tokens=figures.get("cap:tokens"),
-            usd=figures["cap:microdollars"] / MICRO if "cap:microdollars" in figures else None,
-            spent_tokens=figures.get("spent:tokens", 0),
-            spent_usd=figures.get("spent:microdollars", 0) / MICRO,
+            tokens=figures.get(field("cap", "tokens")),
+            usd=None if microdollars is None else microdollars / MICRO,
+            spent_tokens=figures.get(field("spent", "tokens"), 0),
+            spent_usd=figures.get(field("spent", "microdollars"), 0) / MICRO,
         )
 
 
