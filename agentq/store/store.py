@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from agentq.core.codec import Json
 from agentq.errors import Conflict, NotFound
 from agentq.settings import Settings
-from agentq.store import schema, texts
+from agentq.store import schema, texts, weighing
 from agentq.store.records import Echo, Wakeup
 
 T = TypeVar("T")
@@ -68,10 +68,13 @@ class Store:
 
     def unpack(self, space: str, documents: Sequence[str]) -> list[Json]:
         """Decodes stored documents, with one more read if they hold long texts."""
+        key = self.key("texts", space)
+        weighing.before_fetching(documents, lambda names: self.commands(("HSTRLEN", key, name) for name in names))
         names = list({name for document in documents for name in texts.marks(document)})
-        found = self.command("HMGET", self.key("texts", space), *names) if names else []
+        found = self.command("HMGET", key, *names) if names else []
         if None in found:
             raise Evicted("A part of this conversation")
+        weighing.before_decoding(found)
         long_texts = {name: text.decode() for name, text in zip(names, found, strict=True)}
         return [texts.unpack(document, long_texts) for document in documents]
 
