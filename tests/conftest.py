@@ -1,5 +1,7 @@
 import gc
+import os
 from contextlib import ExitStack, chdir
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -18,16 +20,20 @@ def pytest_configure():
     isolation.reset_signals()
 
 
+def pytest_collection(session):
+    # The workers of xdist have read it by now, and a pytest that a test starts must not.
+    os.environ.pop("PYTEST_ADDOPTS", None)
+    # Settings are read from the current folder, where a developer may keep a `.env` or run `agentq dev`.
+    stack = ExitStack()
+    session.config.add_cleanup(stack.close)
+    stack.enter_context(chdir(stack.enter_context(TemporaryDirectory(prefix="agentq-tests-"))))
+    gc.disable()
+
+
 def pytest_collection_finish():
     # All of the tests' imports would otherwise be walked in every full collection.
     gc.freeze()
-
-
-@pytest.fixture(scope="session", autouse=True)
-def empty_folder(tmp_path_factory):
-    """Settings are read from the current folder, where a developer may keep a `.env` or run `agentq dev`."""
-    with chdir(tmp_path_factory.mktemp("current")):
-        yield
+    gc.enable()
 
 
 @pytest.fixture(scope="session")
