@@ -59,6 +59,8 @@ def run(
     agent: options.AgentName = None,
     file: options.File = None,
     format: options.InputFormat = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
     timeout: options.Timeout = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
     json: options.Json = False,
@@ -71,7 +73,9 @@ def run(
     app = loading.load(module)
     name = loading.agent_name(app, agent)
     schema = app.runtime.listing(name).input_schema
-    item = inputs.read(input, file, format, schema, batch=False)
+    item = inputs.read(
+        input, file, schema, inputs.Hints(format=format, batch=False, encoding=encoding, decimal=decimal)
+    )
     assert isinstance(item, inputs.Item)
     item.check(schema)
     logging.lastResort = terminal.LogNotes(logging.WARNING)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
@@ -129,6 +130,11 @@ def _forked(run: Run[Any], step: str, input: str | None) -> Run[Any]:
 
     if input is None:
         return run.fork(step)
+    if os.path.isfile(input) and os.path.splitext(input)[1]:
+        raise Stop(
+            f'--input takes the value itself, and {input} is a file. For its contents, write "$(cat FILE)". '
+            """For its name, write that as JSON, as in '"notes.txt"'."""
+        )
     try:
         return run.fork(step, input=inputs.parse(input, "--input"))
     except (Stop, agentq.InvalidInput) as error:

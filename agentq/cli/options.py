@@ -22,6 +22,12 @@ class Format(StrEnum):
     LINES = "lines"
     JSON = "json"
     JSONL = "jsonl"
+    CSV = "csv"
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
 
 
 _MODULE = "A module such as workers.app, a file such as agent.py, or either with :name after it."
@@ -33,9 +39,18 @@ AgentName = Annotated[str | None, Option("--agent", metavar="NAME", help="Which 
 RunId = Annotated[str, Argument(metavar="RUN", help="The run's id.")]
 Input = Annotated[
     str | None,
-    Argument(metavar="INPUT", help="Text, JSON, a .json or .jsonl file, or - for stdin.", show_default=False),
+    Argument(
+        metavar="INPUT", help="Text, JSON, a .json, .jsonl, .csv or .txt file, or - for stdin.", show_default=False
+    ),
 ]
-File = Annotated[str | None, Option("--file", "-f", metavar="PATH", help="Read the input from a file, or - for stdin.")]
+# A list, so that a second file is refused. Otherwise it would replace the first without a word.
+File = Annotated[
+    list[str] | None, Option("--file", "-f", metavar="PATH", help="Read the input from a file, or - for stdin.")
+]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The file's encoding if it is not Unicode, such as windows-1252.")
+]
+Decimal = Annotated[DecimalMark | None, Option(help="A CSV's decimal mark, where 1,250 could be either.")]
 InputFormat = Annotated[Format | None, Option("--format", help="How to read the input. By default it is recognised.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Timeout = Annotated[float | None, Option(min=0, max=10**9, metavar="SECONDS", help="Stop waiting after this long.")]

@@ -29,8 +29,13 @@ def submit(
     input: options.Input = None,
     file: options.File = None,
     format: options.InputFormat = None,
-    batch: Annotated[bool | None, Option("--batch/--single", help="Whether an array is many inputs or one.")] = None,
-    key: Annotated[str | None, Option(metavar="FIELD", help="The field that holds each batch item's key.")] = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
+    column: Annotated[
+        str | None, Option(metavar="NAME", help="The CSV column that is each item's whole input.")
+    ] = None,
+    batch: Annotated[bool | None, Option("--batch/--single", help="Whether the input is many items or one.")] = None,
+    key: Annotated[str | None, Option(metavar="FIELD", help="The field or column with each item's key.")] = None,
     wait: Annotated[bool, Option("--wait", "-w", help="Wait, and print the output in place of the id.")] = False,
     timeout: options.Timeout = None,
     idempotency_key: Annotated[str | None, Option(metavar="KEY", help="The same key gives the same run.")] = None,
@@ -67,7 +72,9 @@ def submit(
     }
     with agentq.Client() as client:
         schema = _input_schema(client, agent)
-        found = inputs.read(input, file, format, schema, True if key and batch is None else batch)
+        batch = True if batch is None and (key or column) else batch
+        hints = inputs.Hints(format=format, batch=batch, key=key, column=column, encoding=encoding, decimal=decimal)
+        found = inputs.read(input, file, schema, hints)
         if isinstance(found, list):
             submitted = _submit_batch(client, agent, inputs.keyed(found, key), schema, given)
             if wait:
