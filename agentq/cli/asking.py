@@ -11,6 +11,7 @@ from agentq.cli.view import View
 from agentq.client.run import Run
 from agentq.client.views import BudgetInfo, Pending
 from agentq.errors import Conflict, InvalidInput
+from agentq.store import runs
 
 _ELSEWHERE = "Run it on a terminal, or use `agentq dev` and `agentq submit`, where it can wait for an answer."
 
@@ -25,12 +26,17 @@ def attend(run: Run[Any], view: View) -> None:
             while not _settled(run, item):
                 pass
     info = run.info()
-    if info.status == "waiting" and any(map(_is_spent, info.budgets)) and "budget" in " ".join(info.waiting_for):
+    if info.status == "waiting" and any(map(_is_spent, info.budgets)) and _waits_for_budget(run):
         raise Stop(
             "The run has spent its budget. Raise the agent's, or use `agentq dev` and `agentq submit`, "
             "where it can wait for `agentq top-up`.",
             Code.NEEDS_PERSON,
         )
+
+
+def _waits_for_budget(run: Run[Any]) -> bool:
+    store = run._core.store
+    return any(step.wait_code == "budget" for _, step in runs.open_steps(store, runs.load(store, run.id)))
 
 
 def _is_spent(budget: BudgetInfo) -> bool:

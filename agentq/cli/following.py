@@ -1,4 +1,4 @@
-"""Waits for a run while keeping an eye on what holds it up."""
+"""Waits for a run while keeping an eye on what it waits for."""
 
 import time
 from collections.abc import Callable, Iterator

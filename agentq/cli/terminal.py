@@ -5,7 +5,6 @@ import logging
 import os
 import re
 import sys
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
@@ -54,10 +53,12 @@ def show_value(value: Any) -> None:
 
 def show_table(rows: Iterable[Sequence[object]], heads: Sequence[str] = ()) -> None:
     """One line a row whatever the terminal's width, so that an id can be copied and the lines piped."""
+    from rich.cells import cell_len, set_cell_size
+
     lines = [[one_line(str(cell), 300) for cell in row] for row in ([heads, *rows] if heads else rows)]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        show("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
+        show("  ".join(map(set_cell_size, line, widths)).rstrip())
 
 
 def counted(number: int, noun: str) -> str:
@@ -97,7 +98,3 @@ class LogNotes(logging.Handler):
 def _write(text: str, stream: TextIO) -> None:
     encoding = getattr(stream, "encoding", None) or "utf-8"
     print(clean(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-
-
-def _width(text: str) -> int:
-    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

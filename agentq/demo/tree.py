@@ -8,7 +8,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from agentq import ToolError
+from agentq import InvalidInput, ToolError
+from agentq.core import textfile
 
 MOST_FILES = 5000
 _MOST_BYTES = 1_000_000
@@ -126,12 +127,13 @@ def _files(folder: Path) -> tuple[list[Path], bool]:
 
 
 def _lines(file: Path) -> list[str] | None:
-    """None for a file that is binary, very large or unreadable."""
+    """None for a file that is not Unicode text, or is very large or unreadable."""
     try:
         with file.open("rb") as stream:
             data = stream.read(_MOST_BYTES + 1)
-    except OSError:
+        if len(data) > _MOST_BYTES:
+            return None
+        text = textfile.decode(data, file.name)
+    except (OSError, InvalidInput):
         return None
-    if len(data) > _MOST_BYTES or b"\0" in data:
-        return None
-    return [line.decode(errors="replace") for line in data.splitlines()]
+    return text.removesuffix("\n").split("\n") if text else []
