@@ -16,7 +16,8 @@ def request(item: Pending) -> str:
     """What a person is asked. Arguments are never cut, since that could hide what is being approved."""
     name, details = terminal.one_line(item.name, 4000), terminal.as_json(item.arguments) if item.arguments else ""
     if item.kind == "approval":
-        return f"Approval needed: {name}({details})"
+        note = f"\n  {terminal.one_line(item.note, 1000)}" if item.note else ""
+        return f"Approval needed: {name}({details}){note}"
     return f"{'Question' if item.kind == 'question' else 'Interrupted'}: {name} {details}".rstrip()
 
 
