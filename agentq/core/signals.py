@@ -40,6 +40,13 @@ class Misfit(Park):
         self.problem = problem
 
 
+class NotRun(Park):
+    """A tool's server is known not to have run the call, so even a tool that runs at most once is called again."""
+
+    def __init__(self, reason: str, delay: float = RECHECK_SECONDS) -> None:
+        super().__init__("tool_server", delay, reason)
+
+
 class Abandoned(Signal):
     """The step is no longer this attempt's to commit."""
 
