@@ -244,6 +244,11 @@ def test_neither_a_first_prompt_nor_a_second_column_is_dropped(read, text):
         read(text, PROMPT)
 
 
+def test_a_file_with_only_a_separator_has_no_rows(read):
+    with pytest.raises(Stop, match="no rows"):
+        read("sep=;\n", Any)
+
+
 def test_a_row_with_no_prompt_is_refused(read):
     with pytest.raises(Stop, match="row 3, column 'prompt' is empty"):
         read("id,prompt\n1,a\n2,\n", PROMPT, key="id")

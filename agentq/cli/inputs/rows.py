@@ -69,7 +69,8 @@ def _merit(layout: Layout) -> tuple[int, int, int]:
 
 def below_header(text: str, name: str, layout: Layout) -> list[Row]:
     """Where the header is padded with spaces, the cells are taken to be too."""
-    header = next(islice(split(text, name, layout.separator, is_padded=False), layout.rows_above, None))
+    unpadded = split(text, name, layout.separator, is_padded=False)
+    header = next(islice(unpadded, layout.rows_above, None), layout.header)
     is_padded = any(cell != cell.strip() for cell in header.cells)
     return list(split(text, name, layout.separator, is_padded))[layout.rows_above + 1 :]
 
