@@ -11,14 +11,14 @@ from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import quote
 
 from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
-from agentq.core import textfile
+from agentq.core import redis_url, textfile
 from agentq.errors import ConfigError, InvalidInput, choices
 
 DEV_URL_FILE = Path(".agentq/redis.url")
@@ -28,6 +28,7 @@ _DAY = 86400.0
 # Kubernetes sets such variables for every service whose name begins with "agentq".
 _SERVICE_LINK = re.compile(r"_(SERVICE_(HOST|PORT.*)|PORT(_\d+_.*)?)$")
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]+@")
+_QUERY_PASSWORD = re.compile(r"([?&](?:ssl_|sentinel_)?password=)[^\s&;'\"]+")
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,7 @@ _TABLES: dict[str, type[BaseModel]] = {"rate_limits": RateLimit, "prices": Price
 class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     redis_url: str = Field("redis://localhost:6379/0", repr=False)
     redis_sentinel_master: str = "mymaster"
+    redis_replicas: _Count = Field(0, ge=0, le=100)
     namespace: str = "agentq"
     concurrency: _Count = Field(32, gt=0)
     lease_seconds: _Seconds = Field(10, ge=0.2)
@@ -101,6 +103,8 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
                     raise ConfigError(_unknown(name, source))
                 if value is not None and value != "":
                     values[name], origins[name] = value, source
+        if values.get("redis_url") == sources[str(DEV_URL_FILE)]["redis_url"]:
+            values.pop("redis_replicas", None)  # The private Redis of `agentq dev` has none.
         try:
             super().__init__(**values)
         except ValidationError as error:
@@ -110,14 +114,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     @field_validator("redis_url")
     @classmethod
     def _is_redis_url(cls, url: str) -> str:
-        for address in url.split(";"):
-            try:
-                parts = urlsplit(address)
-                valid = parts.scheme in ("redis", "rediss", "sentinel") and parts.hostname and parts.port != 0
-            except ValueError:
-                valid = False
-            if not valid or "#" in address or not (parts.path.strip("/") or "0").isdigit():
-                raise ValueError("use redis://HOST:PORT/DB, rediss:// or sentinel://, with the password URL-encoded")
+        redis_url.parse(url)
         return url
 
     @field_validator("namespace")
@@ -163,13 +160,13 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
         secrets = [os.environ.get(name, "") for name in MODEL_KEYS]
         secrets += [secret.get_secret_value() for secret in (self.api_token, self.webhook_secret) if secret]
         secrets += self.webhook_secret.get_secret_value().split() if self.webhook_secret else []
-        for url in map(urlsplit, self.redis_url.split(";")):
-            secrets += [url.password or "", unquote(url.password or ""), *parse_qs(url.query).get("password", ())]
+        for password in redis_url.parse(self.redis_url).secrets:
+            secrets += [password, quote(password), quote(password, safe="")]
         for secret in sorted(secrets, key=len, reverse=True):
             # Masking a very short secret would garble ordinary words, and so reveal it.
             if len(secret) >= 6:
                 text = text.replace(secret, "***")
-        return _URL_PASSWORD.sub(r"\1***@", text)
+        return _URL_PASSWORD.sub(r"\1***@", _QUERY_PASSWORD.sub(r"\1***", text))
 
 
 def load_provider_variables() -> None:

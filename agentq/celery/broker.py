@@ -1,24 +1,28 @@
 """The Celery app that sends wake-ups. It lives beside a host's own app and shares nothing with it."""
 
 import logging
-import ssl
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from itertools import groupby
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
 from celery import chord
 from celery.canvas import Signature
+from kombu import Connection
+from kombu.exceptions import BatchPublishError
 
+from agentq.celery.patches import flower
 from agentq.celery.patches.backend import OwnBackend, unwatched
 from agentq.celery.patches.pools import OwnPool, OwnProducers
 from agentq.celery.patches.signature import WakeupSignature
 from agentq.celery.patches.task_events import TaskEvents
-from agentq.celery.patches.transport import BrokerConnection
+from agentq.celery.patches.transport import RECONNECT, BrokerConnection
+from agentq.core import redis_url
+from agentq.errors import describe
 from agentq.settings import Settings
-from agentq.store.connection import SOCKET_SECONDS
+from agentq.store.connection import primary_of
 from agentq.store.records import Wakeup
 from agentq.store.schema import Keys
 
@@ -39,16 +43,19 @@ class _Messaging(OwnProducers):
 
 
 class Broker(OwnPool, OwnBackend):
+    """A Celery app on the Redis that the settings name. Building it connects to nothing."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__("agentq", set_as_current=False, loader="app", amqp=_Messaging, events=TaskEvents, fixups=[])
         self.settings = settings
+        self._primary = primary_of(settings)
+        url = redis_url.parse(settings.redis_url)
         self.conf.update(
-            broker_url=settings.redis_url.partition("?")[0] if _uses_tls(settings) else settings.redis_url,
-            broker_use_ssl=_tls_options(settings),
+            # These two are what Celery shows. Connections take their options from the primary.
+            broker_url=url.with_login(),
+            broker_use_ssl=url.tls and {"ssl_cert_reqs": url.options.get("ssl_cert_reqs", "required")},
             broker_transport_options={
-                "socket_timeout": SOCKET_SECONDS,
-                "socket_connect_timeout": 3,
-                "socket_keepalive": True,
+                **RECONNECT,
                 "max_connections": 1000,
                 "master_name": settings.redis_sentinel_master,
                 "malformed_key": Keys(settings.namespace)("malformed"),
@@ -64,25 +71,55 @@ class Broker(OwnPool, OwnBackend):
             task_send_sent_event=True,
             accept_content=["json"],
         )
+        flower.install()
 
-    # Celery lets the CELERY_* variables override its settings, and those are the host's.
-    def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
-        return super().connection_for_read(url or self.conf["broker_url"], **options)
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Connection:
+        """A new connection to the broker. Celery would let the CELERY_* variables move it, and those are the host's."""
+        url = url or self.conf["broker_url"]
+        primary = self._primary
+        if url != primary.url.with_login():
+            primary = primary_of(self.settings.model_copy(update={"redis_url": url}))
+        options["transport_options"] = {**(options.get("transport_options") or {}), "primary": primary}
+        return super().connection_for_read(primary.url.with_login(), **options)
 
     connection_for_write = connection_for_read
+
+    def connection(self, hostname: str | None = None, *args: Any, **options: Any) -> Connection:
+        """The same, under the name that Flower and Celery's commands use."""
+        return super().connection(hostname or self.conf["broker_url"], *args, **options)
 
     def send_wakeups(self, namespace: str, wakeups: list[Wakeup]) -> None:
         """Never raises: what a run owes is in its record, and a sweep sends what this could not."""
         try:
-            with unwatched(), self._in_one_round_trip():
-                for body, group in groupby(wakeups, key=lambda wakeup: wakeup.body):
-                    signatures = [self._signature(namespace, wakeup) for wakeup in group]
-                    if body is not None:
-                        signatures = [chord(signatures, self._signature(namespace, body), app=self)]
-                    for signature in signatures:
-                        signature.apply_async()
+            try:
+                self._send(namespace, wakeups)
+            except BatchPublishError:
+                # The connection was lost under the messages, as in a failover. One that comes twice does no harm.
+                self._send(namespace, wakeups)
         except Exception as error:
             log.warning("A wake-up could not be sent, and is left to the sweep: %s", self.settings.redact(repr(error)))
+
+    def rehearse(self) -> str | None:
+        """Sends a message to a queue of its own and takes it back. Gives what went wrong, if anything did."""
+        queue = f"{self.settings.namespace}.doctor-{uuid.uuid4().hex}"
+        try:
+            with self.connection_for_write() as connection, connection.channel() as channel:
+                with closing(connection.SimpleBuffer(queue, channel=channel)) as buffer:
+                    buffer.put("")
+                    buffer.get(timeout=5)
+                channel.queue_delete(queue)
+            return None
+        except Exception as error:
+            return self.settings.redact(describe(error))
+
+    def _send(self, namespace: str, wakeups: list[Wakeup]) -> None:
+        with unwatched(), self._in_one_round_trip():
+            for body, group in groupby(wakeups, key=lambda wakeup: wakeup.body):
+                signatures = [self._signature(namespace, wakeup) for wakeup in group]
+                if body is not None:
+                    signatures = [chord(signatures, self._signature(namespace, body), app=self)]
+                for signature in signatures:
+                    signature.apply_async()
 
     def producer_or_acquire(self, producer: Any = None) -> Any:
         # A chord does not pass on the producer that it is given.
@@ -117,18 +154,3 @@ class Broker(OwnPool, OwnBackend):
         task = "agentq.dispatch" if wakeup.kind == "dispatch" else "agentq.step"
         kwargs = {"run": wakeup.run, "step": wakeup.step}
         return WakeupSignature(task, kwargs=kwargs, options=options, immutable=True, app=self)
-
-
-def _uses_tls(settings: Settings) -> bool:
-    return settings.redis_url.startswith("rediss:")
-
-
-def _tls_options(settings: Settings) -> dict[str, Any] | bool:
-    """kombu checks no certificate unless it is told to."""
-    if not _uses_tls(settings):
-        return False
-    options: dict[str, Any] = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
-    for name, value in parse_qsl(urlsplit(settings.redis_url).query):
-        if name.startswith("ssl_"):
-            options[name] = value.lower() not in ("0", "false", "no") if name == "ssl_check_hostname" else value
-    return options

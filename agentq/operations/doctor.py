@@ -1,18 +1,21 @@
-"""Checks an installation, and says how to fix what it finds. It changes nothing."""
+"""Checks an installation, and says how to fix what it finds. It leaves nothing behind."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from agentq.celery.broker import Broker
+from agentq.core import redis_url
 from agentq.errors import Unavailable
 from agentq.settings import MODEL_KEYS, Settings, load_provider_variables
-from agentq.store import catalogue, figures, fleet
-from agentq.store.connection import address
-from agentq.store.records import Priority
-from agentq.store.schema import Presence
+from agentq.store import catalogue, figures, fleet, permissions
+from agentq.store.connection import address, primary_of
+from agentq.store.failover.sentinels import Sentinels
+from agentq.store.schema import Presence, Priority
 from agentq.store.store import Store
 
 _MANAGED = "or make the same change in a managed service's console"
@@ -30,7 +33,7 @@ class Finding:
 
 def examine(settings: Settings) -> list[Finding]:
     """An error stops runs or can lose them at any time. A warning may be intended."""
-    findings: list[Finding] = []
+    findings = list(_url(redis_url.parse(settings.redis_url)))
     with closing(Store(settings, lambda wakeups: None, connections=1)) as store:
         try:
             findings += _redis(store)
@@ -39,20 +42,36 @@ def examine(settings: Settings) -> list[Finding]:
     return [*findings, _model_key()]
 
 
-def _unavailable(error: Unavailable) -> Finding:
+def _unavailable(error: Unavailable, name: str = "redis") -> Finding:
     """The error's last sentence is its advice."""
     detail, _, fix = str(error).rpartition(". ")
-    return Finding("redis", "error", f"{detail}.", fix)
+    return Finding(name, "error", f"{detail}.", fix)
+
+
+def _url(url: redis_url.RedisUrl) -> Iterator[Finding]:
+    if len(url.places) > 1 and not url.by_sentinel:
+        detail = "Only the first of its addresses is used, since all runs must be in one Redis."
+        yield Finding("url", "warning", detail, "Give one address that leads to the primary, or list Sentinels.")
+    if url.options.get("ssl_cert_reqs") == "none":
+        fix = "Take ssl_cert_reqs out of it. If a private authority signed the certificate, add ssl_ca_certs=FILE."
+        yield Finding("url", "warning", "Redis's certificate is not checked.", fix)
 
 
 def _redis(store: Store) -> Iterator[Finding]:
     info = figures.server(store)
     usable = _scripts(store)
     yield from (usable, _version(info), _persistence(info), _eviction(info), _memory(info))
-    if usable.level == "ok":
-        load, workers = figures.load(store), fleet.workers(store)
-        yield _workers(store, load, workers)
-        yield from list(_queues(store, load, workers)) or [Finding("queues", "ok", "All queued work has a worker.")]
+    yield from _sentinels(store.settings)
+    if usable.level != "ok":
+        return
+    yield (allowed := _permissions(store))
+    if allowed.level != "ok":
+        return
+    yield _broker(store.settings)
+    yield from _replicas(store, info)
+    load, workers = figures.load(store), fleet.workers(store)
+    yield _workers(store, load, workers)
+    yield from list(_queues(store, load, workers)) or [Finding("queues", "ok", "All queued work has a worker.")]
 
 
 def _scripts(store: Store) -> Finding:
@@ -60,10 +79,61 @@ def _scripts(store: Store) -> Finding:
         refusal = figures.refusal(store)
     except Unavailable as error:
         return _unavailable(error)
-    if refusal:
-        fix = "Use a primary Redis 7 or later, and a user that may run EVAL on the namespace's keys."
-        return Finding("redis", "error", f"{address(store.settings)} refuses agentq's scripts: {refusal}", fix)
-    return Finding("redis", "ok", f"{address(store.settings)} answers, and runs scripts.")
+    where = address(store.settings)
+    if not refusal:
+        return Finding("redis", "ok", f"{where} answers, and runs scripts.")
+    if re.search("DB index|SELECT", refusal):
+        return Finding("redis", "error", f"{where} refuses this database: {refusal}", "End the URL with /0.")
+    fix = (
+        "Use a primary Redis 7 or later that runs scripts which declare no keys, "
+        f"and a user that has +eval and ~{store.key.namespace}*."
+    )
+    return Finding("redis", "error", f"{where} refuses agentq's scripts: {refusal}", fix)
+
+
+def _permissions(store: Store) -> Finding:
+    if rules := " ".join(permissions.lacking(store)):
+        user = redis_url.parse(store.settings.redis_url).login.username or "default"
+        fix = f"Add them to the ACL of the user {user!r}, with the commands in +@all -@dangerous, and rename none."
+        return Finding("permissions", "error", f"A fleet needs what this Redis refuses: {rules}", fix)
+    return Finding("permissions", "ok", "The user may use every key, channel and command that a fleet needs.")
+
+
+def _broker(settings: Settings) -> Finding:
+    if problem := Broker(settings).rehearse():
+        fix = "Connect to Redis itself, or through a proxy that passes on blocking commands and subscriptions."
+        return Finding("broker", "error", f"Celery could not send a message and take it back: {problem}", fix)
+    return Finding("broker", "ok", "Celery sent a message and took it back.")
+
+
+def _sentinels(settings: Settings) -> Iterator[Finding]:
+    primary = primary_of(settings)
+    if not isinstance(primary, Sentinels):
+        return
+    problems = primary.problems()
+    for place, problem in problems.items():
+        fix = "Mend it, or take it out of AGENTQ_REDIS_URL. A failover that it leads would be noticed late."
+        yield Finding("sentinels", "warning", f"{place} names no primary: {problem}.", fix)
+    if not problems:
+        yield Finding("sentinels", "ok", f"All {len(primary.url.places)} in the URL name a primary.")
+
+
+def _replicas(store: Store, info: Mapping[str, Any]) -> Iterator[Finding]:
+    wanted, connected = store.settings.redis_replicas, info.get("connected_slaves")
+    if not wanted:
+        if connected:
+            yield Finding("replicas", "ok", f"{connected} connected. Writes wait for none: see redis_replicas.")
+        return
+    try:
+        store.command("DEL", store.key("run", "-"))  # No run has this id, and the write waits as any other does.
+    except Unavailable as error:
+        yield _unavailable(error, "replicas")
+        return
+    if connected == wanted:
+        detail = f"Writes wait for {wanted} of {connected}, so runs pause whenever one is lost, as after a failover."
+        yield Finding("replicas", "warning", detail, "Keep one replica more than redis_replicas.")
+    else:
+        yield Finding("replicas", "ok", f"{wanted} confirmed a write.")
 
 
 def _untold(name: str, wanted: str) -> Finding:
@@ -101,7 +171,8 @@ def _eviction(info: Mapping[str, Any]) -> Finding:
         return Finding("eviction", "ok", "The policy is noeviction.")
     fix = f"Put `maxmemory-policy noeviction` in redis.conf, {_MANAGED}."
     if policy.startswith("volatile"):
-        return Finding("eviction", "warning", f"With {policy}, a full Redis drops results and idle threads.", fix)
+        detail = f"With {policy}, a full Redis drops results and idle threads."
+        return Finding("eviction", "error" if info.get("maxmemory") else "warning", detail, fix)
     return Finding("eviction", "error", f"With {policy}, a full Redis drops parts of unfinished runs.", fix)
 
 

@@ -4,34 +4,53 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
 
 import redis
 from redis.backoff import NoBackoff
+from redis.connection import AbstractConnection
 from redis.exceptions import MasterDownError, NoScriptError
 from redis.retry import Retry
-from redis.sentinel import MasterNotFoundError, Sentinel
 
+from agentq.core import redis_url
 from agentq.errors import Unavailable
 from agentq.settings import Settings
-from agentq.store.patches import Pool, bare_command, offer_password
+from agentq.store.failover.one_address import OneAddress, replica_count
+from agentq.store.failover.primary import Primary
+from agentq.store.failover.sentinels import NoPrimary, Sentinels
+from agentq.store.patches import Demoted, Pool, converse, packed
 
-SOCKET_SECONDS = 10
+_CONFIRM_SECONDS = 2
+# Nearly all writes are scripts. These are the rest.
+_PLAIN_WRITES = {"HSET", "HDEL", "SET", "DEL"}
 
-# A replica refuses writes until its client finds the new master, and a full Redis until it is given room.
-_OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.OutOfMemoryError, MasterDownError)
+# A full Redis refuses writes until it is given room.
+_OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.OutOfMemoryError, MasterDownError)
 # These refusals pass too, but have no class: a full disk, too few replicas, and another client's long script.
 _PASSING = re.compile(r"(?:^|caused error: )(?:MISCONF|NOREPLICAS|BUSY) ")
-# redis-py describes each Sentinel that failed by a thousand characters of its client's settings.
-_CLIENT_REPR = re.compile(r"<redis\.client\.Redis\(.*?\)> - ")
+
+_primaries: WeakValueDictionary[tuple[str, str], Primary] = WeakValueDictionary()
+
+
+class Unconfirmed(redis.TimeoutError):
+    """The primary took a write, and too few replicas have it."""
 
 
 class Link:
-    """Commands that raise `Unavailable` during an outage."""
+    """Commands that raise `Unavailable` during an outage. A write returns once `redis_replicas` replicas have it."""
 
     def __init__(self, settings: Settings, connections: int) -> None:
         self._settings = settings
+        self._primary = primary_of(settings)
         self.redis = connect(settings, connections)
+        self._replicas = settings.redis_replicas
+        self._confirmation = (
+            # WAIT covers only what its own connection has written, and a write that is repeated changes nothing.
+            # A message is replicated as a write is, so it stands for all that came before it.
+            packed("PUBLISH", f"{settings.namespace}:replicas", "")
+            + packed("WAIT", self._replicas, _CONFIRM_SECONDS * 1000)
+            + packed("INFO", "replication")
+        )
 
     def close(self) -> None:
         self.redis.close()
@@ -39,49 +58,76 @@ class Link:
 
     def command(self, words: Sequence[Any]) -> Any:
         with reaching(self._settings):
+            if self._replicas and words[0] in _PLAIN_WRITES:
+                return self._confirmed(packed(*words))
             return self.redis.execute_command(*words)
 
     def transaction(self, commands: Sequence[Sequence[Any]]) -> list[Any]:
+        """It waits for no replica, so it is for reading, and for what a worker would write again."""
         with reaching(self._settings), self.redis.pipeline() as pipeline:
             for words in commands:
                 pipeline.execute_command(*words)
             return pipeline.execute()
 
-    def evaluate(self, source: str, sha: str, arguments: Sequence[str]) -> Any:
-        try:
-            with reaching(self._settings):
-                return bare_command(self.redis.connection_pool, (b"EVALSHA", sha, b"0", *arguments))
-        except NoScriptError:
-            return self.command(("EVAL", source, 0, *arguments))
+    def evaluate(self, source: str, sha: str, arguments: Sequence[str], writes: bool) -> Any:
+        send = self._confirmed if writes and self._replicas else self._unconfirmed
+        with reaching(self._settings):
+            try:
+                return send(packed(b"EVALSHA", sha, b"0", *arguments))
+            except NoScriptError:
+                return send(packed(b"EVAL", source, b"0", *arguments))
+
+    def _unconfirmed(self, command: bytes) -> Any:
+        def exchange(connection: AbstractConnection) -> Any:
+            connection.send_packed_command([command])
+            return connection.read_response()
+
+        return converse(self.redis.connection_pool, exchange)
+
+    def _confirmed(self, command: bytes) -> Any:
+        def exchange(connection: AbstractConnection) -> Any:
+            connection.connect()
+            generation = self._primary.generation
+            connection.send_packed_command([command + self._confirmation])
+            try:
+                reply, _, copies = (connection.read_response() for _ in range(3))
+            except redis.ResponseError:
+                connection.disconnect()  # The other replies are still to come.
+                raise
+            try:
+                replicas = replica_count(connection.read_response())
+            except redis.ResponseError:  # INFO may be forbidden.
+                replicas = None
+            self._primary.vouch(generation, replicas)
+            if copies < self._replicas:
+                raise Unconfirmed(
+                    f"{copies} of {self._replicas} replicas confirmed a write within {_CONFIRM_SECONDS} s"
+                )
+            return reply
+
+        return converse(self.redis.connection_pool, exchange)
+
+
+def primary_of(settings: Settings) -> Primary:
+    """All of a process's connections to one Redis share it."""
+    key = (settings.redis_url, settings.redis_sentinel_master)
+    if primary := _primaries.get(key):
+        return primary
+    url = redis_url.parse(settings.redis_url)
+    return _primaries.setdefault(key, Sentinels(url, key[1]) if url.by_sentinel else OneAddress(url))
 
 
 def connect(settings: Settings, connections: int = 16) -> redis.Redis:
     """A client whose callers wait for a free connection. Its one retry replaces a connection that went stale."""
-    options: dict[str, Any] = {
-        "socket_timeout": SOCKET_SECONDS,
-        "socket_connect_timeout": 3,
-        "socket_keepalive": True,
-        "retry": Retry(NoBackoff(), 1, (redis.ConnectionError,)),
-        "protocol": 2,
-    }
-    if not settings.redis_url.startswith("sentinel:"):
-        pool = Pool.from_url(settings.redis_url, max_connections=connections, **options)
-        return redis.Redis.from_pool(pool)
-    places = [
-        redis.connection.parse_url("redis" + url.removeprefix("sentinel")) for url in settings.redis_url.split(";")
-    ]
-    addresses = [(place["host"], place.get("port", 26379)) for place in places]
-    account = {name: places[0][name] for name in ("username", "password", "db") if name in places[0]}
-    sentinel = Sentinel(addresses, **options, **account)
-    offer_password(sentinel, account)
-    master: redis.Redis = sentinel.master_for(settings.redis_sentinel_master, max_connections=10_000)
-    return master
+    retry = Retry(NoBackoff(), 1, (redis.ConnectionError,))
+    options = primary_of(settings).connection_options()
+    pool = Pool(max_connections=connections, retry=retry, **options)  # type: ignore[no-untyped-call]
+    return redis.Redis.from_pool(pool)
 
 
 def address(settings: Settings) -> str:
     """Where Redis is, without the password."""
-    parts = urlsplit(settings.redis_url.split(";")[0])
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return str(redis_url.parse(settings.redis_url))
 
 
 @contextmanager
@@ -92,19 +138,34 @@ def reaching(settings: Settings) -> Iterator[None]:
     except redis.RedisError as error:
         if not isinstance(error, _OUTAGES) and not _PASSING.search(str(error)):
             raise
-        cause = settings.redact(_CLIENT_REPR.sub("", str(error))).rstrip(".")
-        raise Unavailable(f"Redis at {address(settings)} is not available: {cause}. {_advice(error)}") from None
+        cause = settings.redact(str(error)).rstrip(".")
+        advice = _advice(error, redis_url.parse(settings.redis_url))
+        raise Unavailable(f"Redis at {address(settings)} is not available: {cause}. {advice}") from None
 
 
-def _advice(error: redis.RedisError) -> str:
+def _advice(error: redis.RedisError, url: redis_url.RedisUrl) -> str:
     if isinstance(error, redis.AuthenticationError):
         return "Check the user and the password in AGENTQ_REDIS_URL."
-    if isinstance(error, MasterNotFoundError):
-        return "Unless a failover is under way, check AGENTQ_REDIS_URL and AGENTQ_REDIS_SENTINEL_MASTER."
+    if isinstance(error, NoPrimary):
+        return "Check AGENTQ_REDIS_URL and AGENTQ_REDIS_SENTINEL_MASTER."
+    if isinstance(error, Demoted):
+        return "Unless a failover is under way, put the primary's address in AGENTQ_REDIS_URL."
+    if isinstance(error, Unconfirmed):
+        return "Runs go on once enough replicas are in step, or with a lower AGENTQ_REDIS_REPLICAS."
     if isinstance(error, redis.OutOfMemoryError):
         return "Raise its maxmemory, or keep runs for less time."
     if isinstance(error, redis.ResponseError):
         return "Runs go on once it takes writes again."
+    if re.search("(Hostname|IP address) mismatch", str(error)):
+        return "Use a name that its certificate has, or add ssl_check_hostname=false to AGENTQ_REDIS_URL."
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return "If a private authority signed its certificate, add ?ssl_ca_certs=FILE to AGENTQ_REDIS_URL."
+    if "CERTIFICATE_REQUIRED" in str(error):
+        return "It asks for a client's certificate, so add ssl_certfile=FILE and ssl_keyfile=FILE to AGENTQ_REDIS_URL."
+    if url.tls and isinstance(error.__cause__, FileNotFoundError | PermissionError):
+        return "Check the files that the ssl_ options of AGENTQ_REDIS_URL name."
+    if url.tls and re.search("WRONG_VERSION|Timeout connecting", str(error)):
+        return "Check that it is up and that its port takes TLS, for which AGENTQ_REDIS_URL asks."
+    if not url.tls and "reset by peer" in str(error):
+        return "If its port takes only TLS, begin AGENTQ_REDIS_URL with rediss://."
     return "Start it, set AGENTQ_REDIS_URL, or run `agentq dev` in this folder for a private one."

@@ -6,8 +6,7 @@ from typing import Any
 import redis
 
 from agentq.store import catalogue, fleet
-from agentq.store.records import Priority, Status
-from agentq.store.schema import PRIORITY_SEPARATOR, index
+from agentq.store.schema import PRIORITY_SEPARATOR, Priority, Status, index
 from agentq.store.store import Store
 
 _BROKER_PRIORITIES = (0, 3, 6, 9)

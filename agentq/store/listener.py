@@ -3,10 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from itertools import chain
 
 from redis import RedisError
 from redis.client import PubSub
+from redis.exceptions import NoPermissionError
 
 from agentq.store.store import Store
 
@@ -14,6 +16,7 @@ from agentq.store.store import Store
 _TICK = 0.02
 _IDLE_SECONDS = 5
 _PING_SECONDS = 15
+_POLL_SECONDS = 0.8
 
 Wake = Callable[[], object]
 
@@ -54,8 +57,13 @@ class Listener:
 
     def _run(self) -> None:
         while not self._closed:
-            with suppress(RedisError, OSError), self._store.redis.pubsub() as pubsub:
-                return self._listen(pubsub)
+            try:
+                with self._store.redis.pubsub() as pubsub:
+                    return self._listen(pubsub)
+            except NoPermissionError:
+                self._poll()
+            except (RedisError, OSError):
+                pass
             time.sleep(0.2)
             with self._lock:
                 self._changed = set(self._waiters)
@@ -63,6 +71,13 @@ class Listener:
                     self._thread = None
                     return None
         return None
+
+    def _poll(self) -> None:
+        """A user that may not subscribe would otherwise wait for ever."""
+        time.sleep(_POLL_SECONDS)
+        with self._lock:
+            for wake in chain.from_iterable(self._waiters.values()):
+                wake()
 
     def _listen(self, pubsub: PubSub) -> None:
         busy_at = heard_at = pinged_at = time.monotonic()

@@ -57,7 +57,7 @@ class Store:
 
     def evaluate(self, source: str, sha: str, words: Sequence[str], writes: bool) -> bytes:
         """Runs a script. `scripts` has a typed call for each."""
-        reply: bytes = self._reach(lambda: self._link.evaluate(source, sha, words))
+        reply: bytes = self._reach(lambda: self._link.evaluate(source, sha, words, writes))
         return reply
 
     def pass_on(self, wakeups: list[Wakeup], events: list[Echo]) -> None:

@@ -7,7 +7,15 @@ import redis
 
 from agentq.settings import Settings
 from agentq.store.connection import connect
-from agentq.store.patches import bare_command
+from agentq.store.patches import converse, packed
+
+
+def bare_command(pool, words):
+    def exchange(connection):
+        connection.send_packed_command([packed(*words)])
+        return connection.read_response()
+
+    return converse(pool, exchange)
 
 
 @pytest.fixture

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
-from urllib.parse import urlsplit
 
 from celery import Celery, states
 from celery.backends.redis import RedisBackend
 
 from agentq.celery.patches.signature import WakeupSignature
-from agentq.store.connection import address, connect
+from agentq.core import redis_url
+from agentq.store.connection import connect
 
 OWN_TASKS = ("agentq.dispatch", "agentq.step")
 _unwatched = ContextVar("unwatched", default=False)
@@ -56,4 +56,6 @@ class Backend(RedisBackend):  # type: ignore[misc]
 class OwnBackend(Celery):  # type: ignore[misc]
     def _get_backend(self) -> Backend:
         """Celery lets CELERY_RESULT_BACKEND override every public way to name a backend, and that is the host's."""
-        return Backend(app=self, url=f"redis://{urlsplit(address(self.settings)).netloc}")
+        url = redis_url.parse(self.settings.redis_url)
+        # The URL is only shown.
+        return Backend(app=self, url=f"redis://{url.places[0]}" if url.places else f"socket://{url.socket_path}")

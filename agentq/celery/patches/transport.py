@@ -1,4 +1,4 @@
-"""kombu's Redis transport, made to outlive a Redis restart and a malformed message."""
+"""kombu's Redis transport, made to follow a failover and to outlive a malformed message."""
 
 import json
 import logging
@@ -12,13 +12,18 @@ from kombu.exceptions import OperationalError
 from kombu.transport import redis
 
 from agentq.celery.patches.acks import QoS
-from agentq.store.patches import offer_password
+from agentq.store.failover.primary import Primary
 
 log = logging.getLogger("agentq")
 
 _MALFORMED_KEPT = 1000
 # Celery's own waits grow to 30 s, which a worker would then spend idle after Redis is back.
-_RECONNECT = {"interval_start": 0.25, "interval_step": 0.25, "interval_max": 2}
+RECONNECT = {"interval_start": 0.25, "interval_step": 0.25, "interval_max": 1}
+# The transport options that kombu passes on to redis-py.
+_CONNECTION_OPTIONS = (
+    *("socket_timeout", "socket_connect_timeout", "socket_keepalive_options"),
+    *("max_connections", "health_check_interval", "client_name"),
+)
 
 
 class Channel(redis.Channel):  # type: ignore[misc]
@@ -26,13 +31,30 @@ class Channel(redis.Channel):  # type: ignore[misc]
     _popped: bytes | None = None
     _pooled: Any = None
 
-    def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
+    def __init__(self, transport: "Transport", **options: Any) -> None:
         # After a lost connection kombu forgets its address and then needs it again, which would end the worker.
-        known: dict[bool, dict[str, Any]] = self.__dict__.setdefault("_known_connparams", {})
-        if self._has_address():
-            for kind in {False, True} - known.keys():
-                known[kind] = super()._connparams(kind)
-        return dict(known[asynchronous])
+        given = transport.client.transport_options
+        primary: Primary = given["primary"]
+        self._options = primary.connection_options() | {
+            name: given[name] for name in _CONNECTION_OPTIONS if name in given
+        }
+        super().__init__(transport, **options)
+
+    def _connparams(self, asynchronous: bool = False) -> dict[str, Any]:
+        """The store's way to Redis. kombu reads a URL in its own way, and its sockets stay with a former primary."""
+        if not asynchronous:
+            return dict(self._options)
+        channel = self
+
+        class Polled(self._options["connection_class"]):  # type: ignore[misc,name-defined]
+            def disconnect(self, *args: Any, **options: Any) -> None:
+                """As in kombu's own class, the poller must let go of the socket."""
+                super().disconnect(*args, **options)
+                if channel._registered:
+                    channel._on_connection_disconnect(self)
+
+        health = {"health_check_interval": self.health_check_interval}
+        return health | self._options | {"connection_class": Polled}
 
     def _has_address(self) -> bool:
         return self.connection is not None and self.connection.client is not None
@@ -83,31 +105,23 @@ class Channel(redis.Channel):  # type: ignore[misc]
         return cancelled
 
 
-class SentinelChannel(Channel, redis.SentinelChannel):  # type: ignore[misc]
-    def _sentinel_managed_pool(self, asynchronous: bool = False) -> Any:
-        if not self._has_address():
-            raise ConnectionError("The connection to the Sentinels was closed.")
-        pool = super()._sentinel_managed_pool(asynchronous)
-        offer_password(pool.sentinel_manager, pool.connection_kwargs)
-        return pool
-
-
 class Transport(redis.Transport):  # type: ignore[misc]
     Channel = Channel
 
 
-class SentinelTransport(redis.SentinelTransport):  # type: ignore[misc]
-    Channel = SentinelChannel
-
-
 class BrokerConnection(Connection):  # type: ignore[misc]
-    """Swaps the class but not the transport's name, so that Flower still sees a Redis URL."""
+    """Swaps the class but not the transport's name, so that logs and Flower still show a Redis URL."""
 
     def get_transport_cls(self) -> type:
-        return SentinelTransport if self.transport_cls == "sentinel" else Transport
+        return Transport
+
+    def info(self) -> dict[str, Any]:
+        """A worker gives this as JSON to whoever asks for its statistics."""
+        options = {name: value for name, value in self.transport_options.items() if name != "primary"}
+        return {**super().info(), "transport_options": options}
 
     def ensure_connection(self, *args: Any, **options: Any) -> Any:
-        return super().ensure_connection(*args, **_RECONNECT | options)
+        return super().ensure_connection(*args, **RECONNECT | options)
 
     def Pool(self, limit: int | None = None, **options: Any) -> Any:
         return _Pool(self, limit, **options)

@@ -54,7 +54,8 @@ def admin(redis_url):
         (stock.Channel, "_create_client", ["asynchronous"]),
         (stock.Channel, "_brpop_read", ["options"]),
         (stock.Channel, "_basic_cancel", ["consumer_tag"]),
-        (stock.SentinelChannel, "_sentinel_managed_pool", ["asynchronous"]),
+        (stock.Channel, "_on_connection_disconnect", ["connection"]),
+        (stock.Channel, "_size", ["queue"]),
         (stock.QoS, "append", ["message", "delivery_tag"]),
         (stock.QoS, "ack", ["delivery_tag"]),
         (stock.QoS, "reject", ["delivery_tag", "requeue"]),
@@ -149,14 +150,13 @@ def test_what_a_last_pop_brings_after_its_consumer_was_cancelled_goes_back_at_on
 
 
 def test_a_chord_of_wakeups_is_sent_whole_and_subscribes_to_no_result(broker, queue, admin):
-    def wakeup(step, **more):
-        fields = {"run": queue, "kind": "tool", "name": "a.b", "queue": queue, "priority": 0, "stamp": 1}
-        return fields | {"step": step} | more
+    def wakeup(step, kind, body=None):
+        return Wakeup(run=queue, step=step, kind=kind, name="a.b", queue=queue, priority=0, stamp=1, body=body)
 
-    body = wakeup("0", kind="dispatch")
+    body = wakeup("0", "dispatch")
     subscriptions = admin.pubsub_channels("celery-task-meta-*")
 
-    broker.send_wakeups(queue, [Wakeup.of(wakeup(step, body=body)) for step in "12"])
+    broker.send_wakeups(queue, [wakeup(step, "tool", body) for step in "12"])
 
     bodies = [json.loads(message)["headers"]["group"] for message in admin.lrange(queue, 0, -1)]
     assert len(bodies) == 2 and bodies[0] == bodies[1] is not None

@@ -1,0 +1,1 @@
+"""Follows the primary of a Redis through a failover."""
