@@ -40,7 +40,7 @@ def test_a_newer_run_leaves_no_other_half_cancelled(local):
 
 
 def test_a_deadline_ahead_of_a_newer_run_loses_no_timer(local):
-    client = local(Agent("a", model=ScriptedModel(default="done")))
+    client = local(Agent("a", model=ScriptedModel(default="done")), lease_seconds=2)
     store = client._core.store
     timed = client.submit("a", "go", start_at=3600)
     first = client.submit("a", "go", thread="t", start_at=3600, deadline=7200)
