@@ -42,6 +42,10 @@ class TooLarge(InvalidInput):
     """A value is past a size limit."""
 
 
+class Unstorable(InvalidInput):
+    """A value would not come back from storage as it is. `field` is empty where the whole value is at fault."""
+
+
 class RunFailed(AgentqError):
     """A run ended in failure. `code` is stable. Raise it in a node to fail the run with a code of your own."""
 
@@ -97,5 +101,12 @@ def describe(error: BaseException) -> str:
     elif isinstance(error, AgentqError):
         text = str(error)
     else:
-        text = f"{type(error).__name__}: {error}"
+        text = f"{type(error).__name__}: {_text(error)}"
     return text[:4000].encode(errors="replace").decode()
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "(its __str__ failed)"

@@ -16,7 +16,7 @@ from agentq.core.budget import Budget, measures
 from agentq.core.codec import digest
 from agentq.errors import Conflict, NotFound
 from agentq.store import batches, indexes, runs
-from agentq.store.records import RunRecord, Status
+from agentq.store.schema import RunRecord, Status, limit
 
 T = TypeVar("T")
 
@@ -75,7 +75,7 @@ class Batch(Generic[T]):
 
     def top_up(self, budget: Budget) -> None:
         """Adds to the budget that its items share."""
-        runs.top_up(self._store, [f"budget:batch:{self.id}"], measures(budget))
+        runs.top_up(self._store, [limit("batch_budget", self.id)], measures(budget))
 
     def _results(self, timeout: float | None) -> Feed[BatchResult[T]]:
         position, seen = 0, set[str]()

@@ -5,14 +5,14 @@ from typing import Any
 from agentq.core import payloads
 from agentq.errors import NotFound
 from agentq.store import catalogue, runs
-from agentq.store.records import RunRecord
+from agentq.store.schema import MEASURES, RunRecord, field, limit
 from agentq.store.store import Store
 
 
 def fork(store: Store, original: RunRecord, step: str, input: Any) -> str:
     from agentq.core import telemetry  # OpenTelemetry is slow to import, and reading runs does not need it.
 
-    cursor = runs.document(store, original, f"checkpoint:{step}") if step.isascii() else None
+    cursor = runs.document(store, original, field("checkpoint", step)) if step.isascii() else None
     if cursor is None:
         inside = f" It is part of step {step.partition('.')[0]!r}: fork that." if "." in step else ""
         raise NotFound(
@@ -22,13 +22,13 @@ def fork(store: Store, original: RunRecord, step: str, input: Any) -> str:
     listing = catalogue.read(store, original.agent)
     cursor["phase"] = "before"
     if input is not ...:
-        cursor["value"] = {"json": payloads.checked(input, listing.node_inputs.get(cursor["node"]), "input")}
+        cursor["value"] = payloads.sent(input, listing.node_inputs.get(cursor["node"]), "input")
     run = listing.new_run(
         tenant=original.tenant, metadata=original.metadata, forked_from=original.id, trace=telemetry.carrier()
     )
     run.max_steps, run.head = original.max_steps, cursor["scope"].get("head")
-    figures = runs.budget_figures(store, f"budget:run:{original.id}")
-    caps = {name.removeprefix("cap:"): amount for name, amount in figures.items() if name.startswith("cap:")}
+    figures = runs.budget_figures(store, limit("run_budget", original.id))
+    caps = {measure: figures[name] for measure in MEASURES if (name := field("cap", measure)) in figures}
     new = runs.Submission(
         run, runs.document(store, original, "input"), budget=caps or listing.budget, fork=(original.space, cursor)
     )

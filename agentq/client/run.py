@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from pydantic_core import to_jsonable_python
 
@@ -15,12 +15,12 @@ from agentq.client.reply_text import ReplyText
 from agentq.client.views import Pending, RunInfo, moment
 from agentq.core import payloads
 from agentq.core.budget import Budget, measures
-from agentq.core.codec import Json, value_type
+from agentq.core.codec import Json, notes, value_type, with_notes
 from agentq.errors import Conflict, RunCancelled, RunFailed
 from agentq.events import Event
 from agentq.llm.messages import Message
 from agentq.store import event_log, histories, indexes, runs
-from agentq.store.records import AskKind, RunRecord, Status
+from agentq.store.schema import AskKind, RunRecord, Status
 
 T = TypeVar("T")
 
@@ -72,6 +72,7 @@ class Run(Generic[T]):
                 item.arguments,
                 item.answer_schema,
                 moment(step.due) if step.due else None,
+                item.note,
             )
             for step, item in runs.questions(self._store, self._record())
         ]
@@ -88,7 +89,8 @@ class Run(Generic[T]):
         self._answer(id, {"approved": False, "reason": payloads.checked(reason, {"type": "string"}, "reason")})
 
     def answer(self, id: str, value: Any) -> None:
-        self._answer(id, {"value": payloads.checked(value, self._schema(id, "question"), "value")})
+        sent = payloads.sent(value, self._schema(id, "question"), "value")
+        self._answer(id, {"value": sent["json"]} | ({"notes": notes(sent)} if notes(sent) else {}))
 
     def resume(self, id: str | None = None) -> None:
         """Goes on past one interrupt, or past all that are pending."""
@@ -140,7 +142,10 @@ class Run(Generic[T]):
         if run.error:
             raise RunCancelled(run.error.message)
         output: T = runs.document(self._store, run, "output")
-        return output if self._output is Any else value_type(self._output).from_json(output)
+        if self._output is Any:
+            return output
+        stored = with_notes(output, runs.document(self._store, run, "output_notes"))
+        return cast(T, value_type(self._output).load(stored, strict=False))
 
     def _ending(self, timeout: float | None) -> Feed[T]:
         def read() -> tuple[list[T], bool]:

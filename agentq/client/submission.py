@@ -8,15 +8,17 @@ from typing import Annotated, Any, Self
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
+from agentq.client.openings import opening_message
 from agentq.core import limits, payloads
 from agentq.core.budget import Budget, measures, unpriced
-from agentq.core.codec import Json, digest
+from agentq.core.codec import Json, digest, notes
 from agentq.engine import webhooks
 from agentq.errors import InvalidInput, choices, describe
 from agentq.store import catalogue, runs
 from agentq.store.catalogue import Listing
 from agentq.store.records import millis
 from agentq.store.runs import Busy, Submission
+from agentq.store.schema import limit
 from agentq.store.store import Store
 
 Key = Annotated[str, StringConstraints(min_length=1, max_length=limits.KEY_LENGTH)]
@@ -91,7 +93,8 @@ def build(
 
     if run_id is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,128}", run_id):
         raise InvalidInput(f"{run_id[:130]!r} cannot be a run's id. Use up to 128 letters, digits, '_' or '-'.", "id")
-    input = payloads.checked(input, listing.input_schema, "input")
+    sent = payloads.sent(input, listing.input_schema, "input")
+    input = sent["json"]
     if options.budget and options.budget.usd and not listing.priced:
         raise InvalidInput(unpriced(listing.model), "budget")
     if options.webhook is not None:
@@ -106,7 +109,7 @@ def build(
         key=key,
         fingerprint=digest(listing.name, _sorted(input), options.thread),
         idempotency=options.idempotency_key and digest(options.tenant, options.idempotency_key, size=16),
-        budgets={f"budget:batch:{batch}": True} if batch and budget else {},
+        budgets={limit("batch_budget", batch): True} if batch and budget else {},
         trace=telemetry.carrier(),
     )
     start_after, deadline_after = _from_now(options.start_at, "start_at"), _from_now(options.deadline, "deadline")
@@ -122,6 +125,8 @@ def build(
         batch_budget=budget if batch else None,
         start_after=start_after,
         deadline_after=deadline_after,
+        input_notes=notes(sent),
+        opening=opening_message(input, listing.input_schema, run.id) if options.thread else None,
     )
 
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_type_hints, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin, get_type_hints, overload
+
+from pydantic import PydanticUserError
+from typing_extensions import TypeForm
 
 from agentq.context.base import ReadContext
 from agentq.context.definition import Definition
@@ -15,10 +18,11 @@ from agentq.context.llm import LLM
 from agentq.context.memory import Memory
 from agentq.context.scope import Cursor, Scope, load
 from agentq.context.storage import Storage
+from agentq.core.callables import defining
 from agentq.core.codec import Stored, value_type
 from agentq.core.loop import awaitable, offload, resolve
 from agentq.core.run_context import RunFacts
-from agentq.errors import ConfigError
+from agentq.errors import ConfigError, Unstorable
 from agentq.llm.messages import Message
 
 if TYPE_CHECKING:
@@ -57,13 +61,34 @@ class Context(ReadContext):
 
     @property
     def history(self) -> list[Message]:
+        """The conversation as the model sees it, with this node's changes. Change it through `llm`."""
         return self._history.messages
 
-    def once(self, name: str, function: Callable[[], T | Awaitable[T]], *, output: Any = None) -> T:
-        """Calls `function` and records its result, which must fit its return annotation, `output`, or plain JSON."""
+    @overload
+    def once(self, name: str, function: Callable[[], Awaitable[T]], *, output: None = None) -> T: ...
+    @overload
+    def once(self, name: str, function: Callable[[], T], *, output: None = None) -> T: ...
+    @overload
+    def once(self, name: str, function: Callable[[], object], *, output: TypeForm[T]) -> T: ...
+    @overload
+    def once(self, name: str, function: Callable[[], object], *, output: Any) -> Any: ...
+    def once(self, name: str, function: Callable[[], object], *, output: Any = None) -> Any:
+        """Calls `function` and records its result. A later entry of the node gets the result, and skips the call.
+
+            charge = ctx.once("charge", lambda: payments.charge(order))
+
+        Args:
+            name: Names the call in the record, and in errors.
+            function: Takes no arguments, and may be async. It may make no context call, and change no storage.
+            output: A type to validate the result as, in place of the function's return annotation. With neither, the
+                result comes back as the function gave it.
+
+        Raises:
+            ValueError: The result does not fit its type, or cannot be stored.
+        """
         if not callable(function):
             raise ConfigError(f"once({name!r}, ...) needs a function, and got its result. Put `lambda:` before it.")
-        kind = value_type(output or _return_type(function))
+        kind = value_type(_return_type(function) if output is None else output)
 
         def call() -> Stored:
             before = dict(self._scope.storage), self._history.changes
@@ -73,14 +98,16 @@ class Context(ReadContext):
                     f"once({name!r}) changed ctx.storage or the history. A later entry skips the function and would "
                     "lose that: return the value, and make the change after it."
                 )
-            return kind.store(result)
+            try:
+                return kind.store(result)
+            except Unstorable as error:
+                raise Unstorable(f"The result of once({name!r}) cannot be stored: {error}", error.field) from None
 
         stored = self._engine.remember("once", name, call)
-        result: T = load(kind, stored, f"the result of once({name!r})")
-        return result
+        return load(kind, stored, f"the result of once({name!r})")
 
     def sleep(self, duration: float | timedelta) -> None:
-        """Waits on no worker. A number is seconds."""
+        """Waits on no worker, for a `timedelta` or a number of seconds. The node is then entered again."""
         self._engine.sleep(_seconds(duration))
 
     @overload
@@ -88,7 +115,18 @@ class Context(ReadContext):
     @overload
     def ask(self, question: str, *, answer: type[T], timeout: float | timedelta | None = None) -> T: ...
     def ask(self, question: str, *, answer: Any = str, timeout: float | timedelta | None = None) -> Any:
-        """Waits, on no worker, for a person's answer through `run.answer`. Raises `TimeoutError` if none comes."""
+        """Waits, on no worker, for a person's answer through `run.answer`.
+
+            if ctx.ask("Refund the order?", answer=bool, timeout=timedelta(days=2)): ...
+
+        Args:
+            question: The text that the person sees. It must be the same at each entry of the node.
+            answer: The answer's type. If its validators refuse an answer, the question is asked again with the reason.
+            timeout: A `timedelta` or seconds. By default the wait has no end.
+
+        Raises:
+            TimeoutError: No answer came in time.
+        """
         return self._engine.ask(question, value_type(answer), None if timeout is None else _seconds(timeout))
 
     def branch(self, branches: Sequence[tuple[Graph[A, T], A]]) -> list[Branch[T]]:
@@ -118,7 +156,16 @@ class Context(ReadContext):
 
     asleep = awaitable(sleep)
 
-    async def aonce(self, name: str, function: Callable[[], T | Awaitable[T]], *, output: Any = None) -> T:
+    @overload
+    async def aonce(self, name: str, function: Callable[[], Awaitable[T]], *, output: None = None) -> T: ...
+    @overload
+    async def aonce(self, name: str, function: Callable[[], T], *, output: None = None) -> T: ...
+    @overload
+    async def aonce(self, name: str, function: Callable[[], object], *, output: TypeForm[T]) -> T: ...
+    @overload
+    async def aonce(self, name: str, function: Callable[[], object], *, output: Any) -> Any: ...
+    async def aonce(self, name: str, function: Callable[[], object], *, output: Any = None) -> Any:
+        """`once`, for async code."""
         return await offload(lambda: self.once(name, function, output=output))
 
     @overload
@@ -126,13 +173,15 @@ class Context(ReadContext):
     @overload
     async def aask(self, question: str, *, answer: type[T], timeout: float | timedelta | None = None) -> T: ...
     async def aask(self, question: str, *, answer: Any = str, timeout: float | timedelta | None = None) -> Any:
+        """`ask`, for async code."""
         return await offload(lambda: self.ask(question, answer=answer, timeout=timeout))
 
     async def abranch(self, branches: Sequence[tuple[Graph[A, T], A]]) -> list[Branch[T]]:
+        """`branch`, for async code."""
         return await offload(lambda: self.branch(branches))
 
     async def aadopt(self, branch: Branch[Any]) -> None:
-        """Also loads the branch's history, so that reading it does not block the loop."""
+        """`adopt`, for async code. It also loads the branch's history, so that reading it does not block the loop."""
         self.adopt(branch)
         await offload(lambda: self.history)
 
@@ -146,9 +195,19 @@ def _seconds(duration: float | timedelta) -> float:
 
 
 def _return_type(function: Callable[..., Any]) -> Any:
-    if isinstance(function, type):
-        return function
+    """What a call gives once it is awaited. Under `Any` a value is kept as it is, so that is safe where in doubt."""
+    if isinstance(defined := defining(function), type):
+        declared = defined
+    else:
+        try:
+            declared = get_type_hints(defined).get("return", Any)
+        except Exception:
+            return Any
+    origin = get_origin(declared) or declared
+    if isinstance(origin, type) and issubclass(origin, Awaitable):
+        declared = get_args(declared)[-1] if get_args(declared) else Any
     try:
-        return get_type_hints(function).get("return", Any)
-    except (NameError, TypeError):
+        _ = value_type(declared).adapter
+    except PydanticUserError:  # Such as a protocol, or `Self`.
         return Any
+    return declared

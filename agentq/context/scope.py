@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from agentq.core.codec import Stored, T, ValueType
 from agentq.core.signals import Misfit
 from agentq.errors import describe
-from agentq.store.records import Record
+from agentq.store.schema import Record
 
 
 class Options(Record):
@@ -52,8 +52,8 @@ class Outcome(Record):
 
 
 def load(kind: ValueType[T], stored: Stored, what: str) -> T:
-    """A value that was stored by other code may no longer fit its type."""
+    """Raises `Misfit`, since a value that was stored by other code may no longer fit its type."""
     try:
         return kind.load(stored)
-    except ValidationError as error:
+    except (Exception, SystemExit) as error:  # A validator may raise anything.
         raise Misfit(f"{what} is no longer a valid {kind.name}: {describe(error)}") from None

@@ -1,6 +1,7 @@
 """Turns typed values into JSON and back."""
 
 import base64
+import copy
 import dataclasses
 import hashlib
 import math
@@ -12,8 +13,12 @@ from functools import cached_property, lru_cache
 from typing import Any, Generic, NotRequired, TypeVar, Union, cast, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter
-from pydantic_core import to_json, to_jsonable_python
+from pydantic_core import from_json, to_json, to_jsonable_python
 from typing_extensions import TypedDict
+
+from agentq.core.values import changes, given, refusals, snapshots, validators
+from agentq.core.values.slots import Slot
+from agentq.errors import Unstorable
 
 T = TypeVar("T")
 Json = Any
@@ -22,18 +27,38 @@ Json = Any
 class Stored(TypedDict):
     """A value between two steps.
 
-    Two members of a union can have the same JSON, so `type` names the value's own, followed by its items' if it is a
-    list, tuple or dict. Inside a model, that takes a discriminator.
+    `json` is what its type writes, which is all that HTTP and Celery clients see. It is validated on the way back, so
+    that a deploy may change the type. The other keys put right what that loses, and at most one of the last three is
+    there.
     """
 
     json: Json
     type: NotRequired[list[Any]]
+    """Its member of a union, followed by those of its items if it is a list, tuple or dict."""
+    changes: NotRequired[Json]
+    """The places where the validated JSON differs from the value."""
+    whole: NotRequired[Json]
+    """A snapshot of a value whose JSON does not validate, as when it has NaN or is written under other aliases."""
+    given: NotRequired[Json]
+    """A snapshot of a value from a sender who did not know its type."""
+
+
+def notes(stored: Stored) -> Json:
+    """All but the JSON, or None. A run's input and output keep them in a place of their own."""
+    return {key: item for key, item in stored.items() if key != "json"} or None
+
+
+def with_notes(data: Json, kept: Json) -> Stored:
+    return cast(Stored, {**(kept or {}), "json": data})
 
 
 class ValueType(Generic[T]):
+    """An annotation, and the way of its values to JSON and back."""
+
     def __init__(self, annotation: Any) -> None:
         self.annotation: Any = type(None) if annotation is None else annotation
         self.members = members(self.annotation)
+        self._slot = Slot((self.annotation,))
 
     @cached_property
     def adapter(self) -> TypeAdapter[T]:
@@ -44,26 +69,99 @@ class ValueType(Generic[T]):
         return " | ".join(map(_name, self.members))
 
     def schema(self) -> dict[str, Any]:
-        return self.adapter.json_schema()
+        return copy.deepcopy(self._schema)
 
     def check(self, value: Any) -> T:
-        return self.adapter.validate_python(value)
+        """Validates a value that users' code made. The models in it were validated when they were made."""
+        return cast(T, self._checker.validate_python(value))
+
+    def takes_as_it_is(self, value: Any, source: "ValueType[Any]") -> bool:
+        """Whether a value that has passed the validators of `source` has passed those of this type."""
+        if source is self:
+            return True
+        others = tuple(member for member in source.members if member not in self.members)
+        return len(others) < len(source.members) and not Slot(others).admits(value)
 
     def to_json(self, value: Any) -> Json:
-        return self.adapter.dump_python(self.check(value), mode="json", by_alias=True, round_trip=True)
+        return self.store(value)["json"]
 
     def from_json(self, data: Json) -> T:
         return self.adapter.validate_json(to_json(data))
 
     def store(self, value: Any) -> Stored:
-        value = self.check(value)
-        stored = Stored(json=self.adapter.dump_python(value, mode="json", by_alias=True, round_trip=True))
+        """Checks a value and keeps it."""
+        return self.keep(self.check(value))
+
+    def keep(self, value: Any) -> Stored:
+        """Stores a value that has been checked. Raises `Unstorable` unless `load` would give it back."""
+        try:
+            data = self.adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
+            encoded = to_json(data)
+            if b"NaN" in encoded or b"Infinity" in encoded:  # They are not JSON.
+                data = from_json(encoded := to_json(data, inf_nan_mode="null"))
+        except Exception as error:
+            raise refusals.not_json(value, error) from None
+        stored = Stored(json=data)
         if tag := self._tag(value):
             stored["type"] = tag
-        self.load(stored)  # What cannot be encoded or read back fails here, where the step can still report it.
+        try:
+            loaded = self._validated(stored) if tag else self.adapter.validate_json(encoded)
+        except Exception as error:
+            return self._keep_whole(value, stored, error)
+        try:
+            if found := changes.between(value, loaded):
+                stored["changes"] = found
+            if any("value" in change for change in found):
+                _check_opaque_parts(value, changes.apply(found, loaded, self._slot, strict=True))
+        except Unstorable:
+            raise
+        except Exception as error:
+            raise refusals.not_rebuilt(error) from None
         return stored
 
-    def load(self, stored: Stored) -> T:
+    def load(self, stored: Stored, *, strict: bool = True) -> T:
+        """The value that was kept. Raises whatever a validator does, or `ValueError` for a class that is not loaded.
+
+        A client may have other classes than the workers. Unless `strict`, it gets what its own types make of the JSON.
+        """
+        if "whole" not in stored and "given" not in stored:
+            loaded = self._validated(stored)
+            return changes.apply(stored["changes"], loaded, self._slot, strict) if "changes" in stored else loaded
+        snapshot = stored.get("whole", stored.get("given"))
+        try:
+            loaded = self._validated(stored)
+        except Exception as error:
+            try:
+                loaded = self.adapter.validate_python(snapshots.as_data(snapshot), strict=False, by_name=True)
+            except Exception as by_name:
+                raise (by_name if "whole" in stored else error) from None
+        if "given" in stored:
+            return cast(T, given.refined(snapshot, self._slot, loaded))
+        return cast(T, changes.apply([{"at": [], "value": snapshot}], loaded, self._slot, strict))
+
+    @cached_property
+    def _schema(self) -> dict[str, Any]:
+        return self.adapter.json_schema()
+
+    @cached_property
+    def _checker(self) -> Any:
+        return validators.sparing_instances(self.adapter)
+
+    @cached_property
+    def _has_union(self) -> bool:
+        inner = get_args(self.annotation) if get_origin(self.annotation) in (list, tuple, dict) else ()
+        return len(self.members) > 1 or any(value_type(item)._has_union for item in inner if item is not ...)
+
+    def _keep_whole(self, value: Any, stored: Stored, refused: Exception) -> Stored:
+        try:
+            stored["whole"] = snapshots.take(value)
+            loaded = self.load(stored)
+        except Exception as error:
+            raise refusals.not_loaded(refused if isinstance(error, snapshots.Lost) else error) from None
+        _check_opaque_parts(value, loaded)
+        return stored
+
+    def _validated(self, stored: Stored) -> T:
         tag, data = stored.get("type"), stored["json"]
         if not tag:
             return self.from_json(data)
@@ -73,11 +171,13 @@ class ValueType(Generic[T]):
         whole: Any = value_type(member).from_json(data)
         if kinds := tag[1:] and _item_types(member, len(whole)):
             items = zip(kinds, data.values() if isinstance(data, dict) else data, tag[1:], strict=True)
-            loaded = [kind.load(Stored(json=item, type=item_tag)) for kind, item, item_tag in items]
+            loaded = [kind._validated(Stored(json=item, type=item_tag)) for kind, item, item_tag in items]
             whole = dict(zip(whole, loaded, strict=True)) if isinstance(whole, dict) else type(whole)(loaded)
         return cast(T, whole)
 
     def _tag(self, value: Any) -> list[Any]:
+        if not self._has_union:
+            return []
         fitting = [member for member in self.members if (get_origin(member) or member) is type(value)]
         if len(fitting) != 1:
             return []
@@ -87,6 +187,16 @@ class ValueType(Generic[T]):
         if any(tags):
             return [_name(fitting[0]), *tags]
         return [_name(fitting[0])] if len(self.members) > 1 else []
+
+
+def _check_opaque_parts(value: Any, loaded: Any) -> None:
+    """Only its own type can rebuild an object that a snapshot cannot."""
+    for change in changes.between(value, loaded):
+        if snapshots.is_opaque(change.get("value")):
+            name = change["value"]["class"].partition(":")[2]
+            raise refusals.refusal(
+                change["at"], f"a {name} does not come back from JSON as it was. {refusals.OWN_TYPE}"
+            )
 
 
 def _item_types(container: Any, count: int) -> list[ValueType[Any]]:
@@ -127,9 +237,17 @@ def _name(annotation: Any) -> str:
     return annotation.__name__ if isinstance(annotation, type) else str(annotation).replace("typing.", "")
 
 
+def encode(data: Any) -> bytes:
+    """Raises `Unstorable`, with the part at fault."""
+    try:
+        return to_json(data)
+    except (ValueError, TypeError) as error:
+        raise refusals.not_json(data, error) from None
+
+
 def digest(*parts: Any, size: int = 12) -> str:
     """A short name for some JSON values, safe in a key whatever text they hold."""
-    return hashlib.blake2b(to_json(parts), digest_size=size).hexdigest()
+    return hashlib.blake2b(encode(parts), digest_size=size).hexdigest()
 
 
 _READABLE_DEPTH = 64

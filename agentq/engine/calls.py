@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from agentq.context.base import ReadContext
 from agentq.context.history import History
 from agentq.context.scope import Cursor, Options, Outcome
 from agentq.core import telemetry
-from agentq.core.codec import Json, ValueType, digest
+from agentq.core.codec import Json, ValueType, digest, encode, with_notes
 from agentq.core.loop import resolve
 from agentq.engine import children, model_call
 from agentq.engine.journal import Journal
@@ -20,7 +21,8 @@ from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
 from agentq.llm.model import ModelRequest
 from agentq.store import histories
 from agentq.store.memories import RedisMemory
-from agentq.store.records import Child, Question
+from agentq.store.records import Child
+from agentq.store.schema import Question
 
 T = TypeVar("T")
 
@@ -70,11 +72,13 @@ class Calls:
         return self._journal.remember(kind, request, compute)
 
     def access_memory(self, method: str, *arguments: Json) -> Json:
-        memory = self._agent.memory or RedisMemory(self._attempt.store)
+        memory = RedisMemory(self._attempt.store) if self._agent.memory is None else self._agent.memory
 
         def access() -> Json:
             result = resolve(getattr(memory, method)(self._run.tenant, *arguments))
-            return {"json": result if method in ("get", "keys") else None}
+            # As JSON at once, so that the first entry sees what a later one will.
+            found = list(result) if method == "keys" else result if method == "get" else None
+            return {"json": from_json(encode(found))}
 
         return self.remember(f"memory.{method}", arguments[:1], access)["json"]
 
@@ -141,7 +145,7 @@ class Calls:
             if (given := self.consult(question, timeout)) is None:
                 raise TimeoutError(f"Nobody answered within {timeout:g} s: {text}")
             try:
-                return answer.from_json(given["value"])
+                return answer.load(with_notes(given["value"], given.get("notes")))
             except ValidationError as error:  # A client checks the schema, but cannot run the type's validators.
                 notes = {"refused": describe(error)}
 

@@ -7,7 +7,7 @@ from agentq.context.scope import Scope
 from agentq.core.run_context import RunFacts
 from agentq.graph.blueprint import Blueprint
 from agentq.store import histories
-from agentq.store.records import RunRecord
+from agentq.store.schema import RunRecord
 from agentq.store.store import Store
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from agentq.context.scope import Cursor, Outcome, Scope
 from agentq.core import telemetry
+from agentq.core.codec import Stored, notes, with_notes
 from agentq.core.signals import Park
 from agentq.engine import children, failures, fitting, spans
 from agentq.engine.failures import Summary
@@ -19,7 +20,8 @@ from agentq.errors import RunFailed
 from agentq.graph.kinds import ExecuteNode, FunctionNode
 from agentq.llm.messages import ToolResult
 from agentq.store import steps
-from agentq.store.records import ROOT_STEP, Child, Claim, Failure, Progress, Question, Status
+from agentq.store.records import Child, Claim, Progress
+from agentq.store.schema import ROOT_STEP, Failure, Question, Status
 
 # Repeated messages are counted too, so this is far above the limit for a leased step.
 _CRASH_LIMIT = 12
@@ -42,6 +44,9 @@ def dispatch(runtime: Runtime, run: str, step: str) -> Summary:
     except Park as park:
         committer.park(Progress(), park)
         return Summary(f"waiting: {park.reason}")
+    except failures.BAD_DATA as error:
+        failure = failures.bad_data(runtime.settings, error, claim.step.node)
+        return Summary(failure.code, failed=True) if committer.fail(Progress(), failure) else STALE
 
 
 class _Dispatch:
@@ -50,7 +55,8 @@ class _Dispatch:
         self.claim = claim
         self.committer = committer
         self.agent = runtime.agent(claim.run.agent)
-        first = Cursor(phase="start", node="", value={"json": claim.run_input}, scope=Scope(head=claim.run.head))
+        input = with_notes(claim.run_input, claim.input_notes)
+        first = Cursor(phase="start", node="", value=input, scope=Scope(head=claim.run.head))
         self.cursor = Cursor.model_validate(claim.input) if claim.input else first
         self.walk = Walk(self.agent, claim.run, runtime.store, self.cursor)
         self.results = [value for _, (_, value) in sorted(claim.journal.items())]
@@ -89,7 +95,8 @@ class _Dispatch:
 
     def _after(self, path: str, output: Any) -> Summary:
         if path in self.agent.interrupt_after:
-            return self._interrupt(self.walk.cursor("after", path, self.agent.nodes[path].output.store(output)))
+            stored = self.walk.stored(self.agent.nodes[path].output, output, f"The output of {path!r}")
+            return self._interrupt(self.walk.cursor("after", path, stored))
         return self._arrive(self.walk.leave(path, output))
 
     def _arrive(self, arrival: Arrival) -> Summary:
@@ -97,20 +104,19 @@ class _Dispatch:
         node = self.agent.nodes[path]
         if not arrival.finished:
             if path in self.agent.interrupt_before:
-                return self._interrupt(walk.cursor("before", path, node.input.store(value)))
+                return self._interrupt(walk.cursor("before", path, self._input(path, value)))
             return self._start(path, value)
+        output = walk.stored(node.output, value, "The output")
         if self.claim.step.id == ROOT_STEP:
             walk.progress.head = walk.scope.head  # Without what a node added before a hook rescued it.
-            done = self.committer.succeed(walk.progress, node.output.store(value)["json"])
+            done = self.committer.succeed(walk.progress, output["json"], notes(output))
         else:
-            done = self.committer.finish(
-                walk.progress, Outcome(value=node.output.store(value), scope=walk.scope).for_lua()
-            )
+            done = self.committer.finish(walk.progress, Outcome(value=output, scope=walk.scope).for_lua())
         return Summary("-> finish") if done else STALE
 
     def _start(self, path: str, value: Any) -> Summary:
         node, walk = self.agent.nodes[path], self.walk
-        cursor = walk.cursor("running", path, node.input.store(value))
+        cursor = walk.cursor("running", path, self._input(path, value))
         visit = self._id(cursor.children)
         if isinstance(node, FunctionNode):
             started, in_sequence = [children.node(self.runtime, self.agent, node, cursor)], False
@@ -129,6 +135,9 @@ class _Dispatch:
             problem = f"It has run its {self.claim.run.max_steps} steps. Retry it with a higher max_steps to go on."
             raise RunFailed(problem, "max_steps") from None
         return Summary(f"-> {path}" + (f" ({len(started)} calls)" if len(started) > 1 else "")) if done else STALE
+
+    def _input(self, path: str, value: Any) -> Stored:
+        return self.walk.stored(self.agent.nodes[path].input, value, f"The input of {path!r}")
 
     def _interrupt(self, cursor: Cursor) -> Summary:
         id = self._id(cursor.children)
@@ -149,7 +158,8 @@ class _Dispatch:
         progress, path = Progress(), self.walk.at
         try:
             if (supplied := self.agent.hooks.rescue("on_run_error", self.walk.context(""), error)) is not None:
-                self.committer.succeed(progress, self.agent.graph.finish.output.store(supplied)["json"])
+                output = self.agent.graph.finish.output.store(supplied)
+                self.committer.succeed(progress, output["json"], notes(output))
                 return Summary("rescued by on_run_error")
         except Exception as from_hook:
             error = from_hook

@@ -1,18 +1,23 @@
 """What every kind of step does about a failure."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from agentq.core.signals import Park, back_off
 from agentq.engine.attempt import Attempt, timed_out
-from agentq.errors import RunFailed, describe
+from agentq.errors import RunFailed, Unstorable, describe
 from agentq.settings import Settings
-from agentq.store.records import Failure
+from agentq.store.records import NewEvent, Progress
+from agentq.store.schema import Failure
+from agentq.store.store import Evicted
 
 log = logging.getLogger("agentq")
 
 # Two lost leases make a step a suspect. Only the losses after those count against it.
 CRASH_LIMIT = 2 + 3
+BAD_DATA = (ValueError, TypeError, LookupError, RecursionError)
+"""What encoding and decoding raise, and an outage does not. Another attempt would meet the same error."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,8 @@ def check_fit_to_run(attempt: Attempt) -> None:
 def retry_if_allowed(attempt: Attempt, error: Exception, retries: int) -> None:
     """Exceptions and time-outs are retried. What has been judged already, such as a refusal, is not."""
     failures = attempt.claim.step.failures
-    if failures < retries and (not isinstance(error, RunFailed) or error.code == "step_timeout"):
+    final = isinstance(error, Unstorable | Evicted) or (isinstance(error, RunFailed) and error.code != "step_timeout")
+    if failures < retries and not final:
         raise Park("retry", back_off(failures), describe(error), "failures")
 
 
@@ -45,4 +51,34 @@ def failure(settings: Settings, error: Exception, where: str, node: str, code: s
     judged = isinstance(error, RunFailed)
     message = settings.redact(f"{where} failed: {describe(error)}")
     log.error("%s", message, exc_info=None if judged else error)
-    return Failure(code=error.code if isinstance(error, RunFailed) else code, message=message, node=node or None)
+    code = error.code if isinstance(error, RunFailed) else "evicted" if isinstance(error, Evicted) else code
+    return Failure(code=str(code).encode(errors="replace").decode(), message=message, node=node or None)
+
+
+def telling_bad_data(attempt: Attempt, work: Callable[[], Summary]) -> Summary:
+    """Ends a step whose commit cannot be encoded, or whose stored input has the wrong shape.
+
+    Left to itself, the step would lose its lease and be taken for the victim of a crash.
+    """
+    try:
+        return work()
+    except BAD_DATA as error:
+        step = attempt.claim.step
+        told = bad_data(attempt.store.settings, error, step.node)
+
+        def end(progress: Progress) -> bool:
+            bare = Progress(progress.number, bills=progress.bills)  # The rest may be what cannot be encoded.
+            if step.kind != "notice":
+                return attempt.committer.fail(bare, told)
+            bare.events.append(NewEvent("problem_reported", {"message": f"A notice was given up. {told.message}"}))
+            return attempt.committer.finish(bare, None)
+
+        attempt.commit(end)
+        return Summary(told.code, failed=True)
+
+
+def bad_data(settings: Settings, error: Exception, node: str) -> Failure:
+    at = f" at {node!r}" if node else ""
+    if isinstance(error, Unstorable | UnicodeEncodeError):
+        return failure(settings, error, f"Storing what a step did{at}", node, "invalid_output")
+    return failure(settings, error, f"Handling a step's data{at}", node, "unreadable")

@@ -4,7 +4,7 @@ from typing import Any
 
 from agentq.context.scope import Cursor, Outcome, load
 from agentq.core import payloads
-from agentq.core.codec import Json
+from agentq.core.codec import Stored
 from agentq.core.signals import Misfit
 from agentq.errors import InvalidInput, RunFailed, describe
 from agentq.graph.blueprint import Blueprint
@@ -16,7 +16,7 @@ def position(agent: Blueprint, cursor: Cursor) -> tuple[str, Any]:
     path = agent.current_path(cursor.node)
     if cursor.phase == "start":
         if not path:
-            return path, _run_input(agent, cursor.value["json"])
+            return path, _run_input(agent, cursor.value)
         if path not in agent.graphs:
             raise Misfit(f"{path!r} is no longer a graph.")
         return path, load(agent.graphs[path].start.input, cursor.value, f"the input of {path!r}")
@@ -35,14 +35,14 @@ def output(agent: Blueprint, path: str, outcome: Outcome) -> tuple[str, Any]:
     return owner, load(agent.nodes[owner].output, outcome.value, f"the output of {owner!r}")
 
 
-def _run_input(agent: Blueprint, input: Json) -> Any:
+def _run_input(agent: Blueprint, input: Stored) -> Any:
     kind = agent.graph.start.input
     try:
-        return kind.from_json(input)
-    except ValueError as error:
+        return kind.load(input)
+    except (Exception, SystemExit) as error:
         # The input fitted the schema when it was submitted. If it still does, one of the type's validators refused it.
         try:
-            payloads.checked(input, kind.schema(), "input")
+            payloads.checked(input["json"], kind.schema(), "input")
         except InvalidInput:
             raise Misfit(f"the run's input is no longer a valid {kind.name}: {describe(error)}") from None
         raise RunFailed(f"The input is not a valid {kind.name}: {describe(error)}", "invalid_input") from None

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from agentq.context.context import Context
 from agentq.context.scope import Cursor, Outcome, load
 from agentq.core.callables import defining
-from agentq.core.codec import Stored, ValueType
+from agentq.core.codec import Stored, ValueType, notes
 from agentq.core.loop import resolve
 from agentq.core.signals import Misfit
 from agentq.engine import contexts, failures, model_call
@@ -34,18 +34,22 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
         attempt.announced = True
         attempt.emit("node_started", worker=attempt.runtime.worker)
 
+    def hooked(ctx: Context) -> Stored:
+        changed = agent.hooks.apply("before_node", ctx, value)
+        return node.input.keep(value) if changed is value else node.input.store(changed)
+
     def work() -> Outcome:
         ctx = Context(contexts.facts(agent, claim.run), path, cursor.scope, agent, Calls(agent, journal, path))
         given = value
         if agent.hooks.at["before_node"]:
-            entry = journal.entry(lambda: node.input.store(agent.hooks.apply("before_node", ctx, value)))
-            given = load(node.input, entry, f"the input of {path!r}")
+            given = load(node.input, journal.entry(lambda: hooked(ctx)), f"the input of {path!r}")
         if inspect.iscoroutinefunction(defining(node.function)):
             _ = ctx.history  # Read here, so that reading it later does not block the loop.
         output = journal.run(lambda: resolve(node.call(ctx, given)))
         output = journal.run(lambda: agent.hooks.apply("after_node", ctx, output))
         journal.check_replayed()
-        return Outcome(value=_stored(node.output, output), scope=ctx._sealed_scope())
+        checked = output is given and node.output.takes_as_it_is(output, node.input)
+        return Outcome(value=_stored(node.output, output, checked), scope=ctx._sealed_scope())
 
     try:
         failures.check_fit_to_run(attempt)
@@ -94,8 +98,8 @@ def _rescue(attempt: Attempt, agent: Blueprint, path: str, cursor: Cursor, error
         at, point = parent(at), "on_subgraph_error"
     if (supplied := offer("on_run_error", "")) is None:
         raise error
-    output = _stored(agent.graph.finish.output, supplied)["json"]
-    attempt.commit(lambda progress: attempt.committer.succeed(progress, output))
+    output = _stored(agent.graph.finish.output, supplied)
+    attempt.commit(lambda progress: attempt.committer.succeed(progress, output["json"], notes(output)))
     return Summary("rescued by on_run_error")
 
 
@@ -106,9 +110,9 @@ _SLIPS = {
 }
 
 
-def _stored(kind: ValueType[Any], value: Any) -> Stored:
+def _stored(kind: ValueType[Any], value: Any, checked: bool = False) -> Stored:
     try:
-        return kind.store(value)
+        return kind.keep(value) if checked else kind.store(value)
     except ValueError as error:
         problem = describe(error) if isinstance(error, ValidationError) else f"it cannot be stored: {describe(error)}"
         given = type(value).__name__

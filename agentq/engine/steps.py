@@ -6,7 +6,7 @@ import time
 
 from agentq.core import telemetry
 from agentq.core.signals import Park
-from agentq.engine import dispatcher, node_step, notices, spans, threads, tool_step
+from agentq.engine import dispatcher, failures, node_step, notices, spans, threads, tool_step
 from agentq.engine.attempt import Attempt
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Suspend
@@ -25,7 +25,7 @@ def perform(runtime: Runtime, run: str, step: str, token: str, in_chord: bool) -
     attempt = runtime.attempts[token] = Attempt(runtime, claim, token)
     try:
         with spans.step_span(claim) as conclude:
-            summary = _attempt(attempt, in_chord)
+            summary = failures.telling_bad_data(attempt, lambda: _attempt(attempt, in_chord))
             conclude(summary.text, summary.failed)
             return summary
     finally:

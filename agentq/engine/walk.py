@@ -8,17 +8,19 @@ from typing import Any, Literal
 
 from agentq.context.base import ReadContext
 from agentq.context.scope import Cursor, Options
-from agentq.core.codec import Stored
+from agentq.core.codec import Stored, ValueType
 from agentq.engine import contexts
-from agentq.errors import RunFailed, describe
+from agentq.errors import RunFailed, Unstorable, describe
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.graph import join, parent
 from agentq.graph.kinds import AnyGraph, SubgraphNode
 from agentq.graph.stages import REFUSED
-from agentq.store.records import NewEvent, Progress, RunRecord
+from agentq.store.records import NewEvent, Progress
+from agentq.store.schema import RunRecord
 from agentq.store.store import Store
 
 _HOPS = 1000
+_NOTHING = object()
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Walk:
         self.at = start.node
         self.progress = Progress()
         self._children = start.children
+        self._unchecked: Any = _NOTHING
 
     def cursor(self, phase: Literal["before", "running", "after"], path: str, value: Stored) -> Cursor:
         return Cursor(
@@ -48,7 +51,18 @@ class Walk:
         return contexts.read_only(self.agent, self.run, path, self.scope, self.store)
 
     def hook(self, point: str, path: str, value: Any) -> Any:
-        return self.agent.hooks.apply(point, self.context(path), value) if self.agent.hooks.at[point] else value
+        if not self.agent.hooks.at[point]:
+            return value
+        if (changed := self.agent.hooks.apply(point, self.context(path), value)) is not value:
+            self._unchecked = changed
+        return changed
+
+    def stored(self, kind: ValueType[Any], value: Any, what: str) -> Stored:
+        """A value was checked when it was loaded or took its edge, unless a hook has made it since."""
+        try:
+            return kind.store(value) if value is self._unchecked else kind.keep(value)
+        except Unstorable as error:
+            raise RunFailed(f"{what} cannot be stored: {error}", "invalid_output") from None
 
     def emit(self, type: str, path: str, step: str | None = None, /, **data: Any) -> None:
         self.progress.events.append(NewEvent(type, data, path, step))
@@ -121,7 +135,10 @@ class Walk:
                 continue
             target = join(parent(path), edge.target.name)
             try:
-                passed = edge.target.input.check(passed)
+                # Validators are applied once, so a value that has been through them passes as it is.
+                checked = passed is value and value is not self._unchecked
+                if not (checked and edge.target.input.takes_as_it_is(value, node.output)):
+                    passed, self._unchecked = edge.target.input.check(passed), _NOTHING
             except ValueError as error:
                 problem = f"{target!r} takes {edge.target.input.name}, but {path!r} gave it {reprlib.repr(passed)}"
                 raise RunFailed(f"{problem}: {describe(error)}", "invalid_output") from None

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from agentq.app import App
 from agentq.context.scope import Cursor, Outcome, Scope
+from agentq.core.codec import with_notes
 from agentq.core.signals import Misfit, Park
 from agentq.engine import fitting, node_step, tool_step
 from agentq.engine.runtime import Runtime
 from agentq.errors import NotFound, RunFailed
 from agentq.llm.messages import ToolCall
 from agentq.store import fleet, runs
-from agentq.store.records import RunRecord, StepRecord
+from agentq.store.schema import RunRecord, StepRecord, field
 from agentq.store.store import Store
 
 _PAGE = 500
@@ -59,13 +60,13 @@ def _reason(runtime: Runtime, store: Store, run: RunRecord) -> str | None:
 
 
 def _fit(runtime: Runtime, store: Store, run: RunRecord, step: StepRecord) -> None:
-    agent, given = runtime.agents[run.agent], runs.document(store, run, f"input:{step.id}")
+    agent, given = runtime.agents[run.agent], runs.document(store, run, field("step_input", step.id))
     if step.kind == "dispatch" and not given and not run.started:
-        input = runs.document(store, run, "input")
-        fitting.position(agent, Cursor(phase="start", node="", value={"json": input}, scope=Scope()))
+        input = with_notes(runs.document(store, run, "input"), runs.document(store, run, "input_notes"))
+        fitting.position(agent, Cursor(phase="start", node="", value=input, scope=Scope()))
     elif step.kind == "dispatch" and given:
         path, _ = fitting.position(agent, Cursor.model_validate(given))
-        match runs.document(store, run, f"slot:{step.id}:0"):
+        match runs.document(store, run, field("slot", step.id, 0)):
             case ["node", outcome]:
                 fitting.output(agent, path, Outcome.model_validate(outcome))
     elif step.kind == "node" and given:

@@ -8,9 +8,9 @@ import hashlib
 import re
 from collections.abc import Mapping
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
-from agentq.core.codec import Json
+from agentq.core.codec import Json, encode
 
 _LONG = 512
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
@@ -24,7 +24,7 @@ class Packer:
         self.texts: dict[str, str] = {}
 
     def __call__(self, value: Json) -> str:
-        document = to_json(value).decode()
+        document = encode(value).decode()
         return _STRING.sub(self._mark, document) if len(document) > _LONG else document
 
     def _mark(self, string: re.Match[str]) -> str:
