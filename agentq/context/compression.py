@@ -1,25 +1,37 @@
 """The ways to make a long conversation short. `agentq.nodes` exports them."""
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
 
 from pydantic import Field, create_model
-from pydantic_core import to_json
 
 from agentq.context.context import Context
-from agentq.errors import ConfigError
-from agentq.llm.messages import Document, Image, Message, ToolCall, ToolResult
+from agentq.context.llm import next_request
+from agentq.errors import ConfigError, ModelError
+from agentq.llm import omissions, pieces
+from agentq.llm.messages import Message, ToolCall
+from agentq.llm.model import is_too_long
+from agentq.llm.tokens import TYPICAL
+
+T = TypeVar("T")
 
 _SUMMARISE = (
     "Summarise the conversation above. Your summary will take its place, so keep all that is needed to go on: "
     "what was asked, what was done and found, exact names, ids and figures, and what is left to do."
 )
 _FIND_FACTS = "List the facts that the conversation above gives on each concept, and none that it does not give."
+_NO_ROOM = (
+    "The history cannot be compressed: beside the system prompt and the tools, the model has no room for even a small "
+    "piece of it. Shorten those, or use a model with a larger context."
+)
 _HEADING = "My notes on the conversation so far:"
-_BYTES_PER_TOKEN = 4
-_MEDIA_TOKENS = 2000
+# This fits a context of 200,000 tokens even where the estimate is low. A smaller context shows in a refusal.
+_REQUEST_TOKENS = 140_000
+_SMALLEST_PIECE_TOKENS = 64
 
 
 class Compression(ABC):
@@ -27,16 +39,19 @@ class Compression(ABC):
 
     @abstractmethod
     def summarise(self, ctx: Context, messages: list[Message]) -> str:
-        """The text that takes the place of `messages`."""
+        """The text that takes the place of `messages`.
+
+        If a model call in it fails because the request is too long, it is called again for smaller pieces.
+        """
 
     def apply(self, ctx: Context) -> None:
         """Leaves the first user message, the summary, a request that is still open, and unanswered calls."""
-        messages, unanswered = _set_aside_unanswered(ctx.history)
+        messages, unanswered = _set_aside_unanswered(omissions.without(ctx.history))
         first = [message for message in messages if message.role == "user"][:1]
         request = [message for message in _open_request(messages) if message not in first]
         if len(messages) == len(first) + len(request):
             return
-        if summary := self.summarise(ctx, messages).strip():
+        if summary := _joined(_in_pieces(partial(self.summarise, ctx), messages, sys.maxsize)).strip():
             ctx.llm.history = [*first, Message.assistant(f"{_HEADING}\n\n{summary}"), *request, *unanswered]
         else:
             ctx.environment.report_problem("The summary came back empty, so the history was not compressed.")
@@ -68,7 +83,7 @@ class LastMessages(Compression):
 
 @dataclass(frozen=True)
 class Chunks(Compression):
-    """A summary of every `size` messages, for a history that is too long for one request."""
+    """A summary of every `size` messages, which keeps more detail than one of everything."""
 
     size: int
 
@@ -81,8 +96,7 @@ class Chunks(Compression):
             if len(chunks[-1]) >= self.size and not message.tool_results:
                 chunks.append([])
             chunks[-1].append(message)
-        summaries = [_summary(ctx, chunk) for chunk in chunks]
-        return "\n\n".join(summaries) if all(summaries) else ""
+        return _joined([_summary(ctx, chunk) for chunk in chunks])
 
 
 class Facts(Compression):
@@ -100,31 +114,81 @@ class Facts(Compression):
 
     def summarise(self, ctx: Context, messages: list[Message]) -> str:
         concepts = "\n".join(f"- {name}: {about}" for name, about in self._concepts.items())
-        with ctx.llm.read_session() as llm:
-            llm.history = messages
-            found = llm.call(f"{_FIND_FACTS}\n{concepts}", output=self._form).model_dump(by_alias=True)
-        return "\n\n".join(
-            "\n- ".join([f"{name} ({self._concepts[name]}):", *(facts or ["Nothing is known."])])
-            for name, facts in found.items()
-        )
+
+        def find(piece: list[Message]) -> dict[str, list[str]]:
+            with ctx.llm.read_session() as llm:
+                llm.history = piece
+                return dict(llm.call(f"{_FIND_FACTS}\n{concepts}", output=self._form).model_dump(by_alias=True))
+
+        found = _in_pieces(find, messages, _room(ctx))
+        sections = []
+        for name, about in self._concepts.items():
+            facts = dict.fromkeys(fact for piece in found for fact in piece[name])
+            sections.append("\n- ".join([f"{name} ({about}):", *(facts or ["Nothing is known."])]))
+        return "\n\n".join(sections)
 
 
-def estimate_tokens(messages: Iterable[Message]) -> int:
-    """A rough size, with no call to the model: four bytes make a token, and an image or a document is 2,000."""
-    size = media = 0
-    for part in (part for message in messages for part in message.parts):
-        if isinstance(part, Image | Document):
-            media += 1
-        else:
-            media += len(part.media) if isinstance(part, ToolResult) else 0
-            size += len(to_json(part, exclude={"media"}))
-    return size // _BYTES_PER_TOKEN + media * _MEDIA_TOKENS
+def estimate_tokens(messages: Iterable[Message], ctx: Context | None = None) -> int:
+    """A rough size, with no call to the model: four bytes make a token, and an image or a PDF is 2,000.
+
+    With `ctx` it counts the whole request that these messages would make there, the system prompt and the tools too:
+
+        execute.to(compress, when=lambda ctx, results: estimate_tokens(ctx.history, ctx) > 50_000)
+    """
+    sent = omissions.without(list(messages))
+    if ctx is None:
+        return TYPICAL.of_parts(part for message in sent for part in message.parts)
+    return TYPICAL.of_request(replace(next_request(ctx._agent, ctx), messages=sent))
 
 
 def _summary(ctx: Context, messages: list[Message]) -> str:
-    with ctx.llm.read_session() as llm:
-        llm.history = messages
-        return llm.call(_SUMMARISE, tools="forbidden").text.strip()
+    def summarise(piece: list[Message]) -> str:
+        with ctx.llm.read_session() as llm:
+            llm.history = piece
+            return llm.call(_SUMMARISE, tools="forbidden").text.strip()
+
+    room = _room(ctx)
+    summaries = _in_pieces(summarise, messages, room)
+    # The summaries of many pieces can be too long themselves, so they are summarised while that makes them fewer.
+    while len(summaries) > 1 and (notes := _joined(summaries)):
+        fewer = _in_pieces(summarise, [Message.user(f"{_HEADING}\n\n{notes}")], room)
+        if len(fewer) >= len(summaries):
+            break
+        summaries = fewer
+    return _joined(summaries)
+
+
+def _in_pieces(read: Callable[[list[Message]], T], messages: list[Message], room: int) -> list[T]:
+    """Reads the messages whole if they fit `room` tokens and the model takes them, and else a piece at a time."""
+    found: list[T] = []
+    whole = estimate_tokens(messages) <= room
+    limit, left = room, messages if whole else pieces.as_prose(messages)
+    while left:
+        piece, rest = (left, []) if whole else pieces.take(left, limit)
+        try:
+            found.append(read(piece))
+            left = rest
+        except ModelError as error:
+            if not is_too_long(error):
+                raise
+            limit = estimate_tokens(piece) // 2
+            if whole:
+                whole, left = False, pieces.as_prose(messages)
+            elif len(piece) == 1 and not piece[0].text:  # An image or a PDF cannot be cut.
+                limit, left = room, [Message.user(omissions.note(omissions.TOO_LONG)), *rest]
+            if limit < _SMALLEST_PIECE_TOKENS:
+                raise ModelError(_NO_ROOM, error.code) from error
+    return found
+
+
+def _room(ctx: Context) -> int:
+    """What the system prompt and the tools leave of a request. If they fill it, the model's context is larger."""
+    return max(_REQUEST_TOKENS - estimate_tokens([], ctx), _REQUEST_TOKENS // 10)
+
+
+def _joined(summaries: list[str]) -> str:
+    """Nothing if one is empty, since that piece would be lost."""
+    return "\n\n".join(summaries) if all(summary.strip() for summary in summaries) else ""
 
 
 def _set_aside_unanswered(history: Sequence[Message]) -> tuple[list[Message], list[Message]]:

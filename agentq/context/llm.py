@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
@@ -12,6 +12,7 @@ from operator import or_
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from agentq.context.base import ReadContext
 from agentq.context.definition import Definition
@@ -20,10 +21,10 @@ from agentq.context.history import History
 from agentq.context.scope import Scope
 from agentq.core.codec import ValueType, value_type
 from agentq.core.loop import offload
-from agentq.errors import ConfigError, RunFailed, choices, describe
+from agentq.errors import ConfigError, ModelError, RunFailed, choices, describe
 from agentq.llm.conversation import well_formed
 from agentq.llm.messages import Content, Message, Reply
-from agentq.llm.model import ModelRequest
+from agentq.llm.model import ModelRequest, is_too_long
 from agentq.tools.tool import AnyTool
 
 T = TypeVar("T")
@@ -36,10 +37,18 @@ _FENCED = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
 
 
 class CallOptions(TypedDict, total=False):
+    """The options of `ctx.llm.call`."""
+
     tools: Literal["allowed", "forbidden", "required"]
+    """Whether the model may call tools. With `required` it is reminded until it does, three times at most."""
     parallel_calls: bool
+    """Whether one reply may make several calls. The default is True."""
     stream: bool
+    """Whether the reply's text joins the run's text stream. By default it does, unless there is an `output`."""
     repairs: int
+    """How often the model may correct an answer that is not a valid `output`. The default is 2."""
+    on_overflow: Callable[[], object] | None
+    """Called if the request is too long for the model. If it changes the history, the call is made once more."""
 
 
 class LLM:
@@ -67,8 +76,8 @@ class LLM:
 
     @property
     def system(self) -> str:
-        system = self._agent.system if self._scope.system is None else self._scope.system
-        return system(self._ctx) if callable(system) else system or ""
+        """The system prompt. Changing it voids the prompt cache."""
+        return _system(self._agent, self._ctx, self._scope)
 
     @system.setter
     def system(self, text: str) -> None:
@@ -76,6 +85,7 @@ class LLM:
 
     @property
     def model(self) -> str:
+        """The model's name. Assign another name of the same provider to switch."""
         return self._scope.options.model or self._agent.model.name
 
     @model.setter
@@ -84,6 +94,7 @@ class LLM:
 
     @property
     def max_tokens(self) -> int:
+        """The most that one reply may have. A reply that is cut off there fails with `model_truncated`."""
         return self._scope.options.max_tokens or self._agent.max_tokens
 
     @max_tokens.setter
@@ -92,6 +103,7 @@ class LLM:
 
     @property
     def effort(self) -> str | None:
+        """How deeply the model thinks, such as `low` or `high`. None leaves it to the provider."""
         return self._scope.options.effort or self._agent.effort
 
     @effort.setter
@@ -101,9 +113,7 @@ class LLM:
     @property
     def tools(self) -> Sequence[AnyTool]:
         """The tools that the model is offered, which are also the only ones that its calls can run."""
-        known = self._agent.tools_at(self._ctx.node)
-        names = self._scope.options.tools
-        return [known[name] for name in (self._agent.tools.by_name() if names is None else names) if name in known]
+        return _tools(self._agent, self._ctx, self._scope)
 
     @tools.setter
     def tools(self, tools: Iterable[AnyTool | str]) -> None:
@@ -135,7 +145,11 @@ class LLM:
     def call(self, prompt: Prompt = None, *, output: Any = None, **options: Unpack[CallOptions]) -> Any:
         """Appends the prompt, calls the model and appends its reply. With `output`, gives the validated value.
 
-        `output=Invoice | Reply` lets the model call tools instead, and then gives its reply.
+        `output=Invoice | Reply` lets the model call tools instead, and then gives its reply. `CallOptions`
+        describes the options. Raises `ModelError` if the call fails for good, and `RunFailed` with the code
+        `invalid_output` or `no_tool_call` if the model does not do as asked.
+
+            invoice = ctx.llm.call(["Read this.", Document.from_path(path)], output=Invoice)
         """
         return self._call(prompt, output, **options)
 
@@ -150,6 +164,20 @@ class LLM:
         return await offload(lambda: self._call(prompt, output, **options))
 
     def _call(
+        self, prompt: Prompt, output: Any, on_overflow: Callable[[], object] | None = None, **options: Any
+    ) -> Any:
+        try:
+            return self._ask(prompt, output, **options)
+        except ModelError as error:
+            if on_overflow is None or not is_too_long(error):
+                raise
+            before = self.history
+            on_overflow()
+            if self.history == before:
+                raise
+        return self._ask(None, output, **options)
+
+    def _ask(
         self,
         prompt: Prompt,
         output: Any,
@@ -203,6 +231,10 @@ class LLM:
                 value = output.adapter.validate_json(fenced[1] if fenced else reply.text)
             except ValidationError as error:
                 problem = describe(error)
+                if tries == 1:  # Some servers ignore the request's schema, so the model may not have seen it.
+                    schema = Message.user(f"The answer must fit this schema: {to_json(request.output_schema).decode()}")
+                    # With an id of its own it moves no other, should the node have begun under older code.
+                    draft.append(schema.model_copy(update={"id": "schema"}))
                 draft.append(f"That is not valid: {problem}\nAnswer again with the corrected JSON alone.")
             else:
                 self.append(reply.message)
@@ -234,6 +266,27 @@ class LLM:
 
     def _set(self, **changes: Any) -> None:
         self._scope.options = self._scope.options.model_validate(self._scope.options.model_dump() | changes)
+
+
+def next_request(agent: Definition, ctx: ReadContext) -> ModelRequest:
+    """What a call from here would carry besides its messages."""
+    scope = ctx._scope
+    return ModelRequest(
+        model=scope.options.model or agent.model.name,
+        messages=(),
+        system=_system(agent, ctx, scope),
+        tools=[tool.spec for tool in _tools(agent, ctx, scope)],
+    )
+
+
+def _system(agent: Definition, ctx: ReadContext, scope: Scope) -> str:
+    system = agent.system if scope.system is None else scope.system
+    return system(ctx) if callable(system) else system or ""
+
+
+def _tools(agent: Definition, ctx: ReadContext, scope: Scope) -> list[AnyTool]:
+    known, names = agent.tools_at(ctx.node), scope.options.tools
+    return [known[name] for name in (agent.tools.by_name() if names is None else names) if name in known]
 
 
 def _as_message(prompt: Content | Message) -> Message:

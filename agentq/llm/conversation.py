@@ -1,9 +1,10 @@
 """Makes a valid request out of any history."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from agentq.llm.messages import Message, Part, Text, ToolCall, ToolResult
+from agentq.llm.messages import Message, Part, ProviderBlock, Text, ToolCall, ToolResult
 
 NOT_RUN = "This call has no result: it was not run, or its run ended before the result came back."
 _CONTINUE = Message.user("Continue.")
@@ -29,9 +30,17 @@ def well_formed(history: Sequence[Message]) -> list[Message]:
     return messages + _bridge(messages, calls)
 
 
+def with_parts(message: Message, parts: list[Part]) -> Message:
+    """The message with other parts. A change before one of its thinking blocks voids that block."""
+    if parts == message.parts:
+        return message
+    last = max((index + 1 for index, part in enumerate(parts) if isinstance(part, ProviderBlock)), default=0)
+    prefix = message.prefix if parts[:last] == message.parts[:last] else None
+    return message.model_copy(update={"parts": parts, "prefix": prefix})
+
+
 def _without_blank_text(message: Message) -> Message:
-    parts = [part for part in message.parts if not isinstance(part, Text) or part.text.strip()]
-    return message if len(parts) == len(message.parts) else message.model_copy(update={"parts": parts})
+    return with_parts(message, [part for part in message.parts if not isinstance(part, Text) or part.text.strip()])
 
 
 def _bridge(messages: list[Message], calls: list[ToolCall]) -> list[Message]:
@@ -44,19 +53,23 @@ def _bridge(messages: list[Message], calls: list[ToolCall]) -> list[Message]:
 
 
 def _user_turn(calls: list[ToolCall], turn: list[Message]) -> Iterator[Message]:
-    results = {result.call_id: result for message in turn for result in message.tool_results}
+    results: dict[str, list[ToolResult]] = {}
+    for result in (result for message in turn for result in message.tool_results):
+        results.setdefault(result.call_id, []).append(result)
+    # The latest result answers a call. Calls that share an id take the latest few, in order.
+    latest = {id: iter(results.get(id, [])[-count:]) for id, count in Counter(call.id for call in calls).items()}
     answers = [
-        results.get(call.id) or ToolResult(call_id=call.id, name=call.name, text=NOT_RUN, is_error=True)
+        next(latest[call.id], None) or ToolResult(call_id=call.id, name=call.name, text=NOT_RUN, is_error=True)
         for call in calls
     ]
     if answers:
         yield Message.tool(answers)
-    used = set(map(id, answers))
+    used, notes = set(map(id, answers)), [Text(text=answer.note) for answer in answers if answer.note]
     for message in turn:
         if not message.tool_results:
             yield message
-        elif parts := [plain for part in message.parts if id(part) not in used for plain in _as_plain(part)]:
-            yield Message(role="user", parts=parts)
+        elif rest := [part for part in message.parts if id(part) not in used and part not in notes]:
+            yield Message(role="user", parts=[plain for part in rest for plain in _as_plain(part)], id=message.id)
 
 
 def _as_plain(part: Part) -> list[Part]:

@@ -8,12 +8,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from agentq.llm import media as files
+
 
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Text(_Frozen):
+    """Words in a message, with the provider's citations if it gave any."""
+
     type: Literal["text"] = "text"
     text: str
     citations: list[dict[str, Any]] | None = None
@@ -23,8 +27,11 @@ class _Media(_Frozen):
     data: str | None = None
     """The bytes, in base64."""
     media_type: str | None = None
+    """The type of `data`, such as `image/png`."""
     url: str | None = None
+    """An address that the provider downloads it from."""
     file_id: str | None = None
+    """The id of a file that was uploaded to the provider."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -35,23 +42,72 @@ class _Media(_Frozen):
         return self
 
     @classmethod
-    def from_bytes(cls, data: bytes, media_type: str) -> Self:
+    def _of(cls, data: bytes, media_type: str) -> Self:
         return cls(data=base64.b64encode(data).decode(), media_type=media_type)
-
-    @classmethod
-    def from_path(cls, path: str | Path) -> Self:
-        return cls.from_bytes(Path(path).read_bytes(), mimetypes.guess_type(path)[0] or "text/plain")
 
 
 class Image(_Media):
+    """A JPEG, PNG, GIF or WebP for the model to see, in a prompt or in a tool's result.
+
+    Make one with `Image.from_path("chart.png")`, `Image.from_bytes(...)`, `Image(url=...)` or `Image(file_id=...)`.
+    """
+
     type: Literal["image"] = "image"
+
+    @classmethod
+    def from_bytes(cls, data: bytes, media_type: str) -> Self:
+        """An image of the type that its bytes show, which is `media_type` if they show none.
+
+        Raises `InvalidInput` if models do not take that type.
+        """
+        # Bytes of no known type may stand in for an image in a test. An adapter refuses to send them.
+        if data and media_type in files.IMAGE_TYPES and files.sniff(data) is None:
+            return cls._of(data, media_type)
+        return cls._of(data, files.image_type(data, "The image"))
+
+    @classmethod
+    def from_path(cls, path: str | Path) -> Self:
+        """Reads the file, whose bytes and not its name decide its type. Raises `InvalidInput` as `from_bytes` does."""
+        data = Path(path).read_bytes()
+        return cls._of(data, files.image_type(data, Path(path).name))
 
 
 class Document(_Media):
+    """A PDF or a text file for the model to read, in a prompt or in a tool's result.
+
+    Make one with `Document.from_path("lease.pdf")`, `Document.from_bytes(...)`, `Document(url=...)` or
+    `Document(file_id=...)`.
+    """
+
     type: Literal["document"] = "document"
+
+    @classmethod
+    def from_bytes(cls, data: bytes, media_type: str) -> Self:
+        """A PDF, or text, which is kept as UTF-8. Name a legacy encoding in the type: `text/csv; charset=cp1252`.
+
+        Raises `InvalidInput` for a file that is empty, is in another format such as docx, or cannot be decoded.
+        """
+        # Bytes of no known type may stand in for a PDF in a test. An adapter refuses to send them.
+        if data and media_type == files.PDF and files.sniff(data) is None:
+            return cls._of(data, media_type)
+        return cls._checked(data, media_type, "The document")
+
+    @classmethod
+    def from_path(cls, path: str | Path) -> Self:
+        """Reads a PDF or a text file. Raises `InvalidInput` as `from_bytes` does."""
+        return cls._checked(Path(path).read_bytes(), mimetypes.guess_type(path)[0] or "text/plain", Path(path).name)
+
+    @classmethod
+    def _checked(cls, data: bytes, stated: str, name: str) -> Self:
+        if (text := files.document_text(data, stated, name)) is None:
+            return cls._of(data, files.PDF)
+        kind, _ = files.parse_type(stated)
+        return cls._of(text.encode(), kind if kind.startswith("text/") or kind == "application/json" else "text/plain")
 
 
 class ToolCall(_Frozen):
+    """The model's request to run the tool `name`. One that you write yourself needs no `id`."""
+
     type: Literal["tool_call"] = "tool_call"
     id: str = ""
     name: str
@@ -59,6 +115,8 @@ class ToolCall(_Frozen):
 
 
 class ToolResult(_Frozen):
+    """The answer to the call whose id is `call_id`. With `is_error`, `text` tells the model what went wrong."""
+
     type: Literal["tool_result"] = "tool_result"
     call_id: str
     name: str
@@ -66,6 +124,8 @@ class ToolResult(_Frozen):
     """What the tool returned: a string as it is, anything else as JSON."""
     media: list[Annotated[Image | Document, Field(discriminator="type")]] = Field(default_factory=list)
     is_error: bool = False
+    note: str = Field(default="", exclude_if=lambda note: not note)
+    """What else the model must know of the call, such as that a person changed its arguments."""
 
 
 class ProviderBlock(_Frozen):
@@ -80,6 +140,8 @@ Content = str | Sequence[str | Image | Document]
 
 
 class Message(_Frozen):
+    """One entry in a conversation. Make one with `Message.user`, `Message.assistant` or `Message.tool`."""
+
     role: Literal["user", "assistant", "tool"]
     parts: list[Part]
     id: str | None = None
@@ -88,34 +150,44 @@ class Message(_Frozen):
     """A digest of the request that a model wrote this for. Its thinking blocks are valid under that alone."""
     paused: bool = False
     """The provider paused this turn, and the next request continues it."""
+    left_out: dict[str, str] = Field(default_factory=dict, exclude_if=lambda reasons: not reasons)
+    """Why earlier parts, named by digest, could not be sent for this reply. Later requests leave them out too."""
 
     @classmethod
     def user(cls, content: Content) -> Self:
+        """A user's message, of text or of a list such as `["What is this?", Image.from_path("cat.png")]`."""
         items = [content] if isinstance(content, str) else content
         return cls(role="user", parts=[Text(text=item) if isinstance(item, str) else item for item in items])
 
     @classmethod
     def assistant(cls, text: str = "", tool_calls: Sequence[ToolCall] = ()) -> Self:
+        """A message in the model's voice."""
         return cls(role="assistant", parts=[*([Text(text=text)] if text else []), *tool_calls])
 
     @classmethod
     def tool(cls, results: Sequence[ToolResult]) -> Self:
-        return cls(role="tool", parts=list(results))
+        """The results of a reply's tool calls."""
+        return cls(role="tool", parts=[*results, *(Text(text=result.note) for result in results if result.note)])
 
     @property
     def text(self) -> str:
+        """Its text parts, joined. A tool result's text is not among them."""
         return "".join(part.text for part in self.parts if isinstance(part, Text))
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        """Its calls, in order."""
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
     @property
     def tool_results(self) -> list[ToolResult]:
+        """Its results, in order."""
         return [part for part in self.parts if isinstance(part, ToolResult)]
 
 
 class Usage(_Frozen):
+    """The tokens of one model call, or the sum over a run's calls."""
+
     input_tokens: int = 0
     """All input, the cached tokens included."""
     output_tokens: int = 0
@@ -124,7 +196,7 @@ class Usage(_Frozen):
 
 
 class Reply(_Frozen):
-    """What one model call gave."""
+    """What one model call gave. A reply with tool calls has `stop_reason="tool_use"`."""
 
     message: Message
     stop_reason: str = "end_turn"
@@ -132,8 +204,10 @@ class Reply(_Frozen):
 
     @property
     def text(self) -> str:
+        """The text of its message."""
         return self.message.text
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        """The calls that the model wants run."""
         return self.message.tool_calls

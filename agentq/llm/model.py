@@ -1,18 +1,28 @@
 """What the engine needs from a model provider."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from agentq.errors import ModelError
-from agentq.llm.messages import Message, Reply
+from agentq.llm.messages import Message, Reply, Usage
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 PAUSED = ("pause_turn", "compaction")
 
+# No provider has a stable code for this. The Messages API, llama.cpp, OpenAI's gateways and agentq say it so.
+_TOO_LONG = re.compile(
+    r"(prompt|input) is too long|exceeds?.{0,20}context|context.length|request_too_large|document_text_limit"
+    r"|filled the model's context",
+    re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """A tool as the model is told of it. With `strict`, the provider is asked to enforce its schema."""
+
     name: str
     description: str
     schema: dict[str, Any]
@@ -21,19 +31,28 @@ class ToolSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelRequest:
+    """All that one model call is given. A `before_model` hook changes it with `dataclasses.replace`."""
+
     model: str
+    """The model's name."""
     messages: Sequence[Message]
+    """They begin with a user's turn, and every tool call has its result in the next message."""
     system: str | None = None
     tools: Sequence[ToolSpec] = ()
     allow_tools: bool = True
     """When False the tools are still described, which keeps the prompt cache, but none may be called."""
     parallel_calls: bool = True
+    """Whether a reply may make several calls."""
     output_schema: dict[str, Any] | None = None
+    """The JSON Schema that the reply's text must fit."""
     max_tokens: int = 16_000
     effort: str | None = None
+    """How deeply the model thinks, in the provider's words, such as `low` or `high`."""
 
 
 class ReplyStream(Protocol):
+    """How a `Model` talks to the engine while its call goes on."""
+
     def text(self, delta: str) -> None:
         """Passes on text as it arrives."""
 
@@ -41,12 +60,28 @@ class ReplyStream(Protocol):
         """`close` is called from another thread if the run is cancelled or the call times out."""
 
 
+@runtime_checkable
+class Metered(Protocol):
+    """The engine's stream also takes this. One that a user's model wraps it in may not."""
+
+    def used(self, usage: Usage) -> None:
+        """What the call has used so far, which is billed if it gives no reply."""
+
+
 class Model(Protocol):
+    """Any object with these two members can be an agent's `model`."""
+
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What prices and rate limits know it by."""
 
     def complete(self, request: ModelRequest, stream: ReplyStream) -> Reply:
         """Makes one call, with no retries. Raises `ModelError`. Stop reasons are those of the Messages API."""
+
+
+def is_too_long(error: ModelError) -> bool:
+    """Whether the call failed because the request does not fit the model."""
+    return not error.transient and bool(_TOO_LONG.search(error.message))
 
 
 def check_stop_reason(reply: Reply, request: ModelRequest) -> None:
@@ -54,6 +89,13 @@ def check_stop_reason(reply: Reply, request: ModelRequest) -> None:
     reason = reply.stop_reason
     if reason in ("end_turn", "stop_sequence", "tool_use", *PAUSED):
         return
+    # llama.cpp gives this reason for a full context too.
+    if reason == "max_tokens" and 0 < reply.usage.output_tokens < request.max_tokens // 2:
+        raise ModelError(
+            f"The reply was cut off after {reply.usage.output_tokens} tokens, short of max_tokens={request.max_tokens}"
+            ", so the conversation has probably filled the model's context. Compress the history.",
+            "model_truncated",
+        )
     if reason == "max_tokens":
         raise ModelError(
             f"The reply was cut off at max_tokens={request.max_tokens}. Raise the agent's max_tokens.",

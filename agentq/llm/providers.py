@@ -8,15 +8,22 @@ from agentq.llm.model import DEFAULT_MODEL, ModelRequest, ReplyStream
 
 @dataclass(frozen=True)
 class Claude:
-    """A model behind the Messages API. The key and address default to the SDK's own variables."""
+    """A model behind the Messages API. The key and address default to the SDK's own variables.
+
+    Example: `Claude("my-model", base_url="http://localhost:8080", api_key="unused", cache=False)`.
+    """
 
     name: str = DEFAULT_MODEL
     _: KW_ONLY
     api_key: str | None = field(default=None, repr=False)
+    """In place of `ANTHROPIC_API_KEY`."""
     base_url: str | None = None
+    """In place of `ANTHROPIC_BASE_URL`, for a gateway or a local server."""
     cache: bool = True
+    """Whether to ask for prompt caching."""
 
     def complete(self, request: ModelRequest, stream: ReplyStream) -> Reply:
+        """Makes one call, with no retries after a failure. Raises `ModelError`."""
         from agentq.llm.claude import adapter
 
         return adapter.complete(request, stream, adapter.shared_client(self.api_key, self.base_url), self.cache)

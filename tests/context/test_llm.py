@@ -221,8 +221,8 @@ def stored_bytes(run):
 
 
 def test_media_in_an_input_and_in_a_tools_result_reach_the_model_and_are_stored_once(start, api):
-    pdf = Document.from_bytes(random.Random(1).randbytes(30_000), "application/pdf")
-    png = Image.from_bytes(random.Random(2).randbytes(30_000), "image/png")
+    pdf = Document.from_bytes(b"%PDF-1.7\n" + random.Random(1).randbytes(30_000), "application/pdf")
+    png = Image.from_bytes(b"\x89PNG" + random.Random(2).randbytes(30_000), "image/png")
 
     def screenshot() -> list[str | Image]:
         return ["The page.", png]

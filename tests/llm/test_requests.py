@@ -9,29 +9,34 @@ from agentq import Message, ModelRequest, ToolCall, ToolResult, Usage
 from agentq.llm.claude import adapter, wire
 from agentq.llm.conversation import well_formed
 from agentq.testing import api_rules
+from tests.llm.files import png, unchecked_image
 
 texts = st.sampled_from(["", " ", "words"])
+call_ids = st.sampled_from(["call_0", "call_1", "call_2", "ping:0", ""])
+media = st.lists(st.just(unchecked_image(png())), max_size=1)
 
 
 @st.composite
 def histories(draw):
-    """Any order of messages: calls with no result, results with no call, blank text, replies in a row."""
+    """Any order of messages: calls with no result, results with no call, blank text, replies in a row, odd ids."""
     history, ids = [], ["never_called"]
     for role in draw(st.lists(st.sampled_from(["user", "assistant", "tool"]), max_size=8)):
         if role == "user":
             history.append(Message.user(draw(texts)))
         elif role == "assistant":
-            calls = [ToolCall(id=f"call_{len(ids) + n}", name="ping") for n in range(draw(st.integers(0, 2)))]
+            calls = draw(st.lists(st.builds(ToolCall, id=call_ids, name=st.sampled_from(["ping", "a.b"])), max_size=3))
             ids += [call.id for call in calls]
             history.append(Message.assistant(draw(texts), calls))
         else:
-            answered = draw(st.lists(st.sampled_from(ids), max_size=3))
-            history.append(Message.tool([ToolResult(call_id=id, name="ping", text=draw(texts)) for id in answered]))
+            results = st.builds(
+                ToolResult, call_id=st.sampled_from(ids), name=texts, text=texts, media=media, is_error=st.booleans()
+            )
+            history.append(Message.tool(draw(st.lists(results, max_size=3))))
     return history
 
 
 def body(history):
-    return wire.encode(ModelRequest(model="m", messages=well_formed(history)))[0]
+    return wire.Exchange(ModelRequest(model="m", messages=well_formed(history))).body
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)

@@ -1,135 +1,204 @@
 """Translates to and from the JSON of the Messages API."""
 
-import base64
 import hashlib
+import re
+from collections import defaultdict, deque
 from typing import Any
 
-from anthropic import transform_schema
 from pydantic_core import to_json
 
+from agentq.errors import InvalidInput, ModelError
+from agentq.llm.claude import media, schemas
 from agentq.llm.messages import Document, Image, Message, Part, ProviderBlock, Reply, Text, ToolCall, ToolResult, Usage
 from agentq.llm.model import ModelRequest, ToolSpec
+from agentq.llm.omissions import Place, Unsendable, first_unanswered
 
 Block = dict[str, Any]
 _THINKING = ("thinking", "redacted_thinking")
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
+# Room for the fields that are added on the way out.
+_MARGIN_BYTES = 4096
 
 
-def encode(request: ModelRequest) -> tuple[dict[str, Any], str]:
-    """The request's body, and the digest that its reply's thinking blocks will be bound to."""
-    body: dict[str, Any] = {"model": request.model, "max_tokens": request.max_tokens}
-    system, output_config = request.system or "", {}
-    if request.effort:
-        output_config["effort"] = request.effort
-    if request.output_schema is not None:
-        if native := _enforceable(request.output_schema):
-            output_config["format"] = {"type": "json_schema", "schema": native}  # type: ignore[assignment]
-        else:
-            system += f"\n\nAnswer with JSON alone, in this schema: {to_json(request.output_schema).decode()}"
-    if output_config:
-        body["output_config"] = output_config
-    if system.strip():
-        body["system"] = system.strip()
-    if request.tools:
-        body["tools"] = [_tool(tool) for tool in request.tools]
-        if not request.allow_tools:
-            body["tool_choice"] = {"type": "none"}
-        elif not request.parallel_calls:
-            body["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": True}
+class Exchange:
+    """One request's body, and what it takes to read the answer to it.
 
-    prefix = hashlib.blake2b(to_json([request.model, body.get("system"), body.get("tools")]), digest_size=8)
-    turns: list[Block] = []
-    for message in request.messages:
-        blocks = [_block(part) for part in message.parts]
-        # The API refuses a thinking block once anything before it has changed.
-        if message.prefix != prefix.hexdigest():
-            blocks = [block for block in blocks if block["type"] not in _THINKING]
-        role = "assistant" if message.role == "assistant" else "user"
-        prefix.update(to_json([role, blocks]))
-        if turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += blocks
-        elif blocks:
-            turns.append({"role": role, "content": blocks})
-    body["messages"] = turns
-    return body, prefix.hexdigest()
+    Whatever is rewritten depends only on what came before it, so a longer history gives a body with the same
+    beginning. With `enforce` off, the API is asked to enforce no schema. Raises `Unsendable` for media that the API
+    would refuse.
+    """
+
+    def __init__(self, request: ModelRequest, enforce: bool = True) -> None:
+        self.request = request
+        self.attachments: list[media.Attachment] = []
+        self.enforced: list[schemas.Schema] = []
+        self._allowance = schemas.Allowance() if enforce else None
+        self._aliases: dict[str, dict[str, str]] = {}
+        self._places: dict[int, Place] = {}
+        self._refused: dict[Place, str] = {}
+        self._call_ids: set[str] = set()
+        self._open_calls: dict[str, deque[str]] = defaultdict(deque)
+        self.body = self._settings()
+        self._prefix = hashlib.blake2b(
+            to_json([request.model, self.body.get("system"), self.body.get("tools")]), digest_size=8
+        )
+        self.size = len(to_json(self.body)) + _MARGIN_BYTES
+        self.body["messages"] = self._turns()
+        self.unanswered = first_unanswered(request.messages)
+        if refused := self._refused or media.too_many_images(self.attachments, self.unanswered):
+            raise Unsendable(refused)
+        if self.size > media.REQUEST_BYTES:
+            reason = "A request holds at most 32 MB. Send less, or pass files by url or file_id."
+            raise self.too_large(self.size - media.REQUEST_BYTES, reason)
+
+    def too_large(self, excess: int, reason: str) -> ModelError:
+        if sum(item.size for item in self.attachments) < excess:
+            return ModelError(f"The prompt is too long. {reason}", "model_rejected")
+        return Unsendable(dict.fromkeys(media.to_shed(self.attachments, excess, self.unanswered), reason))
+
+    def place_of(self, path: str) -> Place | None:
+        """The image, document or provider's block that a path such as `messages.0.content.1.source` leads into."""
+        node: Any = self.body
+        for step in path.split("."):
+            try:
+                node = node[int(step) if isinstance(node, list) else step]
+            except (LookupError, TypeError, ValueError):
+                break
+            if id(node) in self._places:
+                return self._places[id(node)]
+        return None
+
+    def reply(self, message: Block) -> Reply:
+        parts = [self._part(block) for block in message["content"]]
+        return Reply(
+            message=Message(role="assistant", parts=parts, prefix=self._prefix.hexdigest()),
+            stop_reason=message["stop_reason"],
+            usage=usage(message),
+        )
+
+    def _part(self, block: Block) -> Part:
+        if block["type"] == "text":
+            return Text(text=block.get("text", ""), citations=block.get("citations"))
+        if block["type"] == "tool_use":
+            names = {alias: name for name, alias in self._aliases.get(block["name"], {}).items()}
+            arguments = schemas.renamed(block["input"], names)
+            return ToolCall(id=block.get("id") or "", name=block["name"], arguments=arguments)
+        return ProviderBlock(block=block)
+
+    def _settings(self) -> Block:
+        request = self.request
+        body: Block = {"model": request.model, "max_tokens": request.max_tokens}
+        # The tools have the first claim on the allowance, so that they are the same whatever output is asked for.
+        if request.tools:
+            body["tools"] = [self._tool(tool) for tool in request.tools]
+            if not request.allow_tools:
+                body["tool_choice"] = {"type": "none"}
+            elif not request.parallel_calls:
+                body["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": True}
+        system = request.system or ""
+        output_config: Block = {"effort": request.effort} if request.effort else {}
+        if request.output_schema is not None:
+            if schema := self._enforce(request.output_schema, is_tool=False):
+                output_config["format"] = {"type": "json_schema", "schema": schema}
+            else:
+                system += f"\n\nAnswer with JSON alone, in this schema: {to_json(request.output_schema).decode()}"
+        if output_config:
+            body["output_config"] = output_config
+        if system.strip():
+            body["system"] = system.strip()
+        return body
+
+    def _tool(self, tool: ToolSpec) -> Block:
+        rewritten = schemas.for_tool(tool.schema)
+        self._aliases[tool.name] = rewritten.aliases
+        described = {"name": tool.name, "description": tool.description, "input_schema": rewritten.schema}
+        if tool.strict and (schema := self._enforce(rewritten.schema, is_tool=True)):
+            return described | {"input_schema": schema, "strict": True}
+        return described
+
+    def _enforce(self, schema: schemas.Schema, is_tool: bool) -> schemas.Schema | None:
+        enforced = self._allowance.enforce(schema, is_tool) if self._allowance else None
+        if enforced:
+            self.enforced.append(enforced)
+        return enforced
+
+    def _turns(self) -> list[Block]:
+        turns: list[Block] = []
+        for at, message in enumerate(self.request.messages):
+            blocks = self._blocks(at, message)
+            # The API refuses a thinking block once anything before it has changed, and one that ends a turn.
+            if message.prefix != self._prefix.hexdigest():
+                blocks = [block for block in blocks if block["type"] not in _THINKING]
+            while blocks and blocks[-1]["type"] in _THINKING:
+                blocks.pop()
+            role = "assistant" if message.role == "assistant" else "user"
+            self._prefix.update(encoded := to_json([role, blocks]))
+            self.size += len(encoded) + len('"role":"content":')
+            if turns and turns[-1]["role"] == role:
+                turns[-1]["content"] += blocks
+            elif blocks:
+                turns.append({"role": role, "content": blocks})
+        return turns
+
+    def _blocks(self, at: int, message: Message) -> list[Block]:
+        blocks: list[Block] = []
+        after_results: list[Block] = []
+        for index, part in enumerate(message.parts):
+            match part:
+                case Text():
+                    citations = {"citations": part.citations} if part.citations else {}
+                    blocks.append({"type": "text", "text": part.text} | citations)
+                case ToolCall():
+                    blocks.append(self._call(part))
+                case ToolResult():
+                    shown = [b for n, item in enumerate(part.media) for b in self._media(item, Place(at, index, n))]
+                    # An error result holds text alone.
+                    after_results += shown if part.is_error else []
+                    blocks.append(self._result(part, [] if part.is_error else shown))
+                case ProviderBlock():
+                    self._places[id(part.block)] = Place(at, index)
+                    blocks.append(part.block)
+                case _ if message.role == "assistant":
+                    self._refused[Place(at, index)] = f"The model's own message cannot hold this {part.type}."
+                case _:
+                    blocks += self._media(part, Place(at, index))
+        return blocks + after_results
+
+    def _call(self, call: ToolCall) -> Block:
+        """Gateways repeat ids and have forms of their own for them, and a model can make a name up."""
+        id = call.id
+        while id in self._call_ids or not _NAME.fullmatch(id):
+            id = schemas.plain_name(f"{id} {len(self._call_ids)}")
+        self._call_ids.add(id)
+        self._open_calls[call.id].append(id)
+        name = call.name if _NAME.fullmatch(call.name) else schemas.plain_name(call.name)
+        arguments = schemas.renamed(call.arguments, self._aliases.get(call.name, {}))
+        return {"type": "tool_use", "id": id, "name": name, "input": arguments}
+
+    def _result(self, result: ToolResult, shown: list[Block]) -> Block:
+        id = waiting.popleft() if (waiting := self._open_calls[result.call_id]) else result.call_id
+        text = [{"type": "text", "text": result.text}] if result.text.strip() else []
+        content = text + shown or [{"type": "text", "text": "(no output)"}]
+        return {"type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.is_error}
+
+    def _media(self, item: Image | Document, place: Place) -> list[Block]:
+        try:
+            attachment = media.attach(item, place)
+        except InvalidInput as error:
+            self._refused[place] = str(error)
+            return []
+        self.attachments.append(attachment)
+        self._places[id(attachment.block)] = place
+        return [attachment.block]
 
 
-def decode(message: dict[str, Any], prefix: str) -> Reply:
+def usage(message: Block) -> Usage:
     # Compatible servers leave out usage fields, or all of them.
     counts = {name: count or 0 for name, count in (message.get("usage") or {}).items()}
     read, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
-    usage = Usage(
+    return Usage(
         input_tokens=counts.get("input_tokens", 0) + read + written,
         output_tokens=counts.get("output_tokens", 0),
         cache_read_tokens=read,
         cache_write_tokens=written,
     )
-    parts = [_part(block) for block in message["content"]]
-    return Reply(
-        message=Message(role="assistant", parts=parts, prefix=prefix), stop_reason=message["stop_reason"], usage=usage
-    )
-
-
-def _part(block: Block) -> Part:
-    if block["type"] == "text":
-        return Text(text=block["text"], citations=block.get("citations"))
-    if block["type"] == "tool_use":
-        arguments = block["input"] if isinstance(block.get("input"), dict) else {}
-        return ToolCall(id=block.get("id") or "", name=block["name"], arguments=arguments)
-    return ProviderBlock(block=block)
-
-
-def _block(part: Part) -> Block:
-    match part:
-        case Text():
-            return {"type": "text", "text": part.text} | ({"citations": part.citations} if part.citations else {})
-        case ToolCall():
-            return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
-        case ToolResult():
-            text = [{"type": "text", "text": part.text}] if part.text.strip() else []
-            content = text + [_block(media) for media in part.media] or [{"type": "text", "text": "(no output)"}]
-            return {"type": "tool_result", "tool_use_id": part.call_id, "content": content, "is_error": part.is_error}
-        case ProviderBlock():
-            return part.block
-        case _:
-            return {"type": part.type, "source": _source(part)}
-
-
-def _source(media: Image | Document) -> Block:
-    if media.url:
-        return {"type": "url", "url": media.url}
-    if media.data is None:
-        return {"type": "file", "file_id": media.file_id}
-    if isinstance(media, Document) and media.media_type != "application/pdf":
-        text = base64.b64decode(media.data).decode(errors="replace")
-        return {"type": "text", "media_type": "text/plain", "data": text}
-    return {"type": "base64", "media_type": media.media_type, "data": media.data}
-
-
-def _tool(tool: ToolSpec) -> Block:
-    described = {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
-    if tool.strict and (schema := _enforceable(tool.schema)):
-        return described | {"input_schema": schema, "strict": True}
-    return described
-
-
-def _enforceable(schema: Block) -> Block | None:
-    """The schema as the API can enforce it, or None where that would change its meaning."""
-    definitions = schema.get("$defs", {})
-
-    def fits(node: Any, inside: tuple[str, ...]) -> bool:
-        if isinstance(node, list):
-            return all(fits(item, inside) for item in node)
-        if not isinstance(node, dict):
-            return True
-        if isinstance(reference := node.get("$ref"), str):
-            name = reference.rpartition("/")[2]
-            return name not in inside and fits(definitions.get(name), (*inside, name))
-        # The SDK would turn a mapping into an object that can only be empty.
-        if node.get("type") == "object" and (node.get("additionalProperties") or "properties" not in node):
-            return False
-        return "prefixItems" not in node and all(fits(node[key], inside) for key in node if key != "$defs")
-
-    try:
-        return transform_schema(schema) if fits(schema, ()) else None
-    except ValueError:
-        return None

@@ -1,0 +1,119 @@
+"""What a model call reserves before it starts, and what it is charged, whether or not it gives a reply."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import cached_property
+
+from agentq.core import budget
+from agentq.engine.attempt import Attempt
+from agentq.errors import ModelError
+from agentq.llm import prices
+from agentq.llm.messages import Usage
+from agentq.llm.model import ModelRequest
+from agentq.llm.tokens import GENEROUS, TYPICAL
+from agentq.store import runs
+from agentq.store.schema import Bill
+
+# Rates are kept a little under the limit, so that no sixty seconds hold more than it, a burst included.
+_MINUTE = 62_000
+_SAVE_SECONDS = 1
+
+
+def admit(attempt: Attempt, request: ModelRequest) -> int:
+    """Reserves the call, or parks the step until it can be. Gives the input tokens that it reckoned with."""
+    settings, budgets = attempt.store.settings, attempt.claim.run.budgets
+    rate = settings.rate_limits.get(request.model)
+    if not budgets and not rate and attempt.heard_of_no_pause(request.model):
+        return 0
+    estimate = GENEROUS.of_request(request) if budgets or (rate and rate.tokens_per_minute) else 0
+    costs, wants = {}, {}
+    if rate and rate.requests_per_minute:
+        costs["requests"] = _MINUTE / rate.requests_per_minute
+    if rate and rate.tokens_per_minute:
+        costs["tokens"] = _MINUTE / rate.tokens_per_minute * estimate
+    if budgets:
+        most = Usage(input_tokens=estimate, cache_write_tokens=estimate, output_tokens=request.max_tokens)
+        wants = _measures(most, prices.cost(request.model, most, settings.prices))
+        capped = (runs.budget_figures(attempt.store, id) for id in budgets)
+        if "microdollars" not in wants and any("cap:microdollars" in figures for figures in capped):
+            raise ModelError(budget.unpriced(request.model), "unknown_price")
+    admission = attempt.commit(lambda progress: attempt.committer.admit(progress, request.model, wants, costs))
+    if admission.wait:
+        raise admission.wait
+    return estimate
+
+
+class Meter:
+    """The `ReplyStream` of one call. It passes the text on, and keeps count of what the call has used.
+
+    That count is saved with the step as an open bill, which is charged if a cancel, a time-out or the worker's death
+    leaves nobody to close it.
+    """
+
+    def __init__(self, attempt: Attempt, request: ModelRequest, estimate: int, streams: bool) -> None:
+        self._attempt = attempt
+        self._request = request
+        self._estimate = estimate
+        self._streams = streams
+        self._reported: Usage | None = None
+        self._written = 0
+        self._save_at = 0.0
+
+    def text(self, delta: str) -> None:
+        self._written += len(delta)
+        self._keep_open()
+        if self._streams:
+            self._attempt.text(delta)
+
+    def used(self, usage: Usage) -> None:
+        self._reported = usage
+        self._keep_open()
+
+    def on_abandon(self, close: Callable[[], object]) -> None:
+        self._attempt.on_abandon(close)
+
+    def charge(self, usage: Usage) -> None:
+        """For a call that gave a reply, whatever then becomes of it."""
+        self._close(self._bill(usage, model_calls=1))
+
+    def charge_cut_off(self) -> None:
+        """For a call that failed. One that the provider never began to answer is free."""
+        if self._reported or self._written:
+            self._close(self._bill_so_far())
+
+    def _keep_open(self) -> None:
+        with self._attempt.progress() as progress:
+            progress.open_bill = self._bill_so_far
+            if (now := time.monotonic()) >= self._save_at:
+                progress.urgent, self._save_at = True, now + _SAVE_SECONDS
+
+    def _close(self, bill: Bill) -> None:
+        with self._attempt.progress() as progress:
+            progress.bills.append(bill)
+            progress.open_bill, progress.urgent = None, True
+        self._attempt.tokens += bill.spent["tokens"]
+
+    def _bill_so_far(self) -> Bill:
+        """The provider's counts as far as it gave any, and estimates for the rest."""
+        usage = self._reported if self._reported and self._reported.input_tokens else self._estimated_input
+        output = max(usage.output_tokens, math.ceil(self._written / TYPICAL.bytes_per_token))
+        return self._bill(usage.model_copy(update={"output_tokens": output}), model_calls=0)
+
+    @cached_property
+    def _estimated_input(self) -> Usage:
+        return Usage(input_tokens=TYPICAL.of_request(self._request))
+
+    def _bill(self, usage: Usage, model_calls: int) -> Bill:
+        model, settings = self._request.model, self._attempt.store.settings
+        usd = prices.cost(model, usage, settings.prices)
+        figures = {"model_calls": model_calls} | ({"unpriced_calls": 1} if usd is None else {"usd": usd})
+        bill = Bill(model=model, usage=usage.model_dump() | figures, spent=_measures(usage, usd))
+        if (rate := settings.rate_limits.get(model)) and rate.tokens_per_minute:
+            bill.rate_correction = _MINUTE / rate.tokens_per_minute * (bill.spent["tokens"] - self._estimate)
+        return bill
+
+
+def _measures(usage: Usage, usd: float | None) -> dict[str, int]:
+    tokens = {"tokens": usage.input_tokens + usage.output_tokens}
+    return tokens if usd is None else tokens | {"microdollars": math.ceil(usd * budget.MICRO)}

@@ -1,0 +1,84 @@
+"""Builds a reply from the stream's raw events. The SDK's own helper fails on a server that leaves out the usage."""
+
+import json
+from collections.abc import Iterable
+
+from pydantic_core import from_json
+
+from agentq.errors import ModelError
+from agentq.llm.claude import wire
+from agentq.llm.claude.wire import Block
+from agentq.llm.model import Metered, ReplyStream
+from agentq.llm.tokens import TYPICAL
+from agentq.llm.tool_input import read_arguments
+
+# The API counts the output only at the end, so it is estimated on the way, each time it has grown by this much.
+_REPORT_CHARACTERS = 200
+
+
+def assemble(events: Iterable[Block], stream: ReplyStream) -> Block:
+    message: Block = {}
+    blocks: dict[int, Block] = {}
+    written = reported = 0
+
+    def report() -> None:
+        if message and isinstance(stream, Metered):
+            usage = wire.usage(message)
+            if not message.get("stop_reason"):
+                usage = usage.model_copy(update={"output_tokens": max(usage.output_tokens, TYPICAL.of_size(written))})
+            stream.used(usage)
+
+    try:
+        for event in events:
+            match event["type"]:
+                case "message_start":
+                    message = event["message"]
+                    report()
+                case "content_block_start":
+                    blocks[event["index"]] = event["content_block"]
+                case "content_block_delta":
+                    written += _extend(blocks[event["index"]], event["delta"], stream)
+                    if written >= reported + _REPORT_CHARACTERS:
+                        reported = written
+                        report()
+                case "message_delta":
+                    counts = {name: count for name, count in (event.get("usage") or {}).items() if count is not None}
+                    message |= event["delta"] | {"usage": (message.get("usage") or {}) | counts}
+        if not message.get("stop_reason"):
+            raise ModelError(
+                "The model's stream ended before its reply did. If this lasts, check ANTHROPIC_BASE_URL.",
+                transient=True,
+            )
+        return message | {"content": [_finished(block) for block in blocks.values()]}
+    finally:
+        report()
+
+
+def _extend(block: Block, delta: Block, stream: ReplyStream) -> int:
+    """Gives how many characters the model wrote for this."""
+    if delta["type"] == "citations_delta":
+        block["citations"] = [*(block.get("citations") or []), delta["citation"]]
+        return 0
+    pieces = {field: piece for field, piece in delta.items() if field != "type" and isinstance(piece, str)}
+    for field, piece in pieces.items():
+        block[field] = (block.get(field) or "") + piece
+    if delta["type"] == "text_delta":
+        stream.text(_encodable(delta["text"]))
+    return sum(len(piece) for field, piece in pieces.items() if field != "signature")
+
+
+def _finished(block: Block) -> Block:
+    block = {field: _encodable(value) if isinstance(value, str) else value for field, value in block.items()}
+    written = block.pop("partial_json", "")
+    if block["type"] == "tool_use":
+        # Some servers send the whole input with the block's start, as an object or as text.
+        whole = block.get("input")
+        block["input"] = read_arguments(written or (whole if isinstance(whole, str) else json.dumps(whole)))
+    elif written:
+        block["input"] = from_json(written, allow_partial=True)
+    return block
+
+
+def _encodable(text: str) -> str:
+    """Joins surrogate pairs that were split between events, and replaces a half that is alone."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
