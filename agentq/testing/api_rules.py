@@ -1,4 +1,7 @@
-"""The rules by which the Messages API refuses a request, as far as they are documented."""
+"""The rules by which the Messages API refuses a request, as far as they are documented.
+
+They share no code with the adapter, so that a mistake in one shows against the other.
+"""
 
 import hashlib
 import json
@@ -6,9 +9,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from agentq.testing import media_rules
+
 Json = dict[str, Any]
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
+_PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+_THINKING = ("thinking", "redacted_thinking")
 
 
 def signature(request: Json, earlier: list[tuple[str, Json]], thinking: str) -> str:
@@ -26,8 +33,13 @@ def flattened(request: Json) -> list[tuple[str, Json]]:
     return [(message["role"], block) for message in request["messages"] for block in blocks(message)]
 
 
+def ending(content: list[Json]) -> str:
+    """What a paused turn is known by when it comes back."""
+    return json.dumps([block for block in content if block["type"] not in _THINKING][-1:], sort_keys=True)
+
+
 def problems(request: Json, paused: set[str]) -> Iterator[str]:
-    """`paused` holds the last block, as JSON, of each turn that the server paused."""
+    """`paused` holds the `ending` of each turn that the server paused."""
     for field in ("model", "max_tokens", "messages"):
         if not request.get(field):
             yield f"{field}: Field required"
@@ -35,19 +47,73 @@ def problems(request: Json, paused: set[str]) -> Iterator[str]:
     yield from (
         f"{field}: Extra inputs are not permitted" for field in request.keys() & {"temperature", "top_p", "top_k"}
     )
+    if json.dumps(request).count('"cache_control": {') > 4:
+        yield "A maximum of 4 blocks with cache_control may be provided"
     yield from _tools(request)
     yield from _turns(request["messages"], paused)
-    flat = flattened(request)
-    for index, (_, block) in enumerate(flat):
-        inner = block["content"] if block["type"] == "tool_result" and isinstance(block.get("content"), list) else []
-        if any(item["type"] == "text" and not item["text"].strip() for item in (block, *inner)):
-            yield "messages: text content blocks must be non-empty"
-        if None in block.values():
-            yield f"messages: a {block['type']} block has a null field"
-        if block["type"] == "thinking" and block.get("signature") != signature(
-            request, flat[:index], block["thinking"]
-        ):
-            yield "messages: Invalid `signature` in `thinking` block: what came before it has changed"
+    yield from _enforced_schemas(request)
+    earlier: list[tuple[str, Json]] = []
+    for at, message in enumerate(request["messages"]):
+        for index, block in enumerate(blocks(message)):
+            path = f"messages.{at}.content.{index}"
+            inner = blocks(block) if block["type"] == "tool_result" and block.get("content") else []
+            if any(item["type"] == "text" and not item["text"].strip() for item in (block, *inner)):
+                yield f"{path}: text content blocks must be non-empty"
+            if None in block.values():
+                yield f"{path}: a {block['type']} block has a null field"
+            if block.get("is_error") and any(item["type"] != "text" for item in inner):
+                yield f"{path}: all content must be type `text` if `is_error` is true"
+            if block["type"] == "tool_use" and not (_NAME.fullmatch(block["name"]) and type(block["input"]) is dict):
+                yield f"{path}: a tool_use needs a name that matches {_NAME.pattern}, and an object as its input"
+            if block["type"] == "thinking" and block.get("signature") != signature(request, earlier, block["thinking"]):
+                yield f"{path}: Invalid `signature` in `thinking` block: what came before it has changed"
+            earlier.append((message["role"], block))
+    yield from media_rules.problems(request)
+
+
+def _enforced_schemas(request: Json) -> Iterator[str]:
+    schemas = [tool["input_schema"] for tool in request.get("tools", []) if tool.get("strict")]
+    if output := request.get("output_config", {}).get("format", {}).get("schema"):
+        schemas.append(output)
+        if "anyOf" in output and "$defs" in output:
+            yield "output_config.format.schema: For 'anyOf', '$defs' is not supported"
+    if any(_is_recursive(schema, schema.get("$defs", {}), ()) for schema in schemas):
+        yield "Recursive schemas are not supported"
+    parameters = [parameter for schema in schemas for parameter in _parameters(schema)]
+    if (unions := sum("anyOf" in field or type(field.get("type")) is list for _, field, _ in parameters)) > 16:
+        yield f"Schemas contain too many parameters with union types ({unions}). The limit is 16."
+    if (optional := sum(not required for _, _, required in parameters)) > 24:
+        yield f"Schemas contain too many optional parameters ({optional}). The limit is 24."
+
+
+def enforced_parameters(request: Json) -> int:
+    """How many parameters the request's strict tools and output schema have, as a measure of its grammar."""
+    strict = [tool["input_schema"] for tool in request.get("tools", []) if tool.get("strict")]
+    return len(list(_parameters([strict, request.get("output_config", {}).get("format")])))
+
+
+def _parameters(node: Any) -> Iterator[tuple[str, Json, bool]]:
+    """The name and schema of every property at any depth, and whether it is required."""
+    if isinstance(node, list):
+        for item in node:
+            yield from _parameters(item)
+    elif isinstance(node, dict):
+        for keyword, value in node.items():
+            if keyword == "properties" and isinstance(value, dict):
+                required = node["required"] if isinstance(node.get("required"), list) else []
+                for name, field in value.items():
+                    yield name, field if isinstance(field, dict) else {}, name in required
+                    yield from _parameters(field)
+            elif keyword not in ("default", "examples", "const", "enum"):
+                yield from _parameters(value)
+
+
+def _is_recursive(node: Any, definitions: Json, entered: tuple[str, ...]) -> bool:
+    if isinstance(node, dict) and isinstance(node.get("$ref"), str):
+        name = node["$ref"].rpartition("/")[2]
+        return name in ("#", *entered) or _is_recursive(definitions.get(name), definitions, (*entered, name))
+    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return any(_is_recursive(child, definitions, entered) for child in children)
 
 
 def _tools(request: Json) -> Iterator[str]:
@@ -62,6 +128,12 @@ def _tools(request: Json) -> Iterator[str]:
         yield "tools: At most 20 tools can be strict"
     if any(tool["input_schema"].get("type") != "object" for tool in tools):
         yield "tools: input_schema.type must be 'object'"
+    for index, tool in enumerate(tools):
+        if tool["input_schema"].keys() & {"oneOf", "allOf", "anyOf"}:
+            yield f"tools.{index}.input_schema: does not support oneOf, allOf, or anyOf at the top level"
+        for name, _, _ in _parameters(tool["input_schema"]):
+            if not _PROPERTY.fullmatch(name):
+                yield f"tools.{index}.input_schema: the property key {name!r} does not match {_PROPERTY.pattern}"
     if request.get("tool_choice", {}).get("type") in ("any", "tool"):
         yield "tool_choice: This model does not support forced tool use"
     if "tool_choice" in request and not tools:
@@ -77,6 +149,8 @@ def _turns(messages: list[Json], paused: set[str]) -> Iterator[str]:
         content = blocks(message)
         if not content:
             yield f"messages.{index}: content must be non-empty"
+        elif message["role"] == "assistant" and content[-1]["type"] in _THINKING:
+            yield f"messages.{index}: The final block in an assistant message cannot be `thinking`"
         results = [block["tool_use_id"] for block in content if block["type"] == "tool_result"]
         if sorted(results) != sorted(open_calls):
             yield f"messages.{index}: tool_use ids {open_calls} need exactly their tool_result blocks, not {results}"
@@ -88,5 +162,5 @@ def _turns(messages: list[Json], paused: set[str]) -> Iterator[str]:
                 yield f"messages.{index}: tool_use ids must be unique and match {_NAME.pattern}"
             seen.add(id)
     last = messages[-1]
-    if last["role"] == "assistant" and json.dumps(blocks(last)[-1:], sort_keys=True) not in paused:
+    if last["role"] == "assistant" and ending(blocks(last)) not in paused:
         yield "messages: This model does not support assistant message prefill"

@@ -18,7 +18,7 @@ function of the request that gives one of these."""
 
 
 def call(tool: AnyTool | str, /, **arguments: Any) -> ToolCall:
-    """A tool call for a scripted model to make."""
+    """A tool call for a scripted model to make, as in `call(refund, order="A-17")`."""
     return ToolCall(name=tool if isinstance(tool, str) else tool.name, arguments=to_jsonable_python(arguments))
 
 
@@ -41,13 +41,16 @@ class ScriptedModel:
         return self.when(lambda message: text in _texts(message), answer)
 
     def on_containing(self, text: str, answer: Answer) -> Self:
+        """When the last message, or a tool result in it, contains `text`."""
         return self.when(lambda message: any(text in item for item in _texts(message)), answer)
 
     def when(self, matches: Callable[[Message], object], answer: Answer) -> Self:
+        """When `matches` gives a true value for the last message."""
         self._rules.append((matches, answer))
         return self
 
     def complete(self, request: ModelRequest, stream: ReplyStream) -> Reply:
+        """Gives the answer, and adds the request to `requests`. Raises `ModelError` if the script has none."""
         answer = self._choose(request)
         if callable(answer):
             answer = answer(request)

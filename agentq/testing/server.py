@@ -5,17 +5,17 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal, Self
 
 from agentq.errors import describe
-from agentq.llm.messages import Message, Part, ProviderBlock, Reply, Text, ToolCall, ToolResult
+from agentq.llm.messages import Message, Part, ProviderBlock, Reply, Text, ToolCall, ToolResult, Usage
 from agentq.llm.model import PAUSED, Model, ModelRequest, ToolSpec
 from agentq.llm.providers import Claude
-from agentq.testing import api_rules
+from agentq.testing import api_rules, media_rules
 from agentq.testing.api_rules import Json
 
 _ERROR_TYPES = {
@@ -36,7 +36,8 @@ class Fault(Exception):
 
     `status` answers with that HTTP error. The other kinds start a 200: `error_event` sends an error of that status's
     type after `text`, `early_end` just ends, `disconnect` drops the connection, `hang` sends no more, `html` and
-    `bad_json` send what they say.
+    `bad_json` send what they say. `usage` is what such a reply reports at its start. `paths` names the blocks at fault,
+    as in `Fault(400, error_code="media_download_failed", paths=["messages.0.content.1"])`.
     """
 
     status: int = 529
@@ -46,20 +47,39 @@ class Fault(Exception):
     error_code: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     message: str = "An injected failure."
+    paths: Sequence[str] = ()
+    usage: Usage = field(default_factory=Usage)
 
 
 class MessagesServer:
-    """Refuses what the API is documented to refuse: unpaired tool calls, prefill, forced tools, empty text, and a
-    thinking block whose prefix has changed. Every reply begins with a thinking block unless `thinking` is False.
+    """Serves `model` on loopback, and refuses what the API is documented to refuse. Use it in a `with` block.
+
+    Every reply begins with a thinking block unless `thinking` is False, and `delta_seconds` slows its text down.
+    A request of more than `context_tokens`, at four characters a token, is too long. One whose strict tools and output
+    schema have more than `grammar_parameters` properties has a grammar that is too large.
+
+        with MessagesServer(ScriptedModel("Hello.")) as server:
+            assert Agent("a", model=server.claude()).invoke("Hi.") == "Hello."
     """
 
-    def __init__(self, model: Model, *, thinking: bool = True, delta_seconds: float = 0) -> None:
+    def __init__(
+        self,
+        model: Model,
+        *,
+        thinking: bool = True,
+        delta_seconds: float = 0,
+        context_tokens: int | None = None,
+        grammar_parameters: int | None = None,
+    ) -> None:
+        self.context_tokens = context_tokens
+        self.grammar_parameters = grammar_parameters
         self.model = model
         self.thinking = thinking
         self.delta_seconds = delta_seconds
         self.requests: list[Json] = []
         """The body of every request, the refused ones too."""
         self.refusals: list[str] = []
+        """The message of each request that broke a rule. Injected faults are not among them."""
         self.open_streams = 0
         self._faults: list[Fault] = []
         self._paused: set[str] = set()
@@ -96,9 +116,9 @@ class MessagesServer:
     def _answer(self, request: Json) -> tuple[Reply, list[Json]]:
         with self._lock:
             self.requests.append(request)
-        if problem := next(api_rules.problems(request, self._paused), None):
-            self.refusals.append(problem)
-            raise Fault(400, message=problem)
+        if refusal := self._refusal(request):
+            self.refusals.append(refusal.message)
+            raise refusal
         with self._lock:
             if self._faults:
                 raise self._faults.pop(0)
@@ -114,8 +134,19 @@ class MessagesServer:
             signature = api_rules.signature(request, api_rules.flattened(request), thought)
             blocks.insert(0, {"type": "thinking", "thinking": thought, "signature": signature})
         if reply.stop_reason in PAUSED:
-            self._paused.add(json.dumps(blocks[-1:], sort_keys=True))
+            self._paused.add(api_rules.ending(blocks))
         return reply, blocks
+
+    def _refusal(self, request: Json) -> Fault | None:
+        if problem := next(api_rules.problems(request, self._paused), None):
+            return Fault(400, message=problem)
+        if coded := media_rules.coded_problem(request):
+            return Fault(400, message=coded[0], error_code=coded[1], paths=coded[2])
+        if self.grammar_parameters is not None and api_rules.enforced_parameters(request) > self.grammar_parameters:
+            return Fault(400, message="The compiled grammar is too large. Simplify the schemas.")
+        if self.context_tokens and (tokens := media_rules.size_without_files(request) // 4) > self.context_tokens:
+            return Fault(400, message=f"prompt is too long: {tokens} tokens > {self.context_tokens} maximum")
+        return None
 
 
 class _Unheard:
@@ -154,8 +185,9 @@ class _Handler(BaseHTTPRequestHandler):
                 raise Fault(404, message="Not found.")
             if not (self.headers.get("authorization") or self.headers.get("x-api-key")):
                 raise Fault(401, message="No key was sent.")
-            if len(body) > 32 * 1024 * 1024:
-                raise Fault(413, message="A request holds at most 32 MB.")
+            if len(body) > 32_000_000:
+                self.server.owner.refusals.append(problem := "A request holds at most 32 MB.")
+                raise Fault(413, message=problem)
             request = json.loads(body)
             reply, blocks = self.server.owner._answer(request)
         except Fault as fault:
@@ -166,7 +198,8 @@ class _Handler(BaseHTTPRequestHandler):
         return self._send(200, "application/json", json.dumps(message))
 
     def _fail(self, fault: Fault) -> None:
-        details = {"details": {"error_code": fault.error_code}} if fault.error_code else {}
+        paths = {"paths": list(fault.paths)} if fault.paths else {}
+        details = {"details": {"error_code": fault.error_code} | paths} if fault.error_code else {}
         kind = _ERROR_TYPES.get(fault.status, "api_error")
         error = {"type": "error", "error": {"type": kind, "message": fault.message} | details}
         if fault.kind == "status":
@@ -176,7 +209,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(200, "text/html", "<html><body>A proxy's sign-in page</body></html>")
         if fault.kind == "bad_json":
             return self._send(200, "text/event-stream", 'event: message_start\ndata: {"type": "mess\n\n')
-        begun = Reply(message=Message.assistant(fault.text))
+        begun = Reply(message=Message.assistant(fault.text), usage=fault.usage)
         events = list(_events("scripted", begun, [{"type": "text", "text": fault.text}]))[:-3]
         return self._stream(iter(events + [error] * (fault.kind == "error_event")), fault.kind)
 
@@ -285,6 +318,9 @@ def _model_request(request: Json) -> ModelRequest:
     for message in request["messages"]:
         parts = [part(block) for block in api_rules.blocks(message)]
         results: list[Part] = [item for item in parts if isinstance(item, ToolResult)]
+        # The media of an error result follow it. With no text among them, the results are still the last message.
+        if results and not any(isinstance(item, Text) for item in parts):
+            results = parts
         messages += [Message(role="tool", parts=results)] if results else []
         messages += [Message(role=message["role"], parts=parts[len(results) :])] if parts[len(results) :] else []
     choice, config = request.get("tool_choice", {}), request.get("output_config", {})
