@@ -16,24 +16,44 @@ _TRIES = 36
 
 
 def run(attempt: Attempt, in_chord: bool) -> Summary:
-    claim, store = attempt.claim, attempt.store
-    target, about = claim.input["target"], claim.input["about"]
-    summary = Summary(f"{target['kind']}: {about['status']}")
+    """Makes one try. A failure parks the notice, until it has had all of its tries."""
+    claim = attempt.claim
+    kind = claim.input["target"]["kind"]
+    summary, outcome = Summary(f"{kind}: {claim.input['about']['status']}"), "delivered"
     try:
-        if claim.step.lost >= CRASH_LIMIT:
-            raise webhooks.Refused("its worker keeps dying")
-        if target["kind"] == "webhook":
-            webhooks.deliver(store.settings, claim.run, claim.step.id, target["url"], about)
-        elif target["kind"] == "trace":
-            spans.send_run_span(claim.run)
-        elif claim.run.status == about["status"]:  # Otherwise it was retried, and will end again.
-            attempt.runtime.outbound.deliver_result(claim.run, runs.document(store, claim.run, "output"), target)
+        _tell(attempt)
     except Exception as error:
-        if claim.step.failures < _TRIES and not isinstance(error, webhooks.Refused):
-            raise Park("retry", back_off(claim.step.failures, 1, 3600), describe(error), "failures") from None
-        message = store.settings.redact(f"The {target['kind']} notice was given up: {describe(error)}")
+        cause = attempt.store.settings.redact(describe(error))
+        if claim.step.failures < _TRIES and not isinstance(error, webhooks.Refused | webhooks.Gone):
+            asked = error.retry_after if isinstance(error, webhooks.Undelivered) else None
+            delay = max(back_off(claim.step.failures, 1, 3600), asked or 0)
+            log.warning("The %s notice failed, and is tried again in %.0f s: %s", kind, delay, cause)
+            _count(attempt, "failed")
+            raise Park("retry", delay, cause, "failures") from None
+        message = f"The {kind} notice was given up: {cause}"
         log.error("%s", message)
         attempt.emit("problem_reported", message=message)
-        summary = Summary("given up", failed=True)
-    attempt.commit(lambda progress: attempt.committer.finish(progress, None))
+        summary, outcome = Summary("given up", failed=True), "gone" if isinstance(error, webhooks.Gone) else "given_up"
+    _count(attempt, outcome)
+    # The result "gone" stops the run's later notices to this target.
+    attempt.commit(lambda progress: attempt.committer.finish(progress, outcome))
     return summary
+
+
+def _tell(attempt: Attempt) -> None:
+    claim, store = attempt.claim, attempt.store
+    target, about = claim.input["target"], claim.input["about"]
+    if claim.step.lost >= CRASH_LIMIT:
+        raise webhooks.Refused("its worker keeps dying")
+    if target["kind"] == "webhook":
+        webhooks.deliver(store.settings, claim.run, claim.step.id, target["url"], about)
+    elif target["kind"] == "trace":
+        spans.send_run_span(claim.run)
+    elif claim.run.status == about["status"]:  # Otherwise it was retried, and will end again.
+        attempt.runtime.outbound.deliver_result(claim.run, runs.document(store, claim.run, "output"), target)
+
+
+def _count(attempt: Attempt, outcome: str) -> None:
+    if attempt.claim.input["target"]["kind"] == "webhook":
+        with attempt.progress() as progress:
+            progress.counts[f"webhooks:{outcome}"] = 1

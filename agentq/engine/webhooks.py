@@ -4,23 +4,41 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from agentq.errors import InvalidInput
+from agentq.core import retry_after
+from agentq.core.codec import Json
+from agentq.errors import AgentqError, InvalidInput
 from agentq.settings import Settings
-from agentq.store.records import RunRecord
+from agentq.store.schema import RunRecord
 
-_SECONDS = 10
+TRY_SECONDS = 10
 # No user name, backslash or space: those are where URL parsers disagree about the host.
 _URL = re.compile(r"https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?([/?][!-\[\]-~]{0,2000})?")
 
 
 class Refused(InvalidInput):
+    """This URL is not one that webhooks may go to."""
+
     def __init__(self, message: str) -> None:
         super().__init__(message, "webhook")
 
 
+class Undelivered(AgentqError):
+    """A try failed. `retry_after` is how many seconds the receiver asked to be left alone."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Gone(AgentqError):
+    """The receiver wants no more."""
+
+
 def check(url: str, allowed: Sequence[str]) -> None:
+    """Raises `Refused` unless the URL is plain, and its host is among `allowed`."""
     if not _URL.fullmatch(url):
         raise Refused("The webhook must be a plain http or https URL, with no user name or fragment.")
     parts = urlsplit(url)
@@ -31,24 +49,43 @@ def check(url: str, allowed: Sequence[str]) -> None:
         )
 
 
-def deliver(settings: Settings, run: RunRecord, notice: str, url: str, about: Mapping[str, str]) -> None:
-    """Raises unless the receiver answers 2xx. Every try of one notice has the same `webhook-id`."""
-    import httpx2  # Slow to import, and a client only checks URLs.
+def deliver(settings: Settings, run: RunRecord, notice: str, url: str, about: Mapping[str, Json]) -> None:
+    """Makes one try. Every try of one notice has the same `webhook-id` and the same body.
+
+    Raises `Refused`, `Gone` or `Undelivered` unless the receiver answers 2xx. Their messages name the host alone.
+    """
+    # These are slow to import, and a client only checks URLs.
     from standardwebhooks.webhooks import Webhook
 
-    check(url, settings.webhook_hosts if settings.webhook_secret else ())
-    assert settings.webhook_secret
-    id, now = f"{run.id}-{notice}", datetime.now(UTC)
-    data = {"id": run.id, "agent": run.agent, "tenant": run.tenant, "thread": run.thread, "metadata": run.metadata}
-    if run.error and run.status == about["status"]:
-        data["code"] = run.error.code
-    body = json.dumps({"type": f"run.{about['status']}", "timestamp": now.isoformat(), "data": data | dict(about)})
+    from agentq.engine import posting
+
+    secrets = settings.webhook_secret.get_secret_value().split() if settings.webhook_secret else []
+    check(url, settings.webhook_hosts if secrets else ())
+    id, now, body = f"{run.id}-{notice}", datetime.now(UTC), _body(run, about)
     headers = {
         "content-type": "application/json",
         "webhook-id": id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(settings.webhook_secret.get_secret_value()).sign(id, now, body),
+        "webhook-signature": " ".join(Webhook(secret).sign(id, now, body) for secret in secrets),
     }
-    with httpx2.stream("POST", url, content=body, headers=headers, timeout=_SECONDS, follow_redirects=False) as answer:
-        if not answer.is_success:
-            raise ConnectionError(f"the webhook's receiver answered {answer.status_code}")
+    receiver = f"the receiver at {urlsplit(url).netloc}"
+    try:
+        answer = posting.post(url, body, headers, TRY_SECONDS)
+    except ConnectionError as error:
+        raise Undelivered(f"{receiver} {error}") from None
+    if answer.status_code == HTTPStatus.GONE:
+        raise Gone(f"{receiver} answered 410, so it wants no more")
+    if not answer.is_success:
+        pause = retry_after.seconds(answer.headers.get("retry-after", ""))
+        raise Undelivered(f"{receiver} answered {answer.status_code}", pause)
+
+
+def _body(run: RunRecord, about: Mapping[str, Json]) -> str:
+    data = {"id": run.id, "agent": run.agent, "tenant": run.tenant, "thread": run.thread, "metadata": run.metadata}
+    # A notice that an earlier version stored has no time and no code, so the run's record stands in.
+    is_current = run.status == about["status"]
+    event: dict[str, Json] = {"at": (is_current and run.ended) or run.started or run.created, **about}
+    if run.error and is_current and "at" not in about:
+        event["code"] = run.error.code
+    happened = datetime.fromtimestamp(event.pop("at") / 1000, UTC).isoformat(timespec="microseconds")
+    return json.dumps({"type": f"run.{about['status']}", "timestamp": happened, "data": data | event})

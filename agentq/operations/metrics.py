@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from agentq.store import figures, fleet
-from agentq.store.records import Status
+from agentq.store import figures, fleet, long_steps
+from agentq.store.schema import STEP_SECONDS, Status
 from agentq.store.store import Store
 
 Counts = Mapping[str, Mapping[str, float]]
 
-# The same as in finish.lua.
-_STEP_BOUNDS = (0.03, 0.1, 0.3, 1, 3, 10, 30, 120, 600, math.inf)
+_STEP_BOUNDS = (*STEP_SECONDS, math.inf)
+_LONG_STEP_SECONDS = 60
 _TOTALS = (
     ("retries", "step_retries", "Steps that were put back to be tried again."),
     ("takeovers", "step_takeovers", "Steps taken over from a worker whose lease ran out."),
@@ -43,6 +43,8 @@ def render(store: Store) -> bytes:
 
 def _present(store: Store) -> Iterator[Metric]:
     load, workers = figures.load(store), fleet.workers(store)
+    # One that drains takes from no queue, and its supervisor no longer counts it.
+    occupied = long_steps.workers(store, _LONG_STEP_SECONDS) & {each.name for each in workers if each.queues}
     for name, meaning, value in (
         ("backlog", "All that needs a worker now, running steps included. Scale workers on it.", load.backlog),
         ("steps_running", "Steps that workers hold under a lease.", load.running),
@@ -51,6 +53,7 @@ def _present(store: Store) -> Iterator[Metric]:
         ("batch_items_waiting", "Batch items that are not in a queue yet.", load.batch_items),
         ("malformed_messages", "Messages that were set aside because they could not be read.", load.malformed),
         ("workers", "Live workers.", len(workers)),
+        ("workers_in_long_steps", "Workers with a step over a minute old. Scale in no further.", len(occupied)),
         ("worker_slots", "Steps that the live workers can run at once.", sum(each.concurrency for each in workers)),
     ):
         yield GaugeMetricFamily(f"agentq_{name}", meaning, value)
@@ -76,13 +79,16 @@ def _present(store: Store) -> Iterator[Metric]:
 def _totals(counts: Counts) -> Iterator[Metric]:
     ended = CounterMetricFamily("agentq_runs_ended", "Runs that have ended.", labels=["agent", "status"])
     tokens = CounterMetricFamily("agentq_tokens", "Tokens. Input includes the cached ones.", labels=["agent", "type"])
+    tries = CounterMetricFamily("agentq_webhook_tries", "Tries to deliver a webhook.", labels=["agent", "outcome"])
     for agent, counted in counts.items():
+        for outcome in ("delivered", "failed", "gone", "given_up"):
+            tries.add_metric([agent, outcome], counted.get(f"webhooks:{outcome}", 0))
         for status in Status:
             if status.ended:
                 ended.add_metric([agent, status.value], counted.get(f"ended_{status}", 0))
         for kind in ("input", "output", "cache_read", "cache_write"):
             tokens.add_metric([agent, kind], counted.get(f"{kind}_tokens", 0))
-    yield from (ended, tokens)
+    yield from (ended, tokens, tries)
 
     for counter, name, meaning in _TOTALS:
         total = CounterMetricFamily(f"agentq_{name}", meaning, labels=["agent"])

@@ -2,7 +2,6 @@ import re
 import threading
 import time
 from contextlib import closing
-from importlib.resources import files
 
 import pytest
 from celery import Celery
@@ -63,13 +62,6 @@ def test_runs_steps_retries_tokens_and_cost_are_counted_by_agent(local):
     }
     assert {key: seen[key] for key in expected} == expected
     assert seen["agentq_step_seconds_sum", "priced", "node"] > 0
-
-
-def test_the_buckets_are_those_that_the_script_counts():
-    script = (files("agentq.store") / "lua/finish.lua").read_text()
-    counted = re.search(r"ipairs\(\{([\d., ]+)\}\)", script)[1]
-
-    assert sorted(map(float, counted.split(","))) == list(metrics._STEP_BOUNDS[:-1])
 
 
 def test_no_run_tenant_or_made_up_tool_adds_a_series(local):
