@@ -8,21 +8,25 @@ argument or an error's text.
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
 
 from opentelemetry import context, propagate, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
+from opentelemetry.util.types import AttributeValue
 
 from agentq.core.telemetry import attached, is_tracing, sdk_tracer
 from agentq.errors import RunFailed
 from agentq.llm.messages import Reply
-from agentq.llm.model import ModelRequest
-from agentq.store.records import Claim, RunRecord, Status
+from agentq.llm.model import Model, ModelRequest
+from agentq.llm.providers import Claude
+from agentq.store.records import Claim
+from agentq.store.schema import RunRecord, Status
 
 _tracer = trace.get_tracer("agentq")
 _NANOSECONDS_PER_MILLISECOND = 1_000_000
+_current_run: ContextVar[RunRecord | None] = ContextVar("current_run", default=None)
 
 
 @contextmanager
@@ -34,7 +38,8 @@ def step_span(claim: Claim) -> Iterator[Callable[[str, bool], None]]:
             yield lambda summary, failed: None
         return
     name = step.name
-    attributes = _about(run) | {"agentq.step.id": step.id, "agentq.node": step.node, "agentq.attempt": step.attempt}
+    attributes = _about(run)
+    attributes |= {"agentq.step.id": step.id, "agentq.node": step.node, "agentq.attempt": step.attempt}
     if step.kind == "tool":
         tool = name.removeprefix("tool.")
         name = f"execute_tool {tool}"
@@ -52,28 +57,44 @@ def step_span(claim: Claim) -> Iterator[Callable[[str, bool], None]]:
             if failed:
                 _fail(span, f"{step.kind}_error")
 
-        yield conclude
+        token = _current_run.set(run)
+        try:
+            yield conclude
+        finally:
+            _current_run.reset(token)
 
 
 @contextmanager
-def model_span(request: ModelRequest) -> Iterator[Callable[[Reply], None]]:
-    attributes = _model(request.model) | {
+def model_span(request: ModelRequest, model: Model | None = None) -> Iterator[Callable[[Reply], None]]:
+    """Gives a function that takes the reply."""
+    run = _current_run.get()
+    attributes = _about(run) if run else {}
+    attributes |= {
         "gen_ai.operation.name": "chat",
+        # The conventions name a provider by the API that is spoken, whoever serves it.
+        "gen_ai.provider.name": "anthropic" if isinstance(model, Claude) or "claude" in request.model else "custom",
+        "gen_ai.request.model": request.model,
         "gen_ai.request.max_tokens": request.max_tokens,
     }
+    if isinstance(model, Claude):
+        attributes["gen_ai.request.stream"] = True
+    if request.output_schema is not None:
+        attributes["gen_ai.output.type"] = "json"
     with _span(f"chat {request.model}", SpanKind.CLIENT, attributes) as span:
-        yield lambda reply: span.set_attributes(
-            _usage(reply.usage.model_dump()) | {"gen_ai.response.finish_reasons": [reply.stop_reason]}
-        )
+        yield lambda reply: span.set_attributes(_replied(reply))
 
 
 def send_run_span(run: RunRecord) -> None:
+    """Sends the span of a run that has ended."""
     if not (run.ended and is_tracing()):
         return
     tracer = copy.copy(sdk_tracer())
     tracer.id_generator = _RunIds.of(run)
-    attributes = _about(run) | _model(run.model) | _usage(run.usage)
-    attributes |= {"gen_ai.operation.name": "invoke_agent", "agentq.run.status": run.status.value}
+    attributes = _invocation(run) | {
+        "gen_ai.usage.input_tokens": int(run.usage.get("input_tokens", 0)),
+        "gen_ai.usage.output_tokens": int(run.usage.get("output_tokens", 0)),
+        "agentq.run.status": run.status.value,
+    }
     began = run.created * _NANOSECONDS_PER_MILLISECOND
     span = tracer.start_span(_name(run), _submitter(run), attributes=attributes, start_time=began)
     if run.status is Status.FAILED and run.error:
@@ -109,7 +130,8 @@ def _inside(run: RunRecord) -> context.Context:
     outer, ids = _submitter(run), _RunIds.of(run)
     parent = trace.get_current_span(outer).get_span_context()
     trace_id = parent.trace_id or ids.trace_id
-    sampled = sdk_tracer().sampler.should_sample(outer, trace_id, _name(run)).decision.is_sampled()
+    verdict = sdk_tracer().sampler.should_sample(outer, trace_id, _name(run), SpanKind.INTERNAL, _invocation(run))
+    sampled = verdict.decision.is_sampled()
     flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if sampled else trace.TraceFlags.DEFAULT)
     span = trace.NonRecordingSpan(trace.SpanContext(trace_id, ids.span_id, True, flags, parent.trace_state))
     return trace.set_span_in_context(span, outer)
@@ -120,7 +142,7 @@ def _submitter(run: RunRecord) -> context.Context:
 
 
 @contextmanager
-def _span(name: str, kind: SpanKind, attributes: Mapping[str, Any]) -> Iterator[Span]:
+def _span(name: str, kind: SpanKind, attributes: Mapping[str, AttributeValue]) -> Iterator[Span]:
     """A suspension is no `Exception`, so it leaves the span's status alone."""
     with _tracer.start_as_current_span(
         name, kind=kind, attributes=attributes, record_exception=False, set_status_on_exception=False
@@ -141,20 +163,22 @@ def _name(run: RunRecord) -> str:
     return f"invoke_agent {run.agent}"
 
 
-def _about(run: RunRecord) -> dict[str, Any]:
+def _about(run: RunRecord) -> dict[str, AttributeValue]:
     thread = {"gen_ai.conversation.id": run.thread} if run.thread else {}
-    return {"gen_ai.agent.name": run.agent, "agentq.run.id": run.id} | thread
+    return {"gen_ai.agent.name": run.agent, "agentq.run.id": run.id, **thread}
 
 
-def _model(name: str) -> dict[str, Any]:
-    return {"gen_ai.request.model": name} | ({"gen_ai.provider.name": "anthropic"} if "claude" in name else {})
+def _invocation(run: RunRecord) -> dict[str, AttributeValue]:
+    return _about(run) | {"gen_ai.operation.name": "invoke_agent", "gen_ai.request.model": run.model}
 
 
-def _usage(usage: Mapping[str, float]) -> dict[str, Any]:
-    names = {
-        "input_tokens": "input_tokens",
-        "output_tokens": "output_tokens",
-        "cache_read_tokens": "cache_read.input_tokens",
-        "cache_write_tokens": "cache_creation.input_tokens",
+def _replied(reply: Reply) -> dict[str, AttributeValue]:
+    return {
+        "gen_ai.response.finish_reasons": [reply.stop_reason],
+        "gen_ai.usage.input_tokens": reply.usage.input_tokens,
+        "gen_ai.usage.output_tokens": reply.usage.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": reply.usage.cache_read_tokens,
+        "gen_ai.usage.cache_write.input_tokens": reply.usage.cache_write_tokens,
+        # The conventions' earlier name for it, which many backends still read.
+        "gen_ai.usage.cache_creation.input_tokens": reply.usage.cache_write_tokens,
     }
-    return {f"gen_ai.usage.{theirs}": int(usage.get(ours, 0)) for ours, theirs in names.items()}

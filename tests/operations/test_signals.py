@@ -148,6 +148,16 @@ def test_agent_model_and_tool_spans_carry_the_genai_attributes(scene):
     assert agent.began < chat.began < tool.began < agent.ended
 
 
+def test_each_model_call_names_its_provider_and_conversation_and_only_it_has_the_cached_tokens(scene):
+    (chat,) = named(trace_of(scene, scene.runs["continued"]), "chat scripted")
+    cached = {f"gen_ai.usage.cache_{kind}.input_tokens" for kind in ("read", "write", "creation")}
+
+    assert chat.attributes["gen_ai.conversation.id"] == "chat-7"
+    assert cached | {"gen_ai.provider.name"} <= chat.attributes.keys()
+    for span in named(scene.spans, "invoke_agent manager") + named(scene.spans, "invoke_agent support"):
+        assert not (cached | {"gen_ai.provider.name"}) & span.attributes.keys()
+
+
 def test_failures_are_errors_but_suspensions_and_cancellations_are_not(scene):
     def errors(name):
         return {span.name: span.attributes["error.type"] for span in trace_of(scene, scene.runs[name]) if span.failed}
