@@ -56,6 +56,10 @@ services:
       AGENTQ_API_TOKEN: ${AGENTQ_API_TOKEN:?set it in deploy/.env}
       AGENTQ_FLOWER_URL: ${AGENTQ_FLOWER_URL:-http://localhost:5555}
     ports: ["127.0.0.1:8000:8000"]
+    mem_limit: 512m
+    # Large bodies and answers wait in /tmp, so it is on disk and not in memory.
+    tmpfs: []
+    volumes: ["api-tmp:/tmp"]
     stop_grace_period: 20s
     healthcheck:
       test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8000/readyz')"]
@@ -76,3 +80,4 @@ services:
 
 volumes:
   redis:
+  api-tmp:

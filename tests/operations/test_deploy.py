@@ -72,23 +72,24 @@ def test_the_manifests_own_commands_pass_their_probes_and_run_a_job(read, tmp_pa
         findings = doctor.examine(Settings(redis_url=environments["api"]["AGENTQ_REDIS_URL"]))
         assert [finding for finding in findings if finding.level != "ok"] == []
         if read is manifests.kubernetes_containers:
-            assert backlog_as_keda_reads_it(machine) == 0
+            assert list(values_as_keda_reads_them(machine)) == [0, 0]
 
         assert containers["worker"].grace >= LEAST_GRACE
         programs["worker"].process.terminate()
         assert programs["worker"].process.wait(containers["worker"].grace) == 0
 
 
-def backlog_as_keda_reads_it(machine):
+def values_as_keda_reads_them(machine):
     items = manifests.kubernetes()
     scaled = items["ScaledObject", "agentq-worker"]["spec"]
-    (trigger,) = scaled["triggers"]
-    (secret,) = items["TriggerAuthentication", trigger["authenticationRef"]["name"]]["spec"]["secretTargetRef"]
-    wanted = trigger["metadata"]
-    assert (wanted["format"], wanted["authMode"], secret["parameter"]) == ("prometheus", "bearer", "token")
-    assert int(wanted["targetValue"]) <= PRODUCTION["concurrency"]
     assert "replicas" not in items["Deployment", scaled["scaleTargetRef"]["name"]]["spec"]
-    return samples(fetch(machine.text(wanted["url"]), f"Bearer {SECRETS[secret['key']]}")[1])[wanted["valueLocation"],]
+    for trigger in scaled["triggers"]:
+        (secret,) = items["TriggerAuthentication", trigger["authenticationRef"]["name"]]["spec"]["secretTargetRef"]
+        wanted = trigger["metadata"]
+        assert (wanted["format"], wanted["authMode"], secret["parameter"]) == ("prometheus", "bearer", "token")
+        assert int(wanted["targetValue"]) <= PRODUCTION["concurrency"]
+        text = fetch(machine.text(wanted["url"]), f"Bearer {SECRETS[secret['key']]}")[1]
+        yield samples(text)[wanted["valueLocation"],]
 
 
 def test_in_compose_workers_scale_redis_keeps_its_data_and_no_port_faces_the_network(tmp_path):
@@ -96,6 +97,8 @@ def test_in_compose_workers_scale_redis_keeps_its_data_and_no_port_faces_the_net
 
     assert not {"ports", "container_name"} & services["worker"].keys()
     assert ("volume", "/data") in [(volume["type"], volume["target"]) for volume in services["redis"]["volumes"]]
+    assert int(services["api"]["mem_limit"]) == Settings().server_memory_mb * 2**20
+    assert not services["api"].get("tmpfs")
     assert [port["host_ip"] for service in services.values() for port in service.get("ports", ())] == ["127.0.0.1"] * 2
     assert [name for name, service in services.items() if "ANTHROPIC_API_KEY" in service["environment"]] == ["worker"]
 
@@ -122,6 +125,13 @@ def test_each_kubernetes_service_leads_to_its_pods_and_none_runs_as_root():
         ]
         assert chosen == [name]
         assert service["ports"][0]["targetPort"] == pods[name]["spec"]["containers"][0]["ports"][0]["name"]
+
+
+def test_in_kubernetes_the_server_has_the_memory_that_it_counts_on_and_stays_in_its_service_through_an_outage():
+    (server,) = manifests.kubernetes()["Deployment", "agentq-api"]["spec"]["template"]["spec"]["containers"]
+
+    assert server["resources"]["limits"]["memory"] == f"{Settings(**PRODUCTION).server_memory_mb}Mi"
+    assert server["readinessProbe"]["httpGet"]["path"] == "/healthz"
 
 
 def test_the_dockerfile_copies_only_what_the_context_holds_and_drops_root():

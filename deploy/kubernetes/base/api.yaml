@@ -26,8 +26,10 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
+          # Not /readyz: an outage of Redis would take every replica out of the service. The ingress would then
+          # answer 503, which stops a browser's EventSource for good.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
           lifecycle:
             # Requests keep arriving until the service has dropped the pod.
@@ -35,7 +37,9 @@ spec:
               exec:
                 command: [sleep, "5"]
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
+            # Large bodies and answers wait in /tmp.
+            requests: {cpu: 100m, memory: 128Mi, ephemeral-storage: 1Gi}
+            # Raise AGENTQ_SERVER_MEMORY_MB with it.
             limits: {memory: 512Mi}
 ---
 apiVersion: v1

@@ -12,12 +12,16 @@ spec:
     metadata:
       labels: {app.kubernetes.io/component: worker}
     spec:
-      # drain_seconds, and time to hand back what is left and to exit.
-      terminationGracePeriodSeconds: 45
+      # The drain below, and time to exit. A pod goes as soon as its own steps have ended.
+      terminationGracePeriodSeconds: 3630
       containers:
         - name: agentq
           args: [worker, -A, workers.app]
           env:
+            # Kubernetes picks the pods to remove with no regard to their work. So the drain outlasts
+            # step_timeout_seconds, and neither scaling in nor a rollout restarts a step.
+            - name: AGENTQ_DRAIN_SECONDS
+              value: "3610"
             - name: AGENTQ_HEARTBEAT_FILE
               value: /tmp/heartbeat
             - name: ANTHROPIC_API_KEY
@@ -31,10 +35,13 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 90
+            terminationGracePeriodSeconds: 45
           livenessProbe:
             exec: *heartbeat
             periodSeconds: 20
             timeoutSeconds: 5
+            # A worker that is stuck does not get the long drain.
+            terminationGracePeriodSeconds: 45
           resources:
             requests: {cpu: 500m, memory: 256Mi}
             limits: {memory: 1Gi}
