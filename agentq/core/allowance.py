@@ -40,6 +40,19 @@ def limited(size: int) -> Iterator[None]:
         _account.reset(token)
 
 
+@contextmanager
+def optional(ceiling: int) -> Iterator[None]:
+    """Skips the rest of the block, and takes its charges back, if they bring the total past `ceiling`."""
+    account = _account.get()
+    before = account.charged if account else 0
+    try:
+        yield
+    except Exceeded as exceeded:
+        if not account or exceeded.needed <= ceiling:
+            raise
+        account.charged = before
+
+
 def applies() -> bool:
     return _account.get() is not None
 

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from agentq.core import limits
 from agentq.core.network import is_loopback
 from agentq.errors import TooLarge
+from agentq.server.memory import Busy, Quota
 from agentq.settings import Settings
 
 COOKIE = "agentq_viewer"
@@ -20,6 +21,7 @@ SESSION_SECONDS = 12 * 3600
 BODY_BYTES = 4 * limits.INPUT_BYTES
 
 _STRANGERS_BODY_BYTES = 64 * 1024
+_PROBES = ("/healthz", "/readyz", "/metrics")
 _OPEN = ("/healthz", "/readyz", "/openapi.json", "/login", "/logout")
 _HEADERS = {
     "Content-Security-Policy": (
@@ -51,9 +53,12 @@ def session(token: str, ends: int) -> str:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str, explain: Callable[[Request, Exception], Awaitable[Response]]) -> None:
+    def __init__(
+        self, app: ASGIApp, token: str, requests: Quota, explain: Callable[[Request, Exception], Awaitable[Response]]
+    ) -> None:
         self._app = app
         self._token = token
+        self._requests = requests
         self._explain = explain
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -68,12 +73,14 @@ class Guard:
             await send(message)
 
         request = Request(scope)
-        try:
-            self._admit(request)
-            receive = _limited(request, receive, _STRANGERS_BODY_BYTES if _is_open(request) else BODY_BYTES)
-        except (HTTPException, TooLarge) as refusal:
-            return await (await self._explain(request, refusal))(scope, receive, send_with_headers)
-        return await self._app(scope, receive, send_with_headers)
+        with self._requests.share() as use:
+            try:
+                self._admit(request)
+                receive = _limited(request, receive, _STRANGERS_BODY_BYTES if _is_open(request) else BODY_BYTES)
+                use(0 if scope["path"] in _PROBES else 1)  # A server that is full must not be taken for dead.
+            except (HTTPException, TooLarge, Busy) as refusal:
+                return await (await self._explain(request, refusal))(scope, receive, send_with_headers)
+            return await self._app(scope, receive, send_with_headers)
 
     def _admit(self, request: Request) -> None:
         # Any web page can point a name of its own at 127.0.0.1, and the browser then lets it read the answers.

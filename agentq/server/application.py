@@ -14,10 +14,12 @@ from fastapi.staticfiles import StaticFiles
 from agentq.client.client import AsyncClient
 from agentq.server import probes, problems
 from agentq.server.access import Guard, is_viewer, token_of
-from agentq.server.api import batches, controls, runs, streams, threads
+from agentq.server.api import batches, controls, following, runs, streams, threads
+from agentq.server.memory import Memory
 from agentq.server.services import Services
 from agentq.server.viewer import forms, pages, rendering
 from agentq.settings import Settings
+from agentq.store.listener import Listener
 from agentq.store.store import Store
 
 # Each short call to Redis borrows one. asyncio's default on a small machine is five or six.
@@ -33,13 +35,18 @@ class _Application(FastAPI):
 
 
 def create_app(settings: Settings) -> FastAPI:
+    """The ASGI application. It connects to Redis only when it is asked something."""
+    memory = Memory(settings.server_memory_mb)
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "agentq-server"))
         store = Store(settings, send=lambda wakeups: None)
+        listener = Listener(store)
         async with AsyncClient(**dict(settings)) as client:
-            app.state.services = Services(settings, client, store)
+            app.state.services = Services(settings, client, store, listener, memory)
             yield
+        listener.close()
         store.close()
 
     app = _Application(
@@ -62,12 +69,18 @@ def create_app(settings: Settings) -> FastAPI:
     app.mount("/static", StaticFiles(packages=[("agentq.server.viewer", "static")]))
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, _explain)
-    app.add_middleware(Guard, token=token_of(settings), explain=_explain)
+    app.add_middleware(Guard, token=token_of(settings), requests=memory.requests, explain=_explain)
     return app
 
 
 async def _explain(request: Request, error: Exception) -> Response:
     problem = problems.of(error)
+    if (
+        problem.status in (500, 503)
+        and "text/event-stream" in request.headers.get("accept", "")
+        and request.method == "GET"
+    ):
+        return following.try_again(problem)
     response = rendering.problem_page(request, problem) if is_viewer(request) else problem.response()
     response.headers.update(getattr(error, "headers", None) or {})
     return response

@@ -8,8 +8,10 @@ import uvicorn
 from agentq.core import logs
 from agentq.core.network import is_loopback
 from agentq.errors import ConfigError
+from agentq.server import memory
 from agentq.server.access import token_of
 from agentq.server.application import create_app
+from agentq.server.connections import Connection
 from agentq.settings import Settings
 from agentq.store.connection import address
 
@@ -29,18 +31,23 @@ def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> None
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         logs.set_up(settings.redact, settings.log_json)
         log.setLevel(logging.INFO)
-        config = uvicorn.Config(
-            create_app(settings),
-            log_config=None,
-            log_level="warning",
-            server_header=False,
-            ws="none",
-            timeout_graceful_shutdown=_GRACE_SECONDS,
-        )
+        memory.return_large_blocks()
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info("The run viewer is at %s/ and the API at %s/v1", url, url)
         log.info("Its runs are those of the namespace %r in %s", settings.namespace, address(settings))
-        uvicorn.Server(config).run([listener])
+        uvicorn.Server(configure(settings)).run([listener])
+
+
+def configure(settings: Settings) -> uvicorn.Config:
+    return uvicorn.Config(
+        create_app(settings),
+        http=Connection,
+        log_config=None,
+        log_level="warning",
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
 
 
 def _listen(host: str, port: int) -> socket.socket:

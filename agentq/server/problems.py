@@ -9,22 +9,25 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from agentq.errors import AgentqError, Conflict, InvalidInput, NotFound, TooLarge, Unavailable, describe
+from agentq.server.memory import Busy, TooHeavy
 
 MEDIA_TYPE = "application/problem+json"
 HANDLED = (AgentqError, HTTPException, RequestValidationError, Exception)
 
-_STATUSES = {TooLarge: 413, InvalidInput: 422, NotFound: 404, Conflict: 409, Unavailable: 503}
+_STATUSES = {TooLarge: 413, InvalidInput: 422, NotFound: 404, Conflict: 409, Unavailable: 503, Busy: 503, TooHeavy: 507}
 # Python's own names for these depend on its version.
 _TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
 _MEANINGS = {
     401: "The token is missing or wrong.",
     403: "A browser sent it from another site, or to a name that is not this server's.",
     404: "No such agent, run, batch, thread or pending item.",
+    408: "The body stopped arriving.",
     409: "It does not fit the present state of the run or thread.",
     413: "The body or the input is too large.",
     415: "The body is not declared as JSON.",
     422: "A value was refused. `field` names it.",
-    503: "Redis is away. Try again.",
+    503: "Redis is away, or the server is full. Try again.",
+    507: "The answer would not fit in the server's memory.",
 }
 
 
@@ -40,6 +43,14 @@ class Problem(BaseModel):
         return Response(self.model_dump_json(exclude_none=True), self.status, headers, MEDIA_TYPE)
 
 
+class Refusal(AgentqError):
+    """An error that has been made a problem already."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.detail)
+        self.problem = problem
+
+
 RESPONSES: dict[int | str, dict[str, Any]] = {
     status: {"description": meaning, "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}}
     for status, meaning in _MEANINGS.items()
@@ -47,22 +58,24 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 def of(error: Exception) -> Problem:
+    if isinstance(error, Refusal):
+        return error.problem
     if isinstance(error, HTTPException):
         if error.detail == HTTPStatus.NOT_FOUND.phrase:  # The router's own, for a path that it does not know.
-            return _problem(404, "Nothing is at this path. The viewer is at /, and /openapi.json lists the routes.")
-        return _problem(error.status_code, error.detail)
+            return make(404, "Nothing is at this path. The viewer is at /, and /openapi.json lists the routes.")
+        return make(error.status_code, error.detail)
     if isinstance(error, RequestValidationError):
         found = [(_field(item["loc"]), item["msg"].removeprefix("Value error, ")) for item in error.errors()[:10]]
         if found == [("body", "Field required")]:
-            return _problem(422, "This route needs a JSON body. /openapi.json gives its fields.", "body")
-        return _problem(422, "; ".join(f"{field}: {text.rstrip('.')}" for field, text in found) + ".", found[0][0])
+            return make(422, "This route needs a JSON body. /openapi.json gives its fields.", "body")
+        return make(422, "; ".join(f"{field}: {text.rstrip('.')}" for field, text in found) + ".", found[0][0])
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
-            return _problem(status, describe(error), getattr(error, "field", None))
-    return _problem(500, "The server met an error that it did not expect. Its log has the details.")
+            return make(status, describe(error), getattr(error, "field", None))
+    return make(500, "The server met an error that it did not expect. Its log has the details.")
 
 
-def _problem(status: int, detail: str, field: str | None = None) -> Problem:
+def make(status: int, detail: str, field: str | None = None) -> Problem:
     return Problem(title=_TITLES.get(status, HTTPStatus(status).phrase), status=status, detail=detail, field=field)
 
 

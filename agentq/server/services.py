@@ -7,7 +7,9 @@ from fastapi import Depends, Request
 
 from agentq.client.client import AsyncClient
 from agentq.client.run import AsyncRun
+from agentq.server.memory import Memory
 from agentq.settings import Settings
+from agentq.store.listener import Listener
 from agentq.store.store import Store
 
 
@@ -17,11 +19,18 @@ class Services:
     client: AsyncClient
     store: Store
     """For reading only, on connections of its own, so that a busy API does not hold up a probe."""
+    listener: Listener
+    memory: Memory
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
 
 
 async def _services(request: Request) -> Services:
-    services: Services = request.app.state.services
-    return services
+    """FastAPI would call a plain function on a thread."""
+    return services_of(request)
 
 
 Given = Annotated[Services, Depends(_services)]

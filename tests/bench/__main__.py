@@ -5,6 +5,7 @@ import sys
 
 from tests.bench import growth, loop, spread
 from tests.bench.peers import servers
+from tests.bench.server_memory import server_memory
 
 
 def engines():
@@ -16,6 +17,7 @@ ALL = (
     engines,
     *(spread.cpu_per_run, spread.tasks_per_round, spread.fan_out, spread.scaling, spread.in_flight),
     *(growth.long_runs, growth.backlog, growth.stored_runs, growth.start_up),
+    server_memory,
 )
 
 known = {benchmark.__name__: benchmark for benchmark in ALL}

@@ -13,7 +13,7 @@ import uvicorn
 
 from agentq.core import network
 from agentq.local import processes
-from agentq.server.application import create_app
+from agentq.server.main import configure
 from agentq.settings import Settings
 from tests.support.waiting import PATIENCE, until
 
@@ -28,7 +28,7 @@ def settings_of(client, **changes):
 @contextmanager
 def serving(settings):
     """Gives an HTTP client that sends no token of its own accord."""
-    server = uvicorn.Server(uvicorn.Config(create_app(settings), log_config=None, ws="none"))
+    server = uvicorn.Server(configure(settings))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -55,7 +55,7 @@ def test_while_redis_is_away_it_is_alive_but_not_ready_and_then_it_recovers(tmp_
         stream = http.send(http.build_request("GET", f"{run}/events"), stream=True)
         redis.stop()
 
-        reads = ("/readyz", "/metrics", "/v1/runs", "/v1/agents", run, f"{run}/events", f"{run}?wait=60")
+        reads = ("/readyz", "/metrics", "/v1/runs", "/v1/agents", run, f"{run}/events?follow=false", f"{run}?wait=60")
         for response in (*map(http.get, reads), http.post("/v1/runs", json=job), http.post(f"{run}/cancel")):
             assert redis.password not in problem(response, 503)["detail"]
             assert response.headers["Retry-After"] == "1"

@@ -1,19 +1,32 @@
 """Many runs, submitted together."""
 
-from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Response
-from sse_starlette import ServerSentEvent
+from fastapi import APIRouter, Depends, Request, Response
 
-from agentq.client.batch import AsyncBatch
-from agentq.server.api import streams
+from agentq.client.batch import AsyncBatch, BatchResult
+from agentq.client.views import RunSummary
+from agentq.core import allowance
+from agentq.core.codec import Json
+from agentq.errors import Unavailable
+from agentq.server.api.following import RESPONSES, Source, message, respond
 from agentq.server.api.route import Route
-from agentq.server.api.runs import state
 from agentq.server.api.shapes import Amounts, BatchState, Changed, IdempotencyKey, NewBatch, Retry, RunState
+from agentq.server.api.states import Standing
+from agentq.server.connections import be_patient
 from agentq.server.services import Given
+from agentq.store import batches, runs
+from agentq.store.schema import RunRecord
+from agentq.store.store import Store
 
 router = APIRouter(prefix="/batches", route_class=Route, tags=["batches"])
+
+# Every item's record is built before the first is stored, with an index for each entry of the metadata.
+_ITEM_BYTES, _ENTRY_BYTES = 5200, 100
+_SEEN_BYTES = 130
+# This stream cannot be resumed, and its reader may work long on the results that it has.
+_READER_SECONDS = 3600
 
 
 async def _batch(given: Given, batch_id: str) -> AsyncBatch[Any]:
@@ -26,6 +39,7 @@ NamedBatch = Annotated[AsyncBatch[Any], Depends(_batch)]
 @router.post("", status_code=201)
 async def submit_batch(given: Given, job: NewBatch, response: Response, key: IdempotencyKey = None) -> BatchState:
     """Every input is checked before any is submitted."""
+    allowance.charge(len(job.inputs) * (_ITEM_BYTES + _ENTRY_BYTES * len(job.metadata or ())))
     batch = await given.client.submit_many(job.agent, job.inputs, **job.options(key))
     response.headers["Location"] = f"/v1/batches/{batch.id}"
     return await get_batch(batch)
@@ -36,22 +50,19 @@ async def get_batch(batch: NamedBatch) -> BatchState:
     return BatchState(id=batch.id, counts=await batch.counts())
 
 
-@router.get("/{batch_id}/run")
-async def get_batch_item(batch: NamedBatch, key: str) -> RunState:
+@router.get("/{batch_id}/run", response_model=RunState)
+async def get_batch_item(batch: NamedBatch, key: str) -> Response:
     """The run of the item with this key."""
-    return await state(await batch.run(key))
+    return Standing(await batch.run(key))
 
 
-@router.get("/{batch_id}/results", response_class=Response, responses=streams.RESPONSES)
-async def batch_results(batch: NamedBatch) -> Response:
+@router.get("/{batch_id}/results", response_class=Response, responses=RESPONSES)
+async def batch_results(given: Given, request: Request, batch_id: str) -> Response:
     """A `result` for each item as it ends, from the first on, and then `end` with the counts."""
-
-    async def messages() -> AsyncIterator[ServerSentEvent]:
-        async for result in batch.results():
-            yield streams.message("result", result)
-        yield streams.message("end", await get_batch(batch))
-
-    return streams.respond(messages())
+    with suppress(Unavailable):  # In an outage, a stream waits.
+        await given.client.batch(batch_id)
+    be_patient(request.scope, _READER_SECONDS)
+    return respond(given, _Results(given.store, batch_id))
 
 
 @router.post("/{batch_id}/cancel")
@@ -70,3 +81,33 @@ async def retry_batch(batch: NamedBatch, body: Retry | None = None) -> Changed:
 async def top_up_batch(batch: NamedBatch, body: Amounts) -> BatchState:
     await batch.top_up(body.budget())
     return await get_batch(batch)
+
+
+class _Results(Source):
+    def __init__(self, store: Store, batch_id: str) -> None:
+        self.channel = store.key("has_ended", batch_id)
+        self._store = store
+        self._id = batch_id
+        self._position = 0
+        self._seen: set[str] = set()
+
+    def read(self, count: int) -> list[bytes]:
+        counts = batches.counts(self._store, self._id)  # Read first, so that a settled batch's list is whole.
+        count = min(count, batches.PAGE)
+        ids = batches.ended(self._store, self._id, self._position)[:count]
+        # An item that was retried is listed each time it ends, and told once.
+        new = [id for id in dict.fromkeys(ids) if id not in self._seen]
+        ended = [run for run in runs.load_many(self._store, new) if run.status.ended]
+        messages = [message("result", self._result(run)) for run in ended]
+        self._position += len(ids)
+        self._seen.update(run.id for run in ended)
+        self.remembered = _SEEN_BYTES * len(self._seen)
+        self.caught_up = len(ids) < count
+        self.done = self.caught_up and not any(number for status, number in counts.items() if not status.ended)
+        if self.done:
+            messages.append(message("end", BatchState(id=self._id, counts=counts)))
+        return messages
+
+    def _result(self, run: RunRecord) -> BatchResult[Json]:
+        output = None if run.error else runs.document(self._store, run, "output")
+        return BatchResult(run.key or "", run.id, run.status, output, RunSummary.of(run).error)

@@ -1,39 +1,24 @@
 """Submitting, finding and reading runs."""
 
-import asyncio
-from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from sse_starlette.sse import AppStatus
 
-from agentq.client.run import AsyncRun
 from agentq.client.views import AgentInfo, Page, Pending
-from agentq.errors import AgentqError, InvalidInput, NotFound, Unavailable, choices
+from agentq.core import allowance
+from agentq.errors import InvalidInput, NotFound, choices
 from agentq.llm.messages import Message
 from agentq.server.api.route import Route
 from agentq.server.api.shapes import IdempotencyKey, NewRun, RunState
+from agentq.server.api.states import Created, Standing
 from agentq.server.services import Given, NamedRun
-from agentq.store.records import Status
+from agentq.store.schema import Status
 
 router = APIRouter(route_class=Route, tags=["runs"])
 
+# A listed run with all the metadata that it may have, in each form on its way from Redis to the answer.
+_LISTED_BYTES = 80_000
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for the run to end before answering.")]
-
-
-async def state(run: AsyncRun[Any]) -> RunState:
-    info = await run.info()
-    output = await run.result(0) if info.status is Status.SUCCEEDED else None
-    return RunState(**dict(info), output=output, pending=[] if info.status.ended else await run.pending())
-
-
-async def created(run: AsyncRun[Any], response: Response, wait: float = 0) -> RunState:
-    response.headers["Location"] = f"/v1/runs/{run.id}"
-    await _wait(run, wait)
-    try:
-        return await state(run)
-    except Unavailable as error:
-        raise Unavailable(f"The run {run.id} is stored, but cannot be read now. {error}") from None
 
 
 def pairs(metadata: list[str]) -> dict[str, str]:
@@ -43,10 +28,10 @@ def pairs(metadata: list[str]) -> dict[str, str]:
     return dict(item.split("=", 1) for item in metadata)
 
 
-@router.post("/runs", status_code=201)
-async def submit(given: Given, job: NewRun, response: Response, key: IdempotencyKey = None, wait: Wait = 0) -> RunState:
+@router.post("/runs", status_code=201, response_model=RunState)
+async def submit(given: Given, job: NewRun, key: IdempotencyKey = None, wait: Wait = 0) -> Response:
     """When this answers, the run is stored."""
-    return await created(await given.client.submit(job.agent, job.input, **job.options(key)), response, wait)
+    return Created(await given.client.submit(job.agent, job.input, **job.options(key)), wait)
 
 
 @router.get("/runs")
@@ -63,6 +48,7 @@ async def list_runs(
     after: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
 ) -> Page:
     """The runs that match every filter, newest first."""
+    allowance.charge(limit * _LISTED_BYTES)
     return await given.client.runs(
         agent=agent,
         status=status,
@@ -76,14 +62,15 @@ async def list_runs(
     )
 
 
-@router.get("/runs/{run_id}")
-async def get_run(run: NamedRun, wait: Wait = 0) -> RunState:
-    await _wait(run, wait)
-    return await state(run)
+@router.get("/runs/{run_id}", response_model=RunState)
+async def get_run(run: NamedRun, wait: Wait = 0) -> Response:
+    """Where it stands, with its output and what it waits for."""
+    return Standing(run, wait)
 
 
 @router.get("/runs/{run_id}/history")
 async def run_history(run: NamedRun) -> list[Message]:
+    """Its messages, with its thread's earlier turns."""
     return await run.history()
 
 
@@ -117,20 +104,3 @@ async def get_agent(given: Given, name: str) -> AgentInfo:
     if name not in agents:
         raise NotFound(f"No agent is named {name[:100]!r}. {choices(name[:100], agents)}")
     return agents[name]
-
-
-async def _wait(run: AsyncRun[Any], seconds: float) -> None:
-    """Ends early when the server is told to stop, so that the caller still learns the run's id."""
-    if not seconds:
-        return
-
-    async def ending() -> None:
-        with suppress(AgentqError, TimeoutError):
-            await run.result(seconds)
-
-    task = asyncio.create_task(ending())
-    try:
-        while not task.done() and not AppStatus.should_exit:
-            await asyncio.wait([task], timeout=0.5)
-    finally:
-        task.cancel()

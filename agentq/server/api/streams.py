@@ -1,39 +1,24 @@
-"""Server-sent events. Every message's data is one line of JSON, so no text can end a message or forge one."""
+"""A run's events, and its text, as server-sent events."""
 
-from collections.abc import AsyncIterator
-from typing import Annotated, Any
+import asyncio
+import sys
+from contextlib import suppress
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
-from pydantic_core import to_json
-from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from agentq.errors import AgentqError
-from agentq.server import problems
+from agentq.client.reply_text import ReplyText
+from agentq.client.views import RunSummary
+from agentq.errors import Unavailable
+from agentq.events import Event
+from agentq.server.api.following import RESPONSES, Source, message, respond
 from agentq.server.api.route import Route
-from agentq.server.services import NamedRun
+from agentq.server.services import Given
+from agentq.store import event_log, runs
+from agentq.store.schema import RunRecord
+from agentq.store.store import Store
 
 router = APIRouter(prefix="/runs/{run_id}", route_class=Route, tags=["streams"])
-
-RESPONSES: dict[int | str, dict[str, Any]] = {
-    200: {"description": "Server-sent events.", "content": {"text/event-stream": {}}}
-}
-# Some clients split lines at these too.
-_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-
-
-def message(name: str, data: Any, id: str | None = None) -> ServerSentEvent:
-    return ServerSentEvent(to_json(data).decode().translate(_LINE_BREAKS), event=name, id=id, sep="\n")
-
-
-def respond(messages: AsyncIterator[ServerSentEvent]) -> Response:
-    async def explained() -> AsyncIterator[ServerSentEvent]:
-        try:
-            async for item in messages:
-                yield item
-        except AgentqError as error:  # The status line has gone out already.
-            yield message("problem", problems.of(error).model_dump(exclude_none=True))
-
-    return EventSourceResponse(explained(), sep="\n")
 
 
 @router.get(
@@ -42,32 +27,81 @@ def respond(messages: AsyncIterator[ServerSentEvent]) -> Response:
     responses=RESPONSES | {204: {"description": "The run has ended, and no event comes after the cursor."}},
 )
 async def events(
-    run: NamedRun,
+    given: Given,
+    run_id: str,
     last_event_id: Annotated[str | None, Header(alias="Last-Event-ID")] = None,
     after: Annotated[str | None, Query(description="A cursor. The header takes its place on a reconnect.")] = None,
     follow: Annotated[bool, Query(description="Whether to go on until the run ends.")] = True,
 ) -> Response:
     """Each message is named by its event's `type`, and its id is the event's `cursor`."""
-    cursor = last_event_id or after or None
-    ended = (await run.status()).ended
-    # This first read also refuses a bad cursor while there is still a status to send.
-    if await anext(run.events(cursor, follow=False), None) is None and ended:
-        return Response(status_code=204)  # It tells an EventSource to stop reconnecting.
-    return respond(message(event.type, event, event.cursor) async for event in run.events(cursor, follow=follow))
+    source = _Events(given.store, run_id, last_event_id or after or None, follow)
+    # This first read refuses a bad id or cursor while there is still a status to send. In an outage, a stream waits.
+    try:
+        if await asyncio.to_thread(source.is_over):
+            return Response(status_code=204)  # It tells an EventSource to stop reconnecting.
+    except Unavailable:
+        if not follow:
+            raise
+    return respond(given, source)
 
 
 @router.get("/text", response_class=Response, responses=RESPONSES)
-async def text(run: NamedRun) -> Response:
+async def text(given: Given, run_id: str) -> Response:
     """The reply for a chat page: `replace` and `append` carry text, and `end` the run's status and error."""
+    with suppress(Unavailable):
+        await given.client.get(run_id)
+    return respond(given, _Text(given.store, run_id))
 
-    async def messages() -> AsyncIterator[ServerSentEvent]:
-        shown = ""
-        yield message("replace", {"text": shown})  # A reader that reconnects starts again.
-        async for whole in run.text():
-            grew = whole.startswith(shown)
-            yield message("append", {"text": whole[len(shown) :]}) if grew else message("replace", {"text": whole})
-            shown = whole
-        info = await run.info()
-        yield message("end", {"status": info.status, "error": info.error})
 
-    return respond(messages())
+class _Events(Source):
+    def __init__(self, store: Store, run_id: str, cursor: str | None = None, follow: bool = True) -> None:
+        self.channel = store.key("has_events", run_id)
+        self.patient = self._follow = follow
+        self._store = store
+        self._run_id = run_id
+        self._cursor = cursor
+
+    def is_over(self) -> bool:
+        run, found = self._look(1)
+        return run.status.ended and not found
+
+    def read(self, count: int) -> list[bytes]:
+        return [message(event.type, event, event.cursor) for event in self._advance(count)[1]]
+
+    def _look(self, count: int) -> tuple[RunRecord, list[Event]]:
+        run = runs.load(self._store, self._run_id)  # Read first, so that an ended run's last events are all there.
+        return run, event_log.read(self._store, run.id, run.space, self._cursor, count)
+
+    def _advance(self, count: int) -> tuple[RunRecord, list[Event]]:
+        run, found = self._look(count)
+        self._cursor = found[-1].cursor if found else self._cursor
+        self.caught_up = len(found) < count
+        self.done = self.caught_up and (run.status.ended or not self._follow)
+        return run, found
+
+
+class _Text(_Events):
+    def __init__(self, store: Store, run_id: str) -> None:
+        super().__init__(store, run_id)
+        self._text = ReplyText()
+        self._shown: str | None = None
+
+    def read(self, count: int) -> list[bytes]:
+        run, found = self._advance(count)
+        messages = self._show() if self._shown is None else []  # A reader that reconnects starts again.
+        for event in found:
+            self._text.add(event)
+            if event.type == "text_delta":
+                self.remembered += 2 * sys.getsizeof(event.text)  # By itself, and in what was shown.
+            elif event.type == "text_discarded":
+                messages += self._show()
+        messages += self._show()
+        if self.done:
+            messages.append(message("end", {"status": run.status, "error": RunSummary.of(run).error}))
+        return messages
+
+    def _show(self) -> list[bytes]:
+        before, self._shown = self._shown, str(self._text)
+        if before is None or not self._shown.startswith(before):
+            return [message("replace", {"text": self._shown})]
+        return [message("append", {"text": self._shown[len(before) :]})] if self._shown != before else []

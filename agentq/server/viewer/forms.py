@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
@@ -9,11 +10,23 @@ from fastapi import APIRouter, Form, Request, Response
 from agentq.core.budget import Budget
 from agentq.errors import InvalidInput
 from agentq.server import access
-from agentq.server.api.route import parse
+from agentq.server.routing import BoundedRoute, Handler, parse
 from agentq.server.services import Given, NamedRun
 from agentq.server.viewer.rendering import page, see
 
-router = APIRouter(include_in_schema=False)
+
+class _FormRoute(BoundedRoute):
+    async def respond(self, request: Request, body: bytes, handle: Handler) -> Response:
+        if not body:
+            return await handle(request)
+        async with request.form() as form:
+            for name, uses in Counter(name for name, _ in form.multi_items()).items():
+                if uses > 1:
+                    raise InvalidInput(f"The form has the field {name[:100]!r} twice. Send it once.", name[:100])
+            return await handle(request)
+
+
+router = APIRouter(route_class=_FormRoute, include_in_schema=False)
 
 Text = Annotated[str, Form()]
 
@@ -58,7 +71,7 @@ async def approve(run: NamedRun, id: Text) -> Response:
 
 @router.post("/runs/{run_id}/edit")
 async def approve_edited(run: NamedRun, id: Text, arguments: Text) -> Response:
-    if not isinstance(edited := parse(arguments, "arguments"), dict):
+    if not isinstance(edited := parse(arguments.encode(), "arguments"), dict):
         raise InvalidInput("The arguments must be a JSON object.", "arguments")
     await run.approve(id, edited)
     return see(f"/runs/{run.id}")
@@ -72,7 +85,7 @@ async def deny(run: NamedRun, id: Text, reason: Text = "") -> Response:
 
 @router.post("/runs/{run_id}/answer")
 async def answer(run: NamedRun, id: Text, text: Text = "", document: Text = "") -> Response:
-    await run.answer(id, parse(document, "value") if document else text.replace("\r\n", "\n"))
+    await run.answer(id, parse(document.encode(), "value") if document else text.replace("\r\n", "\n"))
     return see(f"/runs/{run.id}")
 
 

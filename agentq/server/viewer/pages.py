@@ -2,28 +2,33 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
+from agentq.client import inspection
 from agentq.client.reply_text import ReplyText
+from agentq.client.run import AsyncRun
 from agentq.client.views import RunInfo
+from agentq.core import allowance
 from agentq.errors import NotFound
 from agentq.events import Event
-from agentq.server.api.runs import pairs, state
+from agentq.server.api.runs import pairs
+from agentq.server.api.shapes import RunState
+from agentq.server.routing import BoundedRoute
 from agentq.server.services import Given, NamedRun
 from agentq.server.viewer import picture
 from agentq.server.viewer.rendering import page, see
 from agentq.server.viewer.spans import spans
 from agentq.server.viewer.timeline import timeline
 from agentq.store import catalogue, fleet, runs
-from agentq.store.records import Status
+from agentq.store.schema import Status
 from agentq.store.store import Store
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(route_class=BoundedRoute, include_in_schema=False)
 
 _MOST_MESSAGES = 200
 
@@ -65,24 +70,36 @@ async def find(given: Given, id: str = "") -> Response:
 @router.get("/runs/{run_id}")
 async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
     # The state is read first, so that a page which says that the run has ended lacks nothing.
-    info = await state(run)
-    events = [event async for event in run.events(follow=False)]
-    history = await run.history()
+    info = await run.info()
+    pending = [] if info.status.ended else await run.pending()
+    record = await asyncio.to_thread(runs.load, given.store, run.id)
+    readers: dict[str, Callable[[], Awaitable[Any]]] = {
+        "events": lambda: _events(run),
+        "output": lambda: asyncio.to_thread(runs.document, given.store, record, "output"),
+        "transcript": run.history,
+        "input": lambda: asyncio.to_thread(runs.document, given.store, record, "input"),
+    }
+    parts = {}
+    for name, read in readers.items():
+        with allowance.optional(given.memory.most):  # The controls must work however large the run is.
+            parts[name] = await read()
+    events, history = parts.get("events", []), parts.get("transcript", [])
     children = await given.client.runs(parent=run.id)
 
     def render() -> Response:
         return page(
             request,
             "run.html",
-            run=info,
-            input=runs.document(given.store, runs.load(given.store, run.id), "input"),
+            run=RunState(**dict(info), output=parts.get("output"), pending=pending),
+            input=parts.get("input"),
+            left_out=[name for name in readers if name not in parts],
             messages=history[-_MOST_MESSAGES:],
             earlier_messages=max(len(history) - _MOST_MESSAGES, 0),
             streaming=_unfinished_text(events),
             problems=[event for event in events if event.type == "problem_reported"][-20:],
             retries=sum(event.type == "step_retried" for event in events),
             children=children,
-            waits=[reason for reason in info.waiting_for if not any(item.id in reason for item in info.pending)],
+            waits=[wait.reason for wait in inspection.waits(given.store, record) if wait.code != "person"],
             **_drawings(given.store, info, events),
         )
 
@@ -92,6 +109,10 @@ async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
 @router.get("/runs/{run_id}/export")
 async def download(run: NamedRun) -> Response:
     return JSONResponse(await run.export(), headers={"Content-Disposition": f'attachment; filename="{run.id}.json"'})
+
+
+async def _events(run: AsyncRun[Any]) -> list[Event]:
+    return [event async for event in run.events(follow=False)]
 
 
 def _drawings(store: Store, run: RunInfo, events: Sequence[Event]) -> dict[str, Any]:

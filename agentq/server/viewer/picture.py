@@ -10,7 +10,7 @@ from itertools import pairwise
 from agentq.events import Event
 from agentq.server.viewer.layers import Box, Link, Point, arrange
 from agentq.store.outline import Outline, OutlineNode
-from agentq.store.records import Status
+from agentq.store.schema import Status
 
 # The pages set these names in a fixed-width font, so their widths are known here.
 _NAME_LETTER = 7.6

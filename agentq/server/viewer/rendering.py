@@ -50,16 +50,25 @@ def duration(seconds: float) -> str:
 
 
 def as_json(value: Any, indent: int | None = 2) -> str:
-    """Invisible characters are spelt out, since they could make a call look like another to whoever approves it."""
-    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    return _spelt_out(json.dumps(value, indent=indent, ensure_ascii=False))
+
+
+def _spelt_out(text: str) -> str:
+    """Invisible characters could make a call look like another to whoever approves it."""
     hidden = (letter for letter in set(text) - {"\n"} if unicodedata.category(letter) in ("Cc", "Cf", "Zl", "Zp"))
     return text.translate({ord(letter): json.dumps(letter)[1:-1] for letter in hidden})
 
 
 def _shown(value: Any) -> str:
-    text = value if isinstance(value, str) else as_json(value)
-    more = len(text) - _SHOWN_CHARACTERS
-    return f"{text[:_SHOWN_CHARACTERS]}\n[{more:,} more characters are in the export]" if more > 0 else text
+    # Piece by piece, since a large value's indented JSON takes many times the value's own memory.
+    pieces = [value] if isinstance(value, str) else json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(value)
+    kept, length = [], 0
+    for piece in pieces:
+        kept.append(piece[: _SHOWN_CHARACTERS - length])
+        if (length := length + len(piece)) > _SHOWN_CHARACTERS:
+            kept.append("\n[The rest is in the export]")
+            break
+    return "".join(kept) if isinstance(value, str) else _spelt_out("".join(kept))
 
 
 def _dollars(amount: float | None) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agentq.events import Event, ModelStarted, NodeFinished, NodeStarted, ToolFinished, ToolStarted
-from agentq.store.records import ROOT_STEP
+from agentq.store.schema import ROOT_STEP
 
 
 @dataclass
