@@ -53,7 +53,7 @@ class Attempt:
         with self._changed:
             self._check_wanted()
             yield self._progress
-            if self._flush_at is None and self._progress.events:
+            if self._flush_at is None and (self._progress.events or self._progress.urgent):
                 self._flush_at = time.monotonic() + _LINGER
                 self._changed.notify()
 
@@ -153,7 +153,7 @@ class Attempt:
                     return
                 now = time.monotonic()
                 if flush := self._flush_at is not None and now >= self._flush_at:
-                    self._flush_at, flush = None, bool(self._progress.events)
+                    self._flush_at, flush = None, bool(self._progress.events or self._progress.urgent)
             if self._revoked:
                 raise Abandoned
             if now >= deadline:
