@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from agentq.core import limits
 from agentq.core.codec import digest
 from agentq.core.loop import resolve
-from agentq.core.signals import RECHECK_SECONDS, Park
+from agentq.core.signals import RECHECK_SECONDS, NotRun, Park
 from agentq.errors import ConfigError, ToolError, Unavailable, choices
 from agentq.tools.context import ToolContext
 from agentq.tools.tool import AnyTool, Bound, Tool
@@ -153,10 +153,16 @@ class McpTools:
                 raise Park("tool_server", RECHECK_SECONDS, str(error)) from None
 
             async def call(ctx: ToolContext) -> Any:
+                from agentq.tools.mcp_outcomes import Unanswered, Unsent
+
                 try:
                     return await connection.call(name, arguments)
-                except ConnectionError:
-                    problem = f"The MCP server {self._label} was lost in mid-call. Whether it took effect is unknown."
+                except Unsent as error:
+                    raise NotRun(f"the MCP server {self._label} is not available: {error}", error.delay) from None
+                except Unanswered as error:
+                    problem = (
+                        f"The MCP server {self._label} gave no result: {error}. Whether it took effect is unknown."
+                    )
                     raise (ToolError if self._options["at_most_once"] else Unavailable)(problem) from None
 
             return call

@@ -15,16 +15,20 @@ import mcp_types as types
 from mcp.client import Client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
-from pydantic_core import to_json
+from mcp.shared.exceptions import MCPError
+from pydantic import ValidationError
 
+from agentq.core.codec import Json
 from agentq.errors import ToolError, describe
-from agentq.llm.messages import Content, Document, Image
+from agentq.llm.messages import Content
+from agentq.tools.mcp_content import content
+from agentq.tools.mcp_outcomes import Unanswered, Unsent, answers, judge, note_answer
 
 Listed = types.Tool
 
 _CONNECT_SECONDS = 60
-_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+# A call that has just found its connection open still gets onto it.
+_LINGER_SECONDS = 1
 
 
 class Connection:
@@ -42,6 +46,9 @@ class Connection:
     ) -> None:
         self._server, self._headers, self._env, self._cwd = server, headers, env, cwd
         self._ended = asyncio.Event()
+        self._retired = False
+        """It takes no new calls, and ends after the last of those in flight."""
+        self._calls = 0
         self._listed: Future[list[Listed]] = Future()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), name="agentq-mcp", daemon=True)
         self._thread.start()
@@ -49,32 +56,59 @@ class Connection:
 
     @property
     def is_open(self) -> bool:
-        return not self._ended.is_set()
+        return not self._ended.is_set() and not self._retired
 
     def close(self) -> None:
         with suppress(RuntimeError):  # It has closed already.
             self._loop.call_soon_threadsafe(self._ended.set)
         self._thread.join()
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Content:
-        """Raises `ToolError` with what the server refused, or `ConnectionError`. Cancelling it tells the server."""
+    async def call(self, name: str, arguments: dict[str, Json]) -> Content:
+        """Raises `ToolError` with what the server refused, `Unsent` or `Unanswered`. Cancelling it tells the server."""
         if not self.is_open:
-            raise ConnectionError
+            raise Unsent("the connection has ended", delay=0)
         try:
             return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._call(name, arguments), self._loop))
         except asyncio.CancelledError:
-            if self.is_open:
+            if not self._ended.is_set():
                 raise
-            raise ConnectionError from None  # Its loop ended under it.
+            raise Unanswered("the connection was lost") from None  # Its loop ended under it.
 
-    async def _call(self, name: str, arguments: dict[str, Any]) -> Content:
+    async def _call(self, name: str, arguments: dict[str, Json]) -> Content:
+        noted: list[httpx2.Response] = []
+        answers.set(noted)
+        self._calls += 1
         try:
-            return _content(await self._client.call_tool(name, arguments))
-        except (ConnectionClosedError, SessionNotFoundError):
-            self._ended.set()
-            raise ConnectionError from None
+            return content(await self._client.call_tool(name, arguments))
+        except ValidationError as error:
+            raise ToolError(f"The call ran, but its result is not valid MCP: {describe(error)}") from None
         except MCPError as error:
-            raise ToolError(str(error)) from None
+            outcome = judge(error, noted[-1] if noted else None)
+            # The next call finds out whether the server is still there. Those in flight here go on.
+            self._retired |= isinstance(outcome, Unanswered) or (isinstance(outcome, Unsent) and outcome.reconnect)
+            raise outcome from None
+        finally:
+            self._calls -= 1
+            if self._retired and not self._calls:
+                self._loop.call_later(_LINGER_SECONDS, self._end_if_idle)
+
+    def _end_if_idle(self) -> None:
+        if not self._calls:
+            self._ended.set()
+
+    async def _list_tools(self) -> list[Listed]:
+        """An empty cursor is a cursor. A server that means "no more" by it refuses it, or starts again."""
+        page = await self._client.list_tools()
+        tools, used = {tool.name: tool for tool in page.tools}, set[str]()
+        while (cursor := page.next_cursor) is not None and cursor not in used:
+            used.add(cursor)
+            try:
+                page = await self._client.list_tools(cursor=cursor)
+            except MCPError as error:
+                if cursor or error.code != types.INVALID_PARAMS:
+                    raise
+            tools |= {tool.name: tool for tool in page.tools}
+        return list(tools.values())
 
     async def _serve(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -83,11 +117,7 @@ class Connection:
                 asyncio.timeout(_CONNECT_SECONDS) as connecting,
                 Client(self._transport(), validate_tool_results=False, cache=None) as self._client,
             ):
-                page = await self._client.list_tools()
-                tools = list(page.tools)
-                while page.next_cursor:
-                    page = await self._client.list_tools(cursor=page.next_cursor)
-                    tools += page.tools
+                tools = await self._list_tools()
                 connecting.reschedule(None)
                 self._listed.set_result(tools)
                 await self._ended.wait()
@@ -103,9 +133,14 @@ class Connection:
             if isinstance(self._server, str):
                 # A tool's time-out bounds a call, and the worker's concurrency the connections.
                 timeout, unlimited = httpx2.Timeout(30, read=None), httpx2.Limits(max_keepalive_connections=20)
-                http = httpx2.AsyncClient(headers=self._headers, timeout=timeout, limits=unlimited)
+                http = httpx2.AsyncClient(
+                    headers=self._headers, timeout=timeout, limits=unlimited, event_hooks={"response": [note_answer]}
+                )
                 opened = streamable_http_client(
-                    self._server, http_client=await stack.enter_async_context(http), max_sse_event_size=None
+                    self._server,
+                    http_client=await stack.enter_async_context(http),
+                    max_sse_event_size=None,
+                    keep_open_on_network_error=True,
                 )
             else:
                 command, *args = self._server
@@ -132,27 +167,3 @@ def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return f"it did not answer in {_CONNECT_SECONDS} s" if isinstance(error, TimeoutError) else describe(error)
-
-
-def _content(result: types.CallToolResult) -> Content:
-    parts = [_part(block) for block in result.content] or [to_json(result.structured_content).decode()]
-    texts = [part for part in parts if isinstance(part, str)]
-    if result.is_error:
-        raise ToolError("\n".join(texts))
-    return parts if len(texts) < len(parts) else "\n".join(texts)
-
-
-def _part(block: types.ContentBlock) -> str | Image | Document:
-    match block.resource if isinstance(block, types.EmbeddedResource) else block:
-        case types.TextContent(text=text) | types.TextResourceContents(text=text):
-            return text
-        case types.ImageContent(data=data, mime_type=kind) | types.BlobResourceContents(blob=data, mime_type=kind) if (
-            kind in _IMAGES
-        ):
-            return Image(data=data, media_type=kind)
-        case types.BlobResourceContents(blob=data, mime_type="application/pdf"):
-            return Document(data=data, media_type="application/pdf")
-        case types.ResourceLink(name=name, uri=uri):
-            return f"{name}: {uri}"
-        case other:
-            return f"[{getattr(other, 'mime_type', None) or 'Binary'} content was left out: the model cannot read it.]"
