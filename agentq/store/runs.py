@@ -125,6 +125,13 @@ def _missing(store: Store, id: str) -> NotFound:
     return NotFound(f"No run has the id {id[:130]!r}. It may have expired, or be in another namespace.")
 
 
+def check_has_events(store: Store, run: RunRecord) -> None:
+    """A run that has ended always has some."""
+    if not store.command("EXISTS", store.key("events", run.id)):
+        load(store, run.id)  # It may have expired meanwhile.
+        raise Evicted(f"The list of the events of the run {run.id}")
+
+
 def document(store: Store, run: RunRecord, name: str) -> Json:
     """The run's `input` or `output`, a step's `input:<id>`, or a `checkpoint:<id>`. None where there is none."""
     found = store.command("HGET", store.key("run", run.id), name)

@@ -6,6 +6,10 @@ globals:
       - type: string
       - type: "..."
         required: false
+  redis.pcall:
+    args:
+      - type: string
+      - type: "..."
   redis.sha1hex:
     args:
       - type: string

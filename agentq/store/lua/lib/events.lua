@@ -34,9 +34,14 @@ function events.discard_text(run, step)
   step.streaming = nil
 end
 
+-- A Redis user with no channels is refused, and that must not end a script half-way.
+function events.publish(channel)
+  redis.pcall("PUBLISH", channel, "")
+end
+
 function events.announce()
   for id in pairs(announced) do
-    redis.call("PUBLISH", key.has_events(id), "")
+    events.publish(key.has_events(id))
   end
 end
 

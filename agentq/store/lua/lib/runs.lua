@@ -112,7 +112,7 @@ end
 
 local function leave_batch(run)
   redis.call("RPUSH", key.batch_ended(run.batch), run.id)
-  redis.call("PUBLISH", key.has_ended(run.batch), "")
+  events.publish(key.has_ended(run.batch))
   local queued, running, waiting = unpack(
     redis.call("HMGET", key.batch(run.batch), field.count("queued"), field.count("running"), field.count("waiting"))
   )
@@ -151,7 +151,7 @@ function runs.finish(run, status, output, failure)
   events.count(run, "ended_" .. status)
   notices.tell_of_end(run)
   redis.call("ZADD", key.expiring(), now + run.retention, retention.expiring_entry(run))
-  redis.call("PUBLISH", key.has_ended(run.id), "")
+  events.publish(key.has_ended(run.id))
   local following = run.in_thread and threads.leave(run)
   if following then
     runs.begin(following)
