@@ -52,14 +52,14 @@ def _as_reply(old: Reply | None, new: Reply | str) -> Reply:
 def _complete(
     attempt: Attempt, agent: Blueprint, ctx: ReadContext, request: ModelRequest, stream: bool
 ) -> tuple[Reply, dict[str, str]]:
-    # A refused request costs nothing, so the one that is sent in its place takes over its reservation.
+    # A request that is sent in place of a refused one is not admitted again: waiting would forget what to leave out.
     estimate = billing.admit(attempt, request)
-    attempt.emit("model_started", model=request.model, worker=attempt.runtime.worker)
     began = time.monotonic()
 
     def send(request: ModelRequest) -> Reply:
+        attempt.emit("model_started", model=request.model, worker=attempt.runtime.worker)
         meter = billing.Meter(attempt, request, estimate, stream)
-        with spans.model_span(request) as describe_reply:
+        with spans.model_span(request, agent.model) as describe_reply:
             try:
                 with attempt.model_deadline(attempt.store.settings.model_timeout_seconds):
                     reply = agent.model.complete(request, meter)
@@ -68,10 +68,10 @@ def _complete(
                 raise
             meter.charge(reply.usage)
             describe_reply(reply)
+        check_stop_reason(reply, request)
         return reply
 
     reply, left_out = resending.until_taken(attempt, ctx, request, send)
-    check_stop_reason(reply, request)
     for reason in dict.fromkeys(left_out.values()):
         problem = f"Part of the conversation is left out of what the model is sent. {reason}"
         attempt.with_next_entry.append(NewEvent("problem_reported", {"message": problem}))

@@ -10,7 +10,7 @@ from agentq.context.base import ReadContext
 from agentq.engine.attempt import Attempt
 from agentq.errors import ModelError
 from agentq.llm import omissions
-from agentq.llm.messages import Reply, ToolCall, ToolResult
+from agentq.llm.messages import Part, Reply, ToolCall, ToolResult
 from agentq.llm.model import ModelRequest, is_too_long
 from agentq.llm.omissions import Place, Unsendable
 from agentq.llm.tokens import TYPICAL
@@ -18,6 +18,7 @@ from agentq.store import histories
 
 _ROUNDS = 8
 _SMALLEST_CULPRIT_TOKENS = 128
+_REFUSED = "The model refused to answer it."
 
 
 def until_taken(
@@ -44,6 +45,10 @@ def _culprits(attempt: Attempt, ctx: ReadContext, request: ModelRequest, error: 
         if own := {place: reason for place, reason in error.reasons.items() if place.message in asked}:
             raise ModelError(Unsendable(own).message, error.code) from None
         return error.reasons
+    if error.code == "model_refused":
+        unanswered = omissions.first_unanswered(request.messages)
+        earlier = _inherited_parts(request, _inherited(attempt, ctx))
+        return {place: _REFUSED for place in earlier if place.message >= unanswered}
     # A conversation on the side, such as a summary's, is for its caller to cut to size.
     if is_too_long(error) and request.messages[-1].id in {None, *(message.id for message in ctx.history)}:
         return dict.fromkeys(_oversized(request, _inherited(attempt, ctx)), omissions.TOO_LONG)
@@ -72,15 +77,21 @@ def _asked_by_this_run(request: ModelRequest, inherited: set[str | None]) -> set
 def _oversized(request: ModelRequest, inherited: set[str | None]) -> list[Place]:
     """The largest of what an earlier run failed on, and any part of its that is most of the request by itself."""
     unanswered, half = omissions.first_unanswered(request.messages), TYPICAL.of_request(request) // 2
-    sizes = {}
-    for at, message in enumerate(request.messages):
-        for index, part in enumerate(message.parts):
-            id = _result_id(part.call_id, part.text) if isinstance(part, ToolResult) else message.id
-            size = TYPICAL.of_parts([part])
-            if id in inherited and not isinstance(part, ToolCall) and (at >= unanswered or size > half):
-                sizes[Place(at, index)] = size
+    sizes = {place: TYPICAL.of_parts([part]) for place, part in _inherited_parts(request, inherited).items()}
+    sizes = {place: size for place, size in sizes.items() if place.message >= unanswered or size > half}
     least = max(max(sizes.values(), default=0) // 2, _SMALLEST_CULPRIT_TOKENS)
     return [place for place, size in sizes.items() if size >= least]
+
+
+def _inherited_parts(request: ModelRequest, inherited: set[str | None]) -> dict[Place, Part]:
+    """Those that can be left out and have not been. A call must stay for its result."""
+    return {
+        Place(at, index): part
+        for at, message in enumerate(request.messages)
+        for index, part in enumerate(message.parts)
+        if (_result_id(part.call_id, part.text) if isinstance(part, ToolResult) else message.id) in inherited
+        and not (isinstance(part, ToolCall) or omissions.is_note(part))
+    }
 
 
 def _result_id(call_id: str, text: str) -> str:

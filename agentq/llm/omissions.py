@@ -9,6 +9,7 @@ from agentq.llm.conversation import with_parts
 from agentq.llm.messages import Message, Part, ProviderBlock, Text, ToolResult
 
 TOO_LONG = "It was too long for the model's context."
+_NOTE = "[Something is left out here."
 
 
 class Place(NamedTuple):
@@ -66,4 +67,8 @@ def without(messages: Sequence[Message], more: Mapping[str, str] = {}) -> Sequen
 
 
 def note(reason: str) -> str:
-    return f"[Something is left out here. {reason}]"
+    return f"{_NOTE} {reason}]"
+
+
+def is_note(part: Part) -> bool:
+    return isinstance(part, Text) and part.text.startswith(_NOTE)

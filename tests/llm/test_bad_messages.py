@@ -271,3 +271,17 @@ def test_what_was_left_out_does_not_count_towards_compression(chat):
         (run := say("Never mind.")).result(60)
 
     assert nodes.estimate_tokens(run.history()) < 200
+
+
+def test_a_message_that_the_model_refuses_to_answer_fails_its_own_run_alone(chat, api):
+    def answer(request):
+        refuses = any(message.text.count("Forbidden") for message in request.messages)
+        return Reply(message=Message.assistant("I can"), stop_reason="refusal") if refuses else "Fine."
+
+    server = api(ScriptedModel(default=answer))
+    say = chat(server)
+
+    assert [failure_of(say("Forbidden.")).code for _ in range(2)] == ["model_refused"] * 2
+    assert len(server.requests) == 3
+    assert list((run := say("Never mind.")).text(60))[-1] == say("Hello?").result(60) == "Fine."
+    assert (len(server.requests), run.info().model_calls, len(events_of(run, "text_discarded"))) == (6, 2, 1)

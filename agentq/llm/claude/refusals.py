@@ -2,12 +2,11 @@
 
 import re
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
-from time import time
 
 import anthropic
 import httpx2
 
+from agentq.core import retry_after
 from agentq.errors import ModelError
 from agentq.llm.claude.wire import Exchange
 from agentq.llm.model import is_too_long
@@ -69,11 +68,6 @@ def _said(error: anthropic.APIStatusError) -> str:
 
 
 def _retry_after(headers: httpx2.Headers) -> float | None:
-    value = headers.get("retry-after", "")
-    with suppress(ValueError, OverflowError):
-        if milliseconds := headers.get("retry-after-ms"):
-            seconds = int(float(milliseconds)) / 1000
-        else:
-            seconds = float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time()
-        return min(max(seconds, 0), 86400)
-    return None
+    with suppress(KeyError, ValueError):
+        return retry_after.seconds(str(float(headers["retry-after-ms"]) / 1000))
+    return retry_after.seconds(headers.get("retry-after", ""))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,11 +15,15 @@ from agentq.core.codec import Json, digest
 
 Schema = dict[str, Any]
 
+_STRICT_TOOLS, _UNIONS, _OPTIONALS = 20, 16, 24
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 # The keywords whose value is a schema or a list of them, and those that map names to schemas.
-_NESTING = {*_COMBINATORS, "items", "prefixItems", "additionalProperties", "contains", "not", "if", "then", "else"}
-_NAMING = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_NESTING = {
+    *_COMBINATORS, "not", "if", "then", "else", "items", "prefixItems", "additionalItems", "unevaluatedItems",
+    "contains", "additionalProperties", "unevaluatedProperties", "propertyNames", "contentSchema",
+}  # fmt: skip
+_NAMING = {"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"}
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,8 @@ class Grammar:
 class Allowance:
     """What one request may have the API enforce, over its strict tools and its output schema together."""
 
-    def __init__(self, strict_tools: int = 20, unions: int = 16, optionals: int = 24) -> None:
-        self._left = (strict_tools, unions, optionals)
+    def __init__(self) -> None:
+        self._left = (_STRICT_TOOLS, _UNIONS, _OPTIONALS)
 
     def enforce(self, schema: Schema, is_tool: bool) -> Schema | None:
         """The schema as the API can enforce it. None if that would change its meaning, or there is no room left."""
@@ -67,10 +71,10 @@ def renamed(value: Json, names: Mapping[str, str]) -> Json:
     return [renamed(item, names) for item in value] if names and isinstance(value, list) else value
 
 
-def plain_name(name: str, length: int = 64) -> str:
-    """A name of letters, digits and underscores that is still easy to read, and that no other name gives."""
+def plain_name(name: str) -> str:
+    """Up to 64 letters, digits and underscores that are still easy to read, and that no other name gives."""
     letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-    stem = "_".join(re.findall("[a-zA-Z0-9]+", letters))[: length - 9] or "x"
+    stem = "_".join(re.findall("[a-zA-Z0-9]+", letters))[:55] or "x"
     return f"{stem}_{digest(name, size=4)}"
 
 
@@ -155,7 +159,7 @@ def _grammar(encoded: bytes) -> Grammar | None:
         sent = whole if "anyOf" in whole else transform_schema(schema)
     except (ValueError, TypeError):
         return None
-    nodes = list(_nodes(whole))
+    nodes = _nodes(whole)
     return Grammar(
         sent,
         unions=sum("anyOf" in node or isinstance(node.get("type"), list) for node in nodes),
@@ -198,7 +202,7 @@ def _rewritten(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
     return change(node)
 
 
-def _nodes(schema: Schema) -> Iterator[Schema]:
+def _nodes(schema: Schema) -> list[Schema]:
     found: list[Schema] = []
 
     def note(node: Schema) -> Schema:
@@ -206,7 +210,7 @@ def _nodes(schema: Schema) -> Iterator[Schema]:
         return node
 
     _rewritten(schema, note)
-    return iter(found)
+    return found
 
 
 def _target(root: Schema, reference: str) -> Schema:
