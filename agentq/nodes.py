@@ -1,13 +1,15 @@
 """Ready nodes. Put one in a graph with `graph.add(...)`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, TypeVar
 
 from pydantic import create_model
 from typing_extensions import TypeForm
 
+from agentq.context.base import ReadContext
 from agentq.context.compression import Chunks, Compression, Facts, LastMessages, WholeHistory, estimate_tokens
 from agentq.context.context import Context
+from agentq.core.callables import Callback
 from agentq.errors import ConfigError
 from agentq.graph.kinds import ExecuteNode, FunctionNode
 from agentq.graph.node import Node
@@ -22,6 +24,8 @@ __all__ = [
 
 T = TypeVar("T")
 Prompt = str | list[str | Image | Document]
+R = TypeVar("R")
+Makes = Callable[[T], R | Awaitable[R]] | Callable[[ReadContext, T], R | Awaitable[R]]
 ToolUse = Literal["allowed", "forbidden", "required"]
 
 _CHOOSE = "Do not start on this task yet. Name the tools that it may need, and no others. The task:\n\n"
@@ -81,19 +85,20 @@ def append_prompt(
     passes: TypeForm[T],
     name: str = "append",
     *,
-    user: Prompt | Callable[[T], Prompt] = "",
-    system: str | Callable[[T], str] = "",
+    user: Prompt | Makes[T, Prompt] = "",
+    system: str | Makes[T, str] = "",
 ) -> Node[T, T]:
     """Adds a user's message, a paragraph of the system prompt or both, and passes its input on."""
     if not user and not system:
         raise ConfigError(f"The node {name!r} has nothing to append. Give it user=, system= or both.")
+    make_user, make_system = _maker(user, name, "user"), _maker(system, name, "system")
 
     def append(ctx: Context, value: T) -> T:
-        paragraph, present = system(value) if callable(system) else system, ctx.llm.system
+        paragraph, present = make_system(ctx, value), ctx.llm.system
         # In a loop, the system prompt would otherwise grow, and void the prompt cache, on every pass.
         if paragraph and f"\n\n{paragraph}\n\n" not in f"\n\n{present}\n\n":
             ctx.llm.system = f"{present}\n\n{paragraph}" if present else paragraph
-        if content := user(value) if callable(user) else user:
+        if content := make_user(ctx, value):
             ctx.llm.append(Message.user(content))
         return value
 
@@ -114,22 +119,29 @@ def compress_history(passes: TypeForm[T], name: str = "compress", *, form: Compr
 
 
 def choose_tools(
-    passes: TypeForm[T], name: str = "choose_tools", *, task: Prompt | Callable[[T], Prompt], keep: Sequence[str] = ()
+    passes: TypeForm[T], name: str = "choose_tools", *, task: Prompt | Makes[T, Prompt], keep: Sequence[str] = ()
 ) -> Node[T, T]:
     """Narrows the tools, until its graph finishes, to those that the model picks for `task` and those in `keep`."""
+    make_task = _maker(task, name, "task")
 
     def choose(ctx: Context, value: T) -> T:
         offered = [tool.name for tool in ctx.llm.tools]
         if not (candidates := tuple(item for item in offered if item not in keep)):
             return value
         form = create_model("Tools", tools=(list[Literal[candidates]], ...))  # type: ignore[valid-type]
-        about = task(value) if callable(task) else task
+        about = make_task(ctx, value)
         with ctx.llm.read_session() as llm:
             chosen = dict(llm.call([_CHOOSE, *([about] if isinstance(about, str) else about)], output=form))["tools"]
         ctx.llm.tools = [item for item in offered if item in keep or item in chosen]
         return value
 
     return _passing(choose, name, passes)
+
+
+def _maker(given: object, node: str, option: str) -> Callable[[Context, Any], Any]:
+    if callable(given):
+        return Callback(given, f"{option}= of the node {node!r}", "value")
+    return lambda ctx, value: given
 
 
 def _passing(function: Callable[[Context, T], T], name: str, passes: Any) -> Node[T, T]:

@@ -1,7 +1,6 @@
 """An agent as the engine needs it: its parts, and its nodes and tools by path."""
 
 import hashlib
-import inspect
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -30,6 +29,8 @@ _LIBRARIES = (
     *(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "scripts")),
     f"{Path(__file__).parents[1]}/",
 )
+# Raise it with each new kind of journal entry. A worker that cannot replay one then sees a deploy, and holds the step.
+_JOURNALS = 2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -100,11 +101,13 @@ class Blueprint:
     def version(self) -> str:
         """A digest of its code. It tells a deploy from a node that is not repeatable."""
         functions = [defining(node.function) for node in self.nodes.values() if isinstance(node, FunctionNode)]
-        files = {code.co_filename for item in functions if (code := getattr(inspect.unwrap(item), "__code__", None))}
+        files = {code.co_filename for item in functions if (code := getattr(item, "__code__", None))}
         # A node calls more than its own module, so every loaded module that is no library counts too.
         loaded = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
         own = {file for file in loaded if isinstance(file, str) and not file.startswith(_LIBRARIES)}
-        return digest(sorted({*map(_file_digest, files), *map(_module_digest, own)}), list(self.nodes), size=6)
+        return digest(
+            sorted({*map(_file_digest, files), *map(_module_digest, own)}), list(self.nodes), _JOURNALS, size=6
+        )
 
     def _registries(self, path: str) -> list[ToolRegistry]:
         around: list[ToolRegistry] = []

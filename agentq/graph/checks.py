@@ -6,7 +6,6 @@ from typing import Any, get_args, get_origin
 
 from pydantic import PydanticUserError
 
-from agentq.context.base import ReadContext
 from agentq.core.codec import members, value_type
 from agentq.errors import ConfigError
 from agentq.graph.graph import Graph, all_graphs
@@ -69,8 +68,6 @@ def _signatures(graph: AnyGraph) -> Iterator[str]:
         name = getattr(node.function, "__name__", node.name)
         if _is(node.output.annotation, Graph, Node):
             yield f"{name!r} makes a strategy or a node, and is not one itself. Call it: {name}(...)."
-        elif _is(node.input.annotation, ReadContext):
-            yield f"{name!r} has the context where its input belongs. Write `def {name}(ctx: Context, value: ...)`."
 
 
 def _is(annotation: Any, *classes: type) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, Unpack, overload
 
 from agentq.context.context import Context
-from agentq.core.callables import check_options
+from agentq.core.callables import check_options, name_of
 from agentq.core.limits import check_name
 from agentq.errors import ConfigError
 from agentq.graph.kinds import AnyGraph, FunctionNode, NodeOptions, SubgraphNode, inner_graphs
@@ -135,7 +135,7 @@ class Graph(Generic[In, Out]):
                 f"{strategy!r} is not a strategy. Pass a Graph, a function of (ctx, input), "
                 "or an instance with an execute(ctx, input) method."
             )
-        name = getattr(strategy, "name", None) or getattr(strategy, "__name__", type(strategy).__name__)
+        name = getattr(strategy, "name", None) or name_of(strategy)
         node: Node[Any, Any] = FunctionNode(function, name="execute")
         graph: Graph[Any, Any] = Graph(name, input=node.input.annotation, output=node.output.annotation)
         graph.start.to(graph.add(node)).to(graph.finish)

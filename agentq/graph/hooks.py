@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 from agentq.context.base import ReadContext
-from agentq.core.loop import resolve
+from agentq.core.callables import Callback
 from agentq.errors import ConfigError, choices
 from agentq.events import Event
 from agentq.llm.messages import Reply, ToolCall, ToolResult
@@ -55,21 +57,30 @@ class HookChain:
 
     def __init__(self, hooks: Iterable[Hooks]) -> None:
         listed = [_checked(hook) for hook in hooks]
-        self.at = {
-            point: [getattr(hook, point) for hook in listed if getattr(type(hook), point) is not getattr(Hooks, point)]
-            for point in _POINTS
-        }
+        self.at = {point: [_callback(hook, point) for hook in listed if _overrides(hook, point)] for point in _POINTS}
 
     def apply(self, point: str, ctx: object, value: T, convert: Callable[[T, Any], T] = lambda old, new: new) -> T:
         for hook in self.at[point]:
-            if (replacement := resolve(hook(ctx, value))) is not None:
+            if (replacement := hook(ctx, value)) is not None:
                 value = convert(value, replacement)
         return value
 
     def rescue(self, point: str, ctx: object, error: Exception) -> Any:
         """The first result that a hook supplies, or None."""
-        supplied = (resolve(hook(ctx, error)) for hook in self.at[point])
+        supplied = (hook(ctx, error) for hook in self.at[point])
         return next((value for value in supplied if value is not None), None)
+
+
+def _overrides(hook: Hooks, point: str) -> bool:
+    return getattr(getattr(hook, point), "__func__", None) is not getattr(Hooks, point)
+
+
+def _callback(hook: Hooks, point: str) -> Callable[..., Any]:
+    method, what = getattr(hook, point), f"{type(hook).__name__}.{point}"
+    *_, value = inspect.signature(getattr(Hooks, point)).parameters
+    if point == "on_event":
+        return partial(Callback(method, what, value, context="never"), None)
+    return Callback(method, what, value, context="required")
 
 
 def _checked(hook: Hooks) -> Hooks:

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypedDict, TypeVar, get_type_hints
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterable,
+    Iterator,
+    Sequence,
+)
+from types import GenericAlias
+from typing import Any, Protocol, TypedDict, TypeVar, get_args, get_origin
 
 from agentq.context.context import Context
-from agentq.core.callables import defining
+from agentq.core.callables import Callback, name_of
 from agentq.core.limits import check_name
 from agentq.errors import ConfigError
 from agentq.graph.node import Node
-from agentq.graph.stages import takes_context
 from agentq.llm.messages import ToolCall, ToolResult
 from agentq.tools.registry import ToolRegistry, Tools
 
@@ -63,16 +73,16 @@ class FunctionNode(Node[In, Out]):
                 f"{function!r} is not a function. To name a node, write @graph.node(name=...). "
                 "To add a ready node or a subgraph, use graph.add(...)."
             )
-        name = name or getattr(function, "__name__", "")
+        name = name or name_of(function)
+        written = name_of(function) if name_of(function).isidentifier() else name
         self.function = function
-        self._takes_context = takes_context(function)
+        self._callback = Callback(function, f"The node {written!r}", "value", yields=True)
+        try:
+            input = self._callback.value_type() if input is ... else input
+            output = _finished(self._callback.result_type(), self._callback.is_generator) if output is ... else output
+        except NameError as error:
+            raise ConfigError(f"The node {written!r} has a type that cannot be found: {error}.") from None
         if input is ... or output is ...:
-            annotated_input, annotated_output = self._annotations(name)
-            input = annotated_input if input is ... else input
-            output = annotated_output if output is ... else output
-        if input is ... or output is ...:
-            written = getattr(function, "__name__", "")
-            written = written if written.isidentifier() else name
             raise ConfigError(
                 f"The node {written!r} needs an input and an output type, as in "
                 f"`def {written}(ctx: Context, text: str) -> str`, or the options input= and output=."
@@ -87,15 +97,19 @@ class FunctionNode(Node[In, Out]):
         self.branches = tuple(branches)
 
     def call(self, ctx: Context, value: Any) -> Any:
-        return self.function(ctx, value) if self._takes_context else self.function(value)
+        return self._callback(ctx, value)
 
-    def _annotations(self, name: str) -> tuple[Any, Any]:
-        try:
-            hints = get_type_hints(defining(self.function), include_extras=True)
-        except NameError as error:
-            raise ConfigError(f"The node {name!r} has a type that cannot be found: {error}.") from None
-        parameters = list(inspect.signature(self.function).parameters)[self._takes_context :]
-        return hints.get(parameters[0], ...) if parameters else ..., hints.get("return", ...)
+
+def _finished(annotation: Any, is_generator: bool) -> Any:
+    """The type of what a function comes to, once it is awaited or its items are gathered."""
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation) or (Any,)
+    if origin in (Awaitable, Coroutine):
+        return arguments[-1]
+    if origin in (Iterator, Generator, AsyncIterable, AsyncIterator, AsyncGenerator) or (
+        is_generator and origin is Iterable
+    ):
+        return GenericAlias(list, arguments[:1])
+    return annotation
 
 
 class ExecuteNode(Node[In, Out]):

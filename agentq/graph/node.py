@@ -11,7 +11,7 @@ from agentq.context.base import ReadContext
 from agentq.core.codec import value_type
 from agentq.core.limits import check_name
 from agentq.errors import ConfigError
-from agentq.graph.stages import REFUSED, Stage, matcher, with_context
+from agentq.graph.stages import REFUSED, Stage, callback, matcher
 from agentq.llm.messages import Reply, ToolCall, ToolResult
 from agentq.tools.tool import AnyTool
 
@@ -59,7 +59,7 @@ class Route(Generic[Out]):
     @overload
     def when(self, condition: Callable[[ReadContext, Out], object]) -> Route[Out]: ...
     def when(self, condition: Callable[..., object]) -> Route[Out]:
-        accepts = with_context(condition)
+        accepts = callback(condition, "condition")
         label = getattr(condition, "__name__", "<lambda>").replace("<lambda>", "when")
         return self._then(Stage(lambda ctx, value: value if accepts(ctx, value) else REFUSED, label, True))
 
@@ -68,7 +68,7 @@ class Route(Generic[Out]):
     @overload
     def transform(self, function: Callable[[ReadContext, Out], T]) -> Route[T]: ...
     def transform(self, function: Callable[..., T]) -> Route[T]:
-        return self._then(Stage(with_context(function), "transform", False, Any))
+        return self._then(Stage(callback(function, "transform", yields=True), "transform", False, Any))
 
     def on(self, kind: type[T]) -> Route[T]:
         """Accepts one member of a union."""
@@ -79,36 +79,40 @@ class Route(Generic[Out]):
                 f"An edge from {self._source.name!r} cannot test for {kind!r}. "
                 "Pass .on() a class, such as list for list[str], or use .when(...)."
             ) from None
-        return self._pick(value_type(kind).name, kind, kind, lambda value: value)
+        return self._pick(value_type(kind).name, kind, kind, lambda ctx, value: value)
 
     def on_text(self: Route[Reply]) -> Route[str]:
         """Accepts a reply that calls no tool, and gives its text."""
-        return self._pick("text", Reply, str, lambda reply: REFUSED if reply.tool_calls else reply.text)
+        return self._pick("text", Reply, str, lambda ctx, reply: REFUSED if reply.tool_calls else reply.text)
 
     def on_tool_calls(self: Route[Reply]) -> Route[list[ToolCall]]:
         """Accepts a reply that calls tools, and gives all of its calls."""
-        return self._pick("tool calls", Reply, list[ToolCall], lambda reply: reply.tool_calls or REFUSED)
+        return self._pick("tool calls", Reply, list[ToolCall], lambda ctx, reply: reply.tool_calls or REFUSED)
 
     def on_tool_call(
         self: Route[Reply], which: AnyTool | str | Callable[[ToolCall], object] | None = None
     ) -> Route[ToolCall]:
         """Accepts a reply with a call (any, of this tool, or passing this test), and gives the first such call."""
         label, matches = matcher(which, "call")
-        return self._pick(label, Reply, ToolCall, lambda reply: next(filter(matches, reply.tool_calls), REFUSED))
+
+        def first(ctx: ReadContext, reply: Reply) -> ToolCall:
+            return next((call for call in reply.tool_calls if matches(ctx, call)), REFUSED)
+
+        return self._pick(label, Reply, ToolCall, first)
 
     def on_tool_result(
         self: Route[ToolResult], which: AnyTool | str | Callable[[ToolResult], object] | None = None
     ) -> Route[ToolResult]:
         """Accepts a tool's result: any, this tool's, or one that passes this test."""
         label, matches = matcher(which, "result")
-        return self._pick(label, ToolResult, ToolResult, lambda result: result if matches(result) else REFUSED)
+        return self._pick(label, ToolResult, ToolResult, lambda ctx, item: item if matches(ctx, item) else REFUSED)
 
     def _then(self, stage: Stage) -> Route[Any]:
         return Route(self._source, (*self._stages, stage))
 
-    def _pick(self, label: str, needs: Any, gives: Any, pick: Callable[[Any], Any]) -> Route[Any]:
+    def _pick(self, label: str, needs: Any, gives: Any, pick: Callable[[ReadContext, Any], Any]) -> Route[Any]:
         def apply(ctx: ReadContext, value: Any) -> Any:
-            return pick(value) if isinstance(value, needs) else REFUSED
+            return pick(ctx, value) if isinstance(value, needs) else REFUSED
 
         return self._then(Stage(apply, label, True, gives, needs))
 

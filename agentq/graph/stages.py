@@ -1,15 +1,13 @@
 """One filter or transform on an edge, made from a user's function."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from agentq.context.base import ReadContext
+from agentq.core.callables import Callback
 from agentq.errors import ConfigError
 from agentq.tools.tool import AnyTool, Tool
-
-T = TypeVar("T")
 
 REFUSED: Any = object()
 
@@ -26,28 +24,17 @@ class Stage:
     """The type that a value must have to pass, if there is one."""
 
 
-def takes_context(function: Callable[..., Any]) -> bool:
-    """Whether the function needs two arguments, the first being the context."""
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # Some built-ins, such as `str`, have no signature.
-        return False
-    positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    return sum(item.default is item.empty and item.kind in positional for item in parameters) >= 2
+def callback(function: Any, role: str, value: str = "value", yields: bool = False) -> Callback:
+    """It runs in the dispatcher, which has no time-out and may run it again, so it must not wait on anything."""
+    if not callable(function):
+        raise ConfigError(f"An edge needs a plain function, not {function!r}. Write `lambda {value}: ...`.")
+    return Callback(function, f"An edge's {role}", value, plain=True, yields=yields)
 
 
-def _plain(function: Callable[..., T]) -> Callable[..., T]:
-    if not callable(function) or inspect.iscoroutinefunction(function):
-        raise ConfigError(f"An edge needs a plain function, not {function!r}. Do slow or async work in a node.")
-    return function
-
-
-def with_context(function: Callable[..., T]) -> Callable[[ReadContext, Any], T]:
-    return function if takes_context(_plain(function)) else lambda ctx, value: function(value)
-
-
-def matcher(which: AnyTool | str | Callable[[Any], object] | None, noun: str) -> tuple[str, Callable[[Any], object]]:
+def matcher(
+    which: AnyTool | str | Callable[..., object] | None, noun: str
+) -> tuple[str, Callable[[ReadContext, Any], object]]:
     if isinstance(which, Tool | str):
         name = which if isinstance(which, str) else which.name
-        return f"{name} {noun}", lambda item: item.name == name
-    return f"tool {noun}", (lambda item: True) if which is None else _plain(which)
+        return f"{name} {noun}", lambda ctx, item: item.name == name
+    return f"tool {noun}", (lambda ctx, item: True) if which is None else callback(which, "test", noun)

@@ -1,4 +1,4 @@
-"""Ready strategies. Each is an ordinary graph, built on the public API alone."""
+"""Ready strategies. Each is an ordinary graph, which a user could have written."""
 
 from agentq.strategies.goap import Action, goap
 from agentq.strategies.parallel import parallel_fold, parallel_map, parallel_select

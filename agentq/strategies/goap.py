@@ -13,8 +13,9 @@ from typing import Any, Generic, TypeVar, Unpack
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from agentq import ConfigError, Context, Graph, ReadContext, RunFailed
+from agentq.core.callables import Callback
 from agentq.strategies.planner import Planner, StepOptions, planner
-from agentq.strategies.planner_calls import check_plain, check_takes
+from agentq.strategies.planner_calls import call, of_state
 
 State = TypeVar("State")
 
@@ -33,11 +34,20 @@ class Action(Generic[State]):
     cost: float | Callable[[State], float] = 1
 
     def __post_init__(self) -> None:
-        check_takes(self.execute, f"The execute of the action {self.name!r}", "ctx", "state")
-        for part in ("precondition", "effect", *(["cost"] if callable(self.cost) else [])):
-            _check_of_state(getattr(self, part), f"The {part} of the action {self.name!r}")
-        if not callable(self.cost):
-            _checked_cost(self.name, self.cost)
+        _Move(self)  # An action that cannot be used is refused where it is written.
+
+
+class _Move:
+    """An action, with its functions ready to call."""
+
+    def __init__(self, action: Action[Any]) -> None:
+        self.name, cost, owner = action.name, action.cost, f"of the action {action.name!r}"
+        self.execute = Callback(action.execute, f"The execute {owner}", "state", context="required")
+        self.precondition = of_state(action.precondition, f"The precondition {owner}")
+        self.effect = of_state(action.effect, f"The effect {owner}")
+        self.cost = of_state(cost if callable(cost) else lambda state: cost, f"The cost {owner}")
+        if not callable(cost):
+            _checked_cost(self.name, cost)
 
 
 def goap(
@@ -61,15 +71,14 @@ def goap(
     for repeated, count in Counter(action.name for action in actions).items():
         if count > 1:
             raise ConfigError(f"{count} actions are named {repeated!r}. Give each its own name.")
-    _check_of_state(goal, "The goal")
-    _check_of_state(heuristic, "The heuristic")
+    goal, heuristic = of_state(goal, "The goal"), of_state(heuristic, "The heuristic")
     if max_states < 1:
         raise ConfigError(f"max_states={max_states!r} allows no search. Use 1 or more.")
     try:
         kind = TypeAdapter(state)
     except PydanticUserError:
         raise ConfigError(f"The state {state!r} cannot be stored as JSON. Use a pydantic model.") from None
-    search = _Search({action.name: action for action in actions}, kind, goal, heuristic, max_states)
+    search = _Search({action.name: _Move(action) for action in actions}, kind, goal, heuristic, max_states)
     return planner(search, name=name, state=state, plan=list[str], **options)
 
 
@@ -77,7 +86,7 @@ def goap(
 class _Search(Planner[State, list[str]]):
     """Its plan is the names of the actions on the route."""
 
-    actions: Mapping[str, Action[State]]
+    actions: Mapping[str, _Move]
     kind: TypeAdapter[State]
     goal: Callable[[State], object]
     heuristic: Callable[[State], float]
@@ -105,7 +114,7 @@ class _Search(Planner[State, list[str]]):
                 if not action.precondition(here):
                     continue
                 there = self._predict(action, here)
-                total = spent + _checked_cost(action.name, action.cost(here) if callable(action.cost) else action.cost)
+                total = spent + _checked_cost(action.name, action.cost(here))
                 if total < cheapest.get(identity := self._identity(there), math.inf):
                     cheapest[identity] = total
                     estimate = total + self.heuristic(there)
@@ -120,12 +129,12 @@ class _Search(Planner[State, list[str]]):
     def execute_step(self, ctx: Context, state: State, plan: list[str]) -> State | Awaitable[State]:
         # A deploy may have removed the action since the plan was made. Doing nothing leads to a new plan.
         action = self.actions.get(plan[0])
-        return state if action is None else action.execute(ctx, state)
+        return state if action is None else call(action.execute, ctx, state)
 
     def is_plan_completed(self, ctx: ReadContext, state: State, plan: list[str]) -> bool:
         return not plan
 
-    def _predict(self, action: Action[State], state: State) -> State:
+    def _predict(self, action: _Move, state: State) -> State:
         predicted = action.effect(deepcopy(state))
         try:
             return self.kind.validate_python(predicted)
@@ -153,11 +162,6 @@ def _checked_cost(action: str, cost: object) -> float:
     if not isinstance(cost, int | float) or not cost >= 0:
         raise ConfigError(f"The action {action!r} has the cost {cost!r}. Use a number that is 0 or more.")
     return cost
-
-
-def _check_of_state(function: Any, what: str) -> None:
-    check_takes(function, what, "state")
-    check_plain(function, what)
 
 
 def _shown(state: object) -> str:

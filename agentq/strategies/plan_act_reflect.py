@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
 from agentq import Agent, ConfigError, Hooks, Message, ModelRequest, ReadContext
+from agentq.core.callables import Callback
 from agentq.events import Event
 from agentq.strategies.plan_act_reflect_conditions import END, Stop, default_condition
 from agentq.strategies.plan_act_reflect_graph import Function, build
 from agentq.strategies.plan_act_reflect_nodes import ModelPlan, ToolNode
 from agentq.strategies.plan_act_reflect_state import AgentState
-from agentq.strategies.planner_calls import check_plain, check_takes, then
+from agentq.strategies.planner_calls import call
 
 State = TypeVar("State", bound=AgentState, default=AgentState)
 ContextManager = Callable[[list[Message]], Sequence[Message] | Awaitable[Sequence[Message]]]
@@ -43,15 +45,10 @@ class PlanActReflectAgent(Generic[State]):
         self._template = _checked_template(AgentState if state is None else state)
         self._hooks: list[Hooks] = []
         if context_manager is not None:
-            check_takes(context_manager, "context_manager", "messages")
             self._hooks.append(_Shape(context_manager))
         if publisher is not None:
             self._hooks.append(_Publish(_method(publisher, "publisher", "publish", "event")))
-        self._new_id: Callable[[], str] | None = None
-        if id_generator is not None:
-            generate = _method(id_generator, "id_generator", "generate")
-            check_plain(generate, "id_generator")
-            self._new_id = lambda: str(generate())
+        self._new_id = None if id_generator is None else _method(id_generator, "id_generator", "generate", plain=True)
         _check_methods(container, "container", "get")
         self._container = container
 
@@ -129,15 +126,13 @@ _DOORS = {
 
 class _Shape(Hooks):
     def __init__(self, shape: ContextManager) -> None:
-        self._shape = shape
+        self._shape = Callback(shape, "context_manager", "messages", context="never", yields=True)
 
     def before_model(self, ctx: ReadContext, request: ModelRequest) -> Any:
-        def send(messages: Any) -> ModelRequest:
-            if not isinstance(messages, list | tuple) or not all(isinstance(item, Message) for item in messages):
-                raise ConfigError(f"The context_manager gave {messages!r:.200}. It must return a list of messages.")
-            return replace(request, messages=messages)
-
-        return then(ctx, self._shape(list(request.messages)), send)
+        messages = call(self._shape, ctx, list(request.messages))
+        if not isinstance(messages, list | tuple) or not all(isinstance(item, Message) for item in messages):
+            raise ConfigError(f"The context_manager gave {messages!r:.200}. It must return a list of messages.")
+        return replace(request, messages=messages)
 
 
 class _Publish(Hooks):
@@ -172,10 +167,9 @@ def _tool_nodes(given: Any) -> list[tuple[ToolNode, str]]:
     return acts
 
 
-def _method(given: Any, option: str, method: str, *arguments: str) -> Function:
-    function: Function = getattr(given, method, given)
-    check_takes(function, f"{option}, or its `{method}` method,", *arguments)
-    return function
+def _method(given: Any, option: str, method: str, *values: str, plain: bool = False) -> Function:
+    what = f"{option}, or its `{method}` method,"
+    return partial(Callback(getattr(given, method, given), what, *values, context="never", plain=plain), None)
 
 
 def _check_methods(given: Any, option: str, *methods: str) -> None:

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 from agentq import ConfigError
 from agentq.strategies.plan_act_reflect_state import AgentState, open_calls
-from agentq.strategies.planner_calls import check_plain, check_takes
+from agentq.strategies.planner_calls import of_state
 
 END = "__end__"
 
@@ -37,11 +38,14 @@ class Stop:
     otherwise: Condition
 
     def __post_init__(self) -> None:
-        check_takes(self.otherwise, "otherwise=", "state")
-        check_plain(self.otherwise, "otherwise=")
+        _ = self._next  # A function that cannot be called is refused now.
+
+    @cached_property
+    def _next(self) -> Condition:
+        return of_state(self.otherwise, "otherwise=")
 
     def __call__(self, state: AgentState) -> str:
-        return END if self.limit(state) else self.otherwise(state)
+        return END if self.limit(state) else self._next(state)
 
     def reached(self, state: AgentState) -> bool:
         return self.limit(state) or (isinstance(self.otherwise, Stop) and self.otherwise.reached(state))

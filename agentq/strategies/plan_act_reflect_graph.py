@@ -8,11 +8,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import to_json
 
 from agentq import ConfigError, Context, Graph, Message, ReadContext, Reply, RunFailed
+from agentq.core.callables import Callback
 from agentq.nodes import Prompt
 from agentq.strategies.plan_act_reflect_conditions import END, Role
 from agentq.strategies.plan_act_reflect_nodes import ToolNode, all_tools
 from agentq.strategies.plan_act_reflect_state import AgentState, Conversation, with_messages
-from agentq.strategies.planner_calls import check_plain, parameters, stands_for, then
+from agentq.strategies.planner_calls import call, stands_for
 
 Function = Callable[..., Any]
 
@@ -87,18 +88,15 @@ def _messages(opening: Opening) -> list[Message]:
 
 
 def _node(function: Function, name: str, rounds: int = 0) -> Function:
-    call = _with_context(function, f"The node {name!r}")
+    work = _of_state(function, f"The node {name!r}")
 
     @stands_for(function)
     def node(ctx: Context, given: AgentState) -> Any:
         ctx.llm.append(*given.messages)
         state = with_messages(given, Conversation(ctx))
-
-        def finish(result: Any) -> AgentState:
-            counts = {"rounds": given.rounds + rounds, "calls_made": state.calls_made}
-            return _new_state(ctx, state, result).model_copy(update={"messages": [], **counts})
-
-        return then(ctx, call(ctx, state), finish)
+        result = call(work, ctx, state)
+        counts = {"rounds": given.rounds + rounds, "calls_made": state.calls_made}
+        return _new_state(ctx, state, result).model_copy(update={"messages": [], **counts})
 
     return node
 
@@ -126,8 +124,7 @@ def _new_state(ctx: Context, state: AgentState, result: Any) -> AgentState:
 
 def _router(condition: Function, acts: list[str], reflect: str) -> Callable[[str], Callable[..., bool]]:
     """Turns a condition that names a node into one condition for each edge."""
-    check_plain(condition, "The condition")
-    choose = _with_context(condition, "The condition")
+    choose = _of_state(condition, "The condition", plain=True)
     targets = [*acts, reflect, END]
     # One decision offers the same context to each edge, so the condition is asked once.
     choices: WeakKeyDictionary[ReadContext, str] = WeakKeyDictionary()
@@ -159,13 +156,13 @@ def _answered(ctx: ReadContext, state: AgentState) -> AgentState:
     return state.model_copy(update={"answer": state.answer or text})
 
 
-def _with_context(function: Function, what: str) -> Function:
-    needs = parameters(function) if callable(function) else []
-    if len(needs) == 1:
-        return lambda ctx, state: function(state)
-    if len(needs) == 2 and needs[0] != "state":
-        return function
-    raise ConfigError(
-        f"{what} must be a function of (state) or (ctx, state), and {function!r} is not. "
-        "The context has the run's metadata, memory and dependencies."
-    )
+def _of_state(function: Function, what: str, plain: bool = False) -> Callback:
+    checked = Callback(function, what, "state", plain=plain, yields=not plain)
+    # `(state, config)` would be given the context as its state, and `model_plan` without its call has no state at all.
+    needs = [item.name for item in checked.parameters if item.default is item.empty]
+    if not needs or (len(needs) > 1 and needs[0] == "state"):
+        raise ConfigError(
+            f"{what} must be a function of (state) or (ctx, state), and {function!r} is not. "
+            "The context has the run's metadata, memory and dependencies."
+        )
+    return checked

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Generic, Optional, TypedDict, TypeVar, Unpack, overload
 
 from agentq import ConfigError, Context, Graph, ReadContext, StorageKey
-from agentq.strategies.planner_calls import annotation, check_plain, check_takes, stands_for, then
+from agentq.core.callables import Callback
+from agentq.strategies.planner_calls import call, stands_for
 
 State = TypeVar("State")
 Plan = TypeVar("Plan")
@@ -72,29 +73,27 @@ def planner(
     `planning_logic(ctx, state)` gives a plan, or None when nothing is left to do. `execution_logic(ctx, plan)` gives
     the new state. The two types come from the annotations, or from `state=` and `plan=`.
     """
-    logic: Planner[Any, Any]
-    if execution_logic is not None:
-        check_takes(planning_logic, "planning_logic", "ctx", "state")
-        check_takes(execution_logic, "execution_logic", "ctx", "plan")
-        logic, builds, executes = _Functions(planning_logic, execution_logic), planning_logic, execution_logic
-    elif isinstance(planning_logic, Planner):
-        logic, builds, executes = planning_logic, planning_logic.build_plan, planning_logic.execute_step
-        check_takes(builds, "build_plan", "ctx", "state", "previous")
-        check_takes(executes, "execute_step", "ctx", "state", "plan")
-        check_takes(logic.is_plan_completed, "is_plan_completed", "ctx", "state", "plan")
-        check_plain(logic.is_plan_completed, "is_plan_completed")
+    if functions := execution_logic is not None:
+        builds = Callback(planning_logic, "planning_logic", "state", context="required")
+        executes = Callback(execution_logic, "execution_logic", "plan", context="required")
+    elif isinstance(logic := planning_logic, Planner):
+        builds = Callback(logic.build_plan, "build_plan", "state", "previous", context="required")
+        executes = Callback(logic.execute_step, "execute_step", "state", "plan", context="required")
+        is_done = Callback(
+            logic.is_plan_completed, "is_plan_completed", "state", "plan", context="required", plain=True
+        )
     else:
         raise ConfigError(
             f"planner() cannot use {planning_logic!r} alone. Pass planning_logic and execution_logic, "
             "or an instance of a subclass of Planner."
         )
-    state, plan = state or annotation(builds, 1), plan or annotation(builds, None)
+    state, plan = state or _annotation(builds.value_type), plan or _annotation(builds.result_type)
     if state is None or plan is None:
         raise ConfigError(
             f"The planner {name!r} needs the types of its state and its plan. Annotate the state and the result of "
             "the function that plans, or pass state= and plan=."
         )
-    planned = Optional[plan] if isinstance(logic, _Functions) else plan  # noqa: UP045
+    planned = Optional[plan] if functions else plan  # noqa: UP045
 
     def key(ctx: ReadContext, what: str, kind: Any) -> StorageKey[Any]:
         # Named by the graph's path, so that one planner can run inside another.
@@ -103,28 +102,24 @@ def planner(
     def stored_state(ctx: ReadContext) -> Any:
         return ctx.storage.get_value(key(ctx, "state", state))
 
-    @stands_for(builds)
+    @stands_for(builds.function)
     def build(ctx: Context, given: Any, previous: Any = None) -> Any:
-        def keep(built: Any) -> Any:
-            ctx.storage.set(key(ctx, "state", state), given)
-            ctx.storage.remove(key(ctx, "plan", plan))
-            return built
-
-        return then(ctx, logic.build_plan(ctx, given, previous), keep)
+        built = call(builds, ctx, given) if functions else call(builds, ctx, given, previous)
+        ctx.storage.set(key(ctx, "state", state), given)
+        ctx.storage.remove(key(ctx, "plan", plan))
+        return built
 
     def rebuild(ctx: Context, given: Any) -> Any:
         return build(ctx, given, ctx.storage.get(key(ctx, "plan", plan)))
 
-    @stands_for(executes)
+    @stands_for(executes.function)
     def execute(ctx: Context, given: Any) -> Any:
-        def keep(reached: Any) -> Any:
-            ctx.storage.set(key(ctx, "plan", plan), given)
-            return reached
-
-        return then(ctx, logic.execute_step(ctx, stored_state(ctx), given), keep)
+        reached = call(executes, ctx, given) if functions else call(executes, ctx, stored_state(ctx), given)
+        ctx.storage.set(key(ctx, "plan", plan), given)
+        return reached
 
     def completed(ctx: ReadContext, built: Any) -> bool:
-        return logic.is_plan_completed(ctx, stored_state(ctx), built)
+        return built is None if functions else bool(is_done(ctx, stored_state(ctx), built))
 
     graph: Graph[Any, Any] = Graph(name, input=state, output=state)
     first = graph.node(build, name="plan", input=state, output=planned)
@@ -138,16 +133,8 @@ def planner(
     return graph
 
 
-class _Functions(Planner[Any, Any]):
-    def __init__(self, planning_logic: Callable[..., Any], execution_logic: Callable[..., Any]) -> None:
-        self._planning_logic = planning_logic
-        self._execution_logic = execution_logic
-
-    def build_plan(self, ctx: Context, state: Any, previous: Any) -> Any:
-        return self._planning_logic(ctx, state)
-
-    def execute_step(self, ctx: Context, state: Any, plan: Any) -> Any:
-        return self._execution_logic(ctx, plan)
-
-    def is_plan_completed(self, ctx: ReadContext, state: Any, plan: Any) -> bool:
-        return plan is None
+def _annotation(read: Callable[[], Any]) -> Any:
+    try:
+        return None if (kind := read()) is ... else kind
+    except NameError:
+        return None

@@ -1,11 +1,12 @@
 """Call the model, run the tools it asks for, and repeat until it answers."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from typing_extensions import TypeForm, TypeVar
 
 from agentq import ConfigError, Context, Graph, Message, ReadContext, ToolResult, nodes
+from agentq.core.callables import Callback
 from agentq.nodes import Compression, Prompt
 from agentq.strategies.tool_loop import TEXT, ToolCalls, ToolLoop
 
@@ -38,12 +39,15 @@ def single_run_with_history_compression(
     if not callable(when) and not (isinstance(when, int) and when > 0):
         raise ConfigError(f"when={when!r} is no trigger. Pass a number of tokens above 0, or a test of the messages.")
     graph: Graph[Any, Any] = Graph(name, input=Prompt, output=output)
-    loop = ToolLoop(graph, mode, output)
+    loop = ToolLoop(graph, mode, output, compression=nodes.WholeHistory() if form is None else form)
+    test = Callback(when, "when=", "messages") if callable(when) else None
 
     def too_long(ctx: ReadContext, value: Prompt | list[ToolResult]) -> object:
         messages = [*ctx.history, _message(value)]
         # A prompt alone has nothing in it to summarise.
-        return len(messages) > 1 and (when(messages) if callable(when) else nodes.estimate_tokens(messages) > when)
+        return len(messages) > 1 and (
+            test(ctx, messages) if test else nodes.estimate_tokens(messages) > cast(int, when)
+        )
 
     def record(ctx: Context, value: Prompt | list[ToolResult]) -> None:
         ctx.llm.append(_message(value))

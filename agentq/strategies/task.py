@@ -1,7 +1,6 @@
 """Subgraphs in which the model works on a task until it calls a finish tool."""
 
 from collections.abc import Callable, Iterable
-from inspect import iscoroutinefunction
 from typing import Any, Generic, TypedDict, Unpack, overload
 
 from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter, create_model
@@ -9,6 +8,7 @@ from pydantic_core import to_json
 from typing_extensions import TypeForm, TypeVar
 
 from agentq import ConfigError, Context, Graph, Message, Node, ReadContext, StorageKey, Tool, ToolResult, nodes
+from agentq.core.callables import Callback
 from agentq.nodes import Prompt
 from agentq.strategies.tool_loop import ToolCalls, ToolLoop
 
@@ -112,10 +112,11 @@ def _task_graph(
     mode: ToolCalls = ToolCalls.SEQUENTIAL,
 ) -> tuple[Graph[Any, Any], Node[Prompt, Any], Node[Any, Any]]:
     """A graph with both ends open: the node that takes the task's prompt, and the one that gives its `result`."""
-    if not callable(task) or iscoroutinefunction(task):
+    if not callable(task):
         raise ConfigError(
             f"The task {name!r} needs a plain function that makes a prompt: lambda input: f'Do {{input}}'."
         )
+    Callback(task, f"The task {name!r}", "input", plain=True, yields=True)  # An edge calls it, but would not name it.
     finish = _Finish(name, result)
     graph: Graph[Any, Any] = Graph(
         name, input=input, output=output, tools=tools, extra_tools=[finish.tool], model=model

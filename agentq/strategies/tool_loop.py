@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import StrEnum
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from typing_extensions import TypeForm
@@ -26,14 +27,24 @@ class ToolCalls(StrEnum):
 class ToolLoop:
     """Adds requests to a graph. Their calls go to `execute`, and their answers, of the type `answer`, to the finish.
 
-    With `calls_only`, the model must call a tool in every reply, and the caller adds the way to the finish.
+    With `calls_only`, the model must call a tool in every reply, and the caller adds the way to the finish. With
+    `compression`, a request that the model refuses as too long is made once more, from a compressed history.
     """
 
-    def __init__(self, graph: Graph[Any, Any], mode: ToolCalls, answer: Any = str, *, calls_only: bool = False) -> None:
+    def __init__(
+        self,
+        graph: Graph[Any, Any],
+        mode: ToolCalls,
+        answer: Any = str,
+        *,
+        calls_only: bool = False,
+        compression: nodes.Compression | None = None,
+    ) -> None:
         if mode not in list(ToolCalls):
             raise ConfigError(f"{mode!r} is not a mode. Use ToolCalls.{', ToolCalls.'.join(ToolCalls.__members__)}.")
         self._graph = graph
         self._answer = answer
+        self._compression = compression
         self._one_call = mode == ToolCalls.SINGLE_RUN_SEQUENTIAL
         self._tools: Literal["allowed", "required"] = "required" if calls_only else "allowed"
         self.execute = graph.add(nodes.execute_tools(parallel=mode == ToolCalls.PARALLEL))
@@ -45,7 +56,11 @@ class ToolLoop:
 
         def request(ctx: Context, value: T) -> Any:
             return ctx.llm.call(
-                message(value), output=output if typed else None, tools=self._tools, parallel_calls=not self._one_call
+                message(value),
+                output=output if typed else None,
+                tools=self._tools,
+                parallel_calls=not self._one_call,
+                on_overflow=None if self._compression is None else partial(self._compression.apply, ctx),
             )
 
         node = self._graph.node(request, name=name, input=input, output=output)

@@ -182,10 +182,9 @@ def no_input(ctx: Context) -> str:
 
 
 @pytest.mark.parametrize("function", [swapped, no_input])
-def test_a_context_in_the_place_of_the_input_is_the_only_problem_named(function):
-    (problem,) = problems(line(function))
-
-    assert f"Write `def {function.__name__}(ctx: Context, value: ...)`" in problem
+def test_a_context_in_the_place_of_the_input_is_refused_with_the_right_order(function):
+    with pytest.raises(ConfigError, match=rf"Write `def {function.__name__}\(ctx, value\)`"):
+        line(function)
 
 
 @pytest.mark.parametrize("factory", [single_run, react, nodes.llm_request])
