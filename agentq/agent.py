@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
@@ -18,7 +18,7 @@ from agentq.context.base import ReadContext
 from agentq.context.memory import MemoryStore
 from agentq.core import limits
 from agentq.core.budget import Budget
-from agentq.core.callables import check_options
+from agentq.core.callables import Callback, check_options
 from agentq.core.run_context import Dependencies
 from agentq.errors import ConfigError, RunWaiting
 from agentq.events import Event
@@ -29,9 +29,10 @@ from agentq.graph.hooks import HookChain, Hooks
 from agentq.llm.model import DEFAULT_MODEL, Model, ModelRequest
 from agentq.llm.providers import Claude
 from agentq.settings import Settings
-from agentq.tools.context import ToolContext, run_agent
+from agentq.tools.context import run_agent
+from agentq.tools.parameters import Checked
 from agentq.tools.registry import ToolRegistry, Tools
-from agentq.tools.tool import AnyTool, Tool
+from agentq.tools.tool import AnyTool, ApprovalRule, Tool
 
 if TYPE_CHECKING:
     from agentq.client.client import SubmitOptions
@@ -40,11 +41,12 @@ if TYPE_CHECKING:
     from agentq.local.session import Session
 
 Out = TypeVar("Out", default=Any)
+Text = str | Awaitable[str]
 
 
 class AgentOptions(TypedDict, total=False):
     description: str
-    system: str | Callable[[ReadContext], str] | None
+    system: str | Callable[[ReadContext], Text] | Callable[[], Text] | None
     model: str | Model
     tools: Tools
     hooks: Hooks | Sequence[Hooks]
@@ -58,7 +60,7 @@ class AgentOptions(TypedDict, total=False):
     interrupt_before: Sequence[str]
     interrupt_after: Sequence[str]
     interrupt_timeout: float | timedelta | None
-    id_generator: Callable[[], str] | None
+    id_generator: Callable[[], object] | None
 
 
 class Agent(Generic[Out]):
@@ -97,14 +99,17 @@ class Agent(Generic[Out]):
         """The same agent with some options changed, such as a scripted model for a test."""
         return Agent(self.name, strategy=self.graph, **(self._options | options))
 
-    def as_tool(self, *, name: str | None = None, description: str | None = None, approval: bool = False) -> AnyTool:
+    def as_tool(
+        self, *, name: str | None = None, description: str | None = None, approval: ApprovalRule = False
+    ) -> AnyTool:
         """A tool that runs this agent as a child run, which is cancelled with its parent and counted in its usage."""
         kind = self.graph.start.input
         arguments = create_model(self.name, input=(kind.annotation, ...))
 
-        def bind(given: dict[str, Any]) -> Callable[[ToolContext], Any]:
-            input = kind.to_json(dict(arguments.model_validate_json(to_json(given)))["input"])
-            return lambda ctx: run_agent(ctx, self.name, input)
+        def bind(given: dict[str, Any]) -> Checked:
+            # The child is given the model's own JSON, or its validators would be applied to their own results.
+            values = dict(arguments.model_validate_json(to_json(given)))
+            return Checked(values, lambda ctx: run_agent(ctx, self.name, given["input"]))
 
         return Tool(
             name=name or self.name,
@@ -201,7 +206,7 @@ def _blueprint(name: str, graph: Graph[Any, Any], options: AgentOptions) -> Blue
         name=name,
         description=options.get("description", ""),
         graph=graph,
-        system=options.get("system"),
+        system=_system(name, options.get("system")),
         model=Claude(model) if isinstance(model, str) else model,
         tools=ToolRegistry(options.get("tools", ())),
         hooks=HookChain(hooks if isinstance(hooks, Sequence) else [hooks]),
@@ -211,9 +216,33 @@ def _blueprint(name: str, graph: Graph[Any, Any], options: AgentOptions) -> Blue
         budget=budget,
         interrupt_before=_names(options.get("interrupt_before", ())),
         interrupt_after=_names(options.get("interrupt_after", ())),
-        id_generator=options.get("id_generator"),
+        id_generator=_ids(name, options.get("id_generator")),
         **numbers,
     )
+
+
+def _system(agent: str, system: object) -> str | Callable[[ReadContext], str] | None:
+    if isinstance(system, str | None):
+        return system
+    what = f"The system prompt of the agent {agent!r}"
+    if not callable(system):
+        raise ConfigError(f"{what} must be text, or a function that gives text, not {system!r:.200}.")
+    write = Callback(system, what)
+
+    def written(ctx: ReadContext) -> str:
+        if not isinstance(text := write(ctx), str | None):
+            raise ConfigError(f"{what} must be text, but its function gave {text!r:.200}.")
+        return text or ""
+
+    return written
+
+
+def _ids(agent: str, generate: object) -> Callable[[], str] | None:
+    if generate is None:
+        return None
+    # Plain, since an async node that appends a message calls it on the event loop.
+    new_id = Callback(generate, f"The id_generator of the agent {agent!r}", context="never", plain=True)
+    return lambda: str(new_id(None))
 
 
 def _names(names: Sequence[str]) -> tuple[str, ...]:

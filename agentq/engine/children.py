@@ -12,7 +12,8 @@ from agentq.errors import RunFailed
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.kinds import FunctionNode
 from agentq.llm.messages import ToolCall
-from agentq.store.records import Child, Priority, Question, StepKind, StepRecord, millis
+from agentq.store.records import Child, millis
+from agentq.store.schema import Priority, Question, StepKind, StepRecord, limit
 
 
 def node(runtime: Runtime, agent: Blueprint, function: FunctionNode[Any, Any], cursor: Cursor) -> Child:
@@ -43,7 +44,7 @@ def tools(runtime: Runtime, agent: Blueprint, path: str, options: Options, calls
             name=f"tool.{tool.name}" if tool else "tool.unknown",
             queue=runtime.queue((tool and tool.queue) or agent.name),
             timeout=millis((tool and tool.timeout) or runtime.settings.step_timeout_seconds),
-            caps={f"tool:{tool.name}": tool.concurrency} if tool and tool.concurrency else {},
+            caps={limit("tool", tool.name): tool.concurrency} if tool and tool.concurrency else {},
         )
         children.append(Child(step, {"call": call} if tool else {"call": call, "offered": offered}))
     return children

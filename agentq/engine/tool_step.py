@@ -4,9 +4,10 @@ import logging
 import time
 from typing import Any
 
-from agentq.core.loop import resolve
-from agentq.core.signals import Misfit
+from agentq.core.callables import completed
+from agentq.core.signals import Misfit, NotRun
 from agentq.engine import contexts, failures
+from agentq.engine.approval import Approval
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
 from agentq.engine.failures import Summary
@@ -14,11 +15,11 @@ from agentq.engine.journal import Journal
 from agentq.errors import ToolError, choices, describe
 from agentq.graph.blueprint import Blueprint
 from agentq.llm.messages import ToolCall, ToolResult
+from agentq.llm.tool_input import unreadable_input
 from agentq.settings import Settings
-from agentq.store.records import Question
 from agentq.tools import results
 from agentq.tools.context import ToolContext
-from agentq.tools.tool import AnyTool, Bound
+from agentq.tools.tool import AnyTool
 
 log = logging.getLogger("agentq")
 
@@ -26,6 +27,7 @@ UNKNOWN_OUTCOME = (
     "The call was interrupted, and whether it took effect is unknown. It was not started again: "
     "check before you repeat it."
 )
+UNREADABLE_RESULT = "The call ran to its end, so do not repeat it, but its result could not be read:"
 
 
 def run(attempt: Attempt, in_chord: bool) -> Summary:
@@ -36,11 +38,15 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
     journal = Journal(attempt, agent.version)
     calls = Calls(agent, journal, claim.step.node)
     ctx = ToolContext(contexts.facts(agent, claim.run), claim.step.node, call.id, calls)
+    approval, returned = Approval(journal, calls, tool, ctx) if tool else None, False
 
     def work() -> ToolResult:
-        if tool is None:
+        nonlocal returned
+        if tool is None or approval is None:
             raise ToolError(f"There is no tool named {call.name!r} here. {choices(call.name, claim.input['offered'])}")
-        return results.success(call, journal.run(lambda: _use(journal, calls, agent, ctx, tool, call)))
+        value = journal.run(lambda: _use(journal, approval, agent, ctx, tool, call))
+        returned = True
+        return results.success(call, value)
 
     try:
         failures.check_fit_to_run(attempt)
@@ -48,14 +54,19 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
     except Exception as error:
         if tool and not isinstance(error, ToolError):
             log.warning("The tool %r failed.", tool.name, exc_info=error)
-            failures.retry_if_allowed(attempt, error, tool.retries)
-        unknown = f" {UNKNOWN_OUTCOME}" if tool and tool.at_most_once and attempt.abandoned else ""
-        result = _through_hooks(
-            settings, agent, "on_tool_error", ctx, call, error, settings.redact(_text(error)) + unknown
-        )
+            if not returned:
+                failures.retry_if_allowed(attempt, error, tool.retries)
+        problem = settings.redact(_text(error))
+        if returned:
+            problem = f"{UNREADABLE_RESULT} {problem}"
+        elif tool and tool.at_most_once and attempt.abandoned:
+            problem = f"{problem} {UNKNOWN_OUTCOME}"
+        result = _through_hooks(settings, agent, "on_tool_error", ctx, call, error, problem)
     result = results.shortened(
         _through_hooks(settings, agent, "after_tool", ctx, call, result), settings.tool_result_characters
     )
+    if approval and approval.note:
+        result = result.model_copy(update={"note": approval.note})
     seconds = round(time.monotonic() - began, 3)
     attempt.emit(
         "tool_finished",
@@ -76,39 +87,29 @@ def fit(agent: Blueprint, path: str, call: ToolCall) -> AnyTool:
     raise Misfit(f"the agent {agent.name!r} has no tool {call.name!r}.")
 
 
-def _use(journal: Journal, calls: Calls, agent: Blueprint, ctx: ToolContext, tool: AnyTool, call: ToolCall) -> Any:
+def _use(
+    journal: Journal, approval: Approval, agent: Blueprint, ctx: ToolContext, tool: AnyTool, call: ToolCall
+) -> Any:
+    if problem := unreadable_input(call):
+        raise ToolError(problem)
     arguments = call.arguments
     if agent.hooks.at["before_tool"]:
         arguments = journal.entry(lambda: agent.hooks.apply("before_tool", ctx, call).arguments)
-    bound = _bind(tool, arguments)
-    # A person's answer stands, even if the rule that asked for it has changed since.
-    if journal.comes_next("approval") if journal.replaying else _needs_approval(tool, arguments):
-        id = call.id or f"call-{journal.attempt.claim.step.id}"
-        question = Question(id=id, kind="approval", name=tool.name, arguments=arguments, answer_schema=tool.schema)
-        decision = calls.consult(question, tool.approval_timeout)
-        if decision is None:
-            raise ToolError("The call was not run: nobody approved it in time.")
-        if not decision["approved"]:
-            raise ToolError(f"The call was not run: a person denied it. {decision['reason']}".strip())
-        if decision["arguments"] is not None:
-            arguments = decision["arguments"]
-            bound = _bind(tool, arguments)
-    if tool.at_most_once and journal.is_repeat("started"):
-        raise ToolError(UNKNOWN_OUTCOME)
+    arguments, checked = approval.obtain(arguments)
+    while tool.at_most_once and journal.is_repeat("started"):
+        if not journal.comes_next("mark"):
+            raise ToolError(UNKNOWN_OUTCOME)
+        journal.is_repeat("not run")
+    if approval.outdated and not journal.replaying:
+        raise ToolError("The call was not run: its values have changed since a person approved them.")
     worker = journal.attempt.runtime.worker
     journal.emit("tool_started", tool=tool.name, call_id=call.id, arguments=arguments, worker=worker)
-    return resolve(bound(ctx))
-
-
-def _needs_approval(tool: AnyTool, arguments: dict[str, Any]) -> bool:
-    return tool.approval(arguments) if callable(tool.approval) else tool.approval
-
-
-def _bind(tool: AnyTool, arguments: dict[str, Any]) -> Bound:
     try:
-        return tool.bind(arguments)
-    except ValueError as error:
-        raise ToolError(f"The arguments are not valid: {describe(error)}") from None
+        return completed(checked(ctx))
+    except NotRun:
+        if tool.at_most_once:
+            journal.is_repeat("not run")  # So that the next attempt may start it.
+        raise
 
 
 def _text(error: Exception) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic_core import to_jsonable_python
 
 from agentq.errors import ConfigError
-from agentq.tools.tool import AnyTool, Bound, Tool
+from agentq.tools.tool import AnyTool, Tool
 
 Arguments = dict[str, Any]
 
@@ -49,15 +49,10 @@ def mock_tool(tool: AnyTool, result: Any = None) -> Iterator[ToolMock]:
     """
     if not isinstance(tool, Tool):
         raise ConfigError(f"{tool!r} is not a tool. Decorate the function with @tool, and mock what that gives.")
-    mock, check = ToolMock(result), tool.bind
-
-    def bind(arguments: Arguments) -> Bound:
-        check(arguments)
-        return lambda ctx: mock._answer(arguments)
-
+    mock = ToolMock(result)
     # Graphs, nodes and child agents all hold the tool itself, so changing it in place reaches every one.
-    object.__setattr__(tool, "bind", bind)
+    tool._mocks.append(entry := (tool.function, mock._answer))
     try:
         yield mock
     finally:
-        object.__setattr__(tool, "bind", check)
+        tool._mocks.remove(entry)

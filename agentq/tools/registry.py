@@ -19,7 +19,14 @@ Tools = Iterable[AnyTool | ToolSource | Callable[..., Any]]
 
 
 class ToolRegistry:
-    """Merges with `+`. A plain function becomes a tool with default options."""
+    """A list of tools with distinct names. `tools=` takes one anywhere, and `+` merges two, or one and a list.
+
+    Args:
+        tools: Tools, plain functions, which become tools with the default options, and MCP servers.
+
+    Raises:
+        ConfigError: If two tools have one name, or an item cannot be a tool.
+    """
 
     def __init__(self, tools: Tools = ()) -> None:
         if callable(tools) or isinstance(tools, str):
@@ -30,6 +37,7 @@ class ToolRegistry:
         """The tools that are known without asking a source."""
 
     def by_name(self) -> dict[str, AnyTool]:
+        """All of its tools. This connects to any MCP servers, to learn theirs."""
         if len(self.declared) == len(self._items):
             return self.declared
         try:
@@ -49,13 +57,18 @@ class ToolRegistry:
 
 
 def _as_tool(item: Any) -> AnyTool | ToolSource:
-    if isinstance(item, Tool | ToolSource):
+    if isinstance(item, ToolSource):
         return item
     if hasattr(item, "as_tool"):
         raise ConfigError(f"{item!r} is not a tool. List its .as_tool().")
     if not callable(item):
         raise ConfigError(f"{item!r} is not a tool. List the function itself, without quotes or a call.")
-    return tool(item)
+    made = tool(item)
+    if made._method is not None:
+        raise ConfigError(
+            f"The tool {made.name!r} is a method, and needs its object. Take it from an instance: Shop().{made.name}."
+        )
+    return made
 
 
 def _by_name(tools: Iterable[AnyTool]) -> dict[str, AnyTool]:

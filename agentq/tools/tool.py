@@ -1,60 +1,82 @@
 """A tool: a function that the model can call, described by its signature and docstring."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, get_type_hints, overload
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
-import docstring_parser
-from pydantic import ConfigDict, Field, PydanticUserError, create_model
-from pydantic.fields import FieldInfo
-from pydantic_core import to_json
-
-from agentq.core.callables import check_options, defining
+from agentq.core.annotations import defining, layers
+from agentq.core.callables import Callback, check_cache, check_options, name_of
 from agentq.core.limits import check_name
 from agentq.errors import ConfigError
 from agentq.llm.model import ToolSpec
+from agentq.tools import docstrings
 from agentq.tools.context import ToolContext
+from agentq.tools.parameters import Bound as Bound
+from agentq.tools.parameters import Checked, Parameters
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R", covariant=True)
+S = TypeVar("S")
 
-Bound = Callable[[ToolContext], Any]
+ApprovalRule = bool | Callable[[dict[str, Any]], object] | Callable[[ToolContext, dict[str, Any]], object]
 
 
 class ToolOptions(TypedDict, total=False):
     name: str
+    """What the model calls it. By default, the function's name."""
     description: str
+    """What the model is told of it. By default, the docstring without the entries for its parameters."""
     queue: str
+    """Runs its calls on the workers of this queue, rather than the agent's."""
     timeout: float
+    """Seconds for each attempt. By default, the setting `step_timeout_seconds`."""
     retries: int
-    approval: bool | Callable[[dict[str, Any]], bool]
+    """More attempts after an exception or a time-out. A `ToolError` is never retried."""
+    approval: ApprovalRule
+    """Whether a call waits for a person first: True, or a test of `(arguments)` or `(ctx, arguments)`."""
     approval_timeout: float
+    """Seconds after which a call that nobody has approved is not run."""
     at_most_once: bool
+    """Never starts a call again, even after a crash. The model is then told that its outcome is unknown."""
     strict: bool
+    """Asks the API to enforce the schema."""
     concurrency: int
+    """The most calls that run at once, over all workers."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Tool(Generic[P, R]):
-    """Made by `@tool`. Calling it calls the function, as if it had not been decorated."""
+    """A function that a model can call. `@tool` makes one, and says what the options mean.
+
+    Calling it calls the function, as if it had not been decorated: nothing is validated, and nobody is asked.
+    """
 
     name: str
     description: str
     schema: dict[str, Any]
+    """The JSON schema of its arguments."""
     function: Callable[P, R]
     bind: Callable[[dict[str, Any]], Bound]
     """Checks a call's arguments, raising `ValueError` if they are wrong, and gives the work to run."""
     queue: str | None = None
     timeout: float | None = None
     retries: int = 0
-    approval: bool | Callable[[dict[str, Any]], bool] = False
+    approval: ApprovalRule = False
     approval_timeout: float | None = None
     at_most_once: bool = False
     strict: bool = False
     concurrency: int | None = None
     agent: Any = None
     """The agent that this tool runs as a child run, which every app with the tool must host too."""
+    _method: Parameters | None = None
+    """Set on a method that has no `self` or `cls` yet."""
+    _mocks: list[tuple[object, Callable[[dict[str, Any]], Any]]] = field(default_factory=list)
+    """Functions, each with what stands in for it. A method shares the list with all of its bound forms."""
 
     def __post_init__(self) -> None:
         check_name(self.name, "a tool")
@@ -65,16 +87,46 @@ class Tool(Generic[P, R]):
         for option in ("timeout", "approval_timeout", "concurrency"):
             if (value := getattr(self, option)) is not None and not value > 0:
                 raise ConfigError(f"The tool {self.name!r} has {option}={value!r}. Use a number above 0, or none.")
+        _ = self._approval_test  # A test that cannot be called is refused now.
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self: Tool[Concatenate[S, Q], R], instance: S, owner: type | None = None) -> Tool[Q, R]: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Self: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if self._method is None or not inspect.ismethod(bound := self.function.__get__(instance, owner)):
+            return self
+        return replace(self, function=bound, bind=partial(self._method.bind, bound), _method=None)
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
 
     @property
     def spec(self) -> ToolSpec:
+        """What a model's request says of it."""
         return ToolSpec(self.name, self.description, self.schema, self.strict)
+
+    @cached_property
+    def _approval_test(self) -> Callback | None:
+        if callable(self.approval):
+            return Callback(self.approval, f"The approval test of the tool {self.name!r}", "arguments")
+        return None
+
+    def _prepare(self, given: dict[str, Any]) -> Checked:
+        """Raises `ValueError` if the arguments are not valid."""
+        if not isinstance(call := self.bind(given), Checked):
+            properties = self.schema.get("properties", {}).items()
+            defaults = {name: about["default"] for name, about in properties if "default" in _as_dict(about)}
+            call = Checked(defaults | given, call)
+        for mocked, answer in reversed(self._mocks):
+            if getattr(self.function, "__func__", None) == _unwrapped(mocked) or self.function == mocked:
+                return replace(call, run=partial(lambda answer, ctx: answer(given), answer))
+        return call
 
 
 AnyTool = Tool[..., Any]
@@ -84,55 +136,92 @@ AnyTool = Tool[..., Any]
 def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
-def tool(function: Callable[P, R] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Makes a tool of a function. A parameter annotated `ToolContext` gets the call's context."""
+def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Makes a tool of a function or a method, plain or async. Each call of it runs as its own task.
+
+    The model is told its name, its docstring and the types of its parameters, and its arguments are validated before it
+    runs. A parameter of the type `ToolContext` gets the call's context. A generator's result is the list of its items.
+    Raise `ToolError` to give the model an error in your own words.
+
+        @tool(retries=2, approval=lambda arguments: arguments["cents"] > 10_000)
+        def refund(ctx: ToolContext, order: str, cents: int) -> str:
+            '''Pays a customer back.'''
+
+    Args:
+        name: What the model calls it. By default, the function's name.
+        description: What the model is told of it. By default, the docstring.
+        queue: Runs its calls on the workers of this queue.
+        timeout: Seconds for each attempt.
+        retries: More attempts after an exception or a time-out.
+        approval: Whether a call waits for a person: True, or a test of `(arguments)` or `(ctx, arguments)`. The test
+            gets a dict of the validated values in their JSON form, with the defaults filled in.
+        approval_timeout: Seconds after which a call that nobody has approved is not run.
+        at_most_once: Never starts a call again, even after a crash.
+        strict: Asks the API to enforce the schema.
+        concurrency: The most calls that run at once, over all workers.
+
+    Raises:
+        ConfigError: If a model could not fill one of its parameters, or an option is wrong.
+    """
     check_options(options, ToolOptions.__annotations__, "A tool")
     if function is None:
         return lambda function: tool(function, **options)
-    if not callable(function):
+    if inspect.ismethod(function) and isinstance(function.__func__, Tool):  # `@classmethod` above `@tool`.
+        function = function.__func__.__get__(function.__self__)
+    if isinstance(function, Tool):
+        return replace(function, _mocks=[], **options) if options else function
+    is_method = isinstance(function, classmethod) or _awaits_self(function)
+    if isinstance(function, staticmethod):
+        function = function.__func__
+    source = _unwrapped(function)
+    if not callable(source):
         raise ConfigError(f"{function!r} is not a function. To name a tool, write @tool(name=...).")
-    name = options.get("name") or getattr(function, "__name__", "")
-    doc = docstring_parser.parse(inspect.getdoc(defining(function)) or "")
-    try:
-        schema, bind = _parameters(function, name, {item.arg_name: item.description for item in doc.params})
-    except (PydanticUserError, NameError) as error:
+    name = options.get("name") or name_of(source)
+    signature = _signature(source, name)
+    if is_method:
+        signature = signature.replace(parameters=list(signature.parameters.values())[1:])
+    description, descriptions = docstrings.read(source, signature.parameters)
+    parameters = Parameters(name, source, signature, descriptions)
+    fields: dict[str, Any] = {"name": name, "description": description, **options}
+    return Tool(
+        function=function,
+        schema=parameters.schema,
+        bind=partial(parameters.bind, function),
+        _method=parameters if is_method else None,
+        **fields,
+    )
+
+
+def _signature(function: Callable[..., Any], name: str) -> inspect.Signature:
+    if any(isinstance(layer, Tool) for layer in layers(function)):
         raise ConfigError(
-            f"The parameters of the tool {name!r} cannot be described as JSON: {str(error).splitlines()[0]}"
-        ) from None
-    defaults: dict[str, Any] = {"name": name, "description": (doc.description or "").strip()}
-    defaults.update(options)
-    return Tool(function=function, schema=schema, bind=bind, **defaults)
+            f"{function!r} wraps a tool, whose options, such as approval, would be lost. "
+            "Wrap the plain function, and put @tool outermost."
+        )
+    if name == "<lambda>":
+        raise ConfigError("A lambda has no name and no types for a model to read. Write the tool with `def`.")
+    check_cache(function, f"The tool {name!r}")
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        raise ConfigError(f"The tool {name!r} has no signature to read. Call it from a function of yours.") from None
 
 
-def _parameters(
-    function: Callable[..., Any], name: str, descriptions: dict[str, str | None]
-) -> tuple[dict[str, Any], Callable[[dict[str, Any]], Bound]]:
-    hints = get_type_hints(defining(function), include_extras=True)
-    fields: dict[str, Any] = {}
-    contexts: list[str] = []
-    for parameter in inspect.signature(function).parameters.values():
-        if parameter.name in getattr(function, "keywords", ()):  # Bound by a partial, so not the model's to set.
-            continue
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise ConfigError(f"The tool {name!r} cannot take {parameter}: a model passes each argument by name.")
-        if parameter.name not in hints:
-            example = f"{parameter.name}: {'ToolContext' if parameter.name in ('ctx', 'context') else 'str'}"
-            raise ConfigError(f"The tool {name!r} needs a type on {parameter.name!r}, as in `{example}`.")
-        if hints[parameter.name] is ToolContext:
-            contexts.append(parameter.name)
-            continue
-        if getattr(hints[parameter.name], "__module__", "").startswith("agentq.context."):
-            raise ConfigError(f"The tool {name!r} cannot have a node's context. Write `{parameter.name}: ToolContext`.")
-        # The prefix lets a parameter be called `json`, `schema` or `_id`, which a model's field cannot.
-        notes: list[FieldInfo] = [Field(alias=parameter.name)]
-        if description := descriptions.get(parameter.name):
-            notes.append(Field(description=description))
-        default = ... if parameter.default is parameter.empty else parameter.default
-        fields[f"p_{parameter.name}"] = (Annotated[hints[parameter.name], *notes], default)
-    arguments = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+def _awaits_self(function: Any) -> bool:
+    """Whether it was written in a class's body, and has yet to be bound to its first parameter."""
+    if isinstance(function, staticmethod) or inspect.ismethod(function) or not hasattr(type(function), "__get__"):
+        return False
+    around = getattr(defining(function), "__qualname__", "").rpartition(".")[0]
+    if not around or around.endswith("<locals>"):
+        return False
+    first = next(iter(_signature(function, name_of(function)).parameters.values()), None)
+    return first is not None and first.name in ("self", "cls")
 
-    def bind(given: dict[str, Any]) -> Bound:
-        values = {field.removeprefix("p_"): value for field, value in arguments.model_validate_json(to_json(given))}
-        return lambda ctx: function(**values, **dict.fromkeys(contexts, ctx))
 
-    return arguments.model_json_schema(), bind
+def _unwrapped(function: Any) -> Any:
+    return function.__func__ if isinstance(function, classmethod) else function
+
+
+def _as_dict(schema: object) -> dict[str, Any]:
+    """A schema may also be `true` or `false`."""
+    return schema if isinstance(schema, dict) else {}

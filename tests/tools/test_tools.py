@@ -153,7 +153,7 @@ def test_every_kind_of_failure_becomes_an_error_result_and_stops_no_other_call(u
     def fail(how: str) -> object:
         if how == "polite":
             raise ToolError("No such order. Ask for its number.")
-        return {"crash": lambda: 1 / 0, "exit": lambda: sys.exit(3), "object": object}[how]()
+        return {"crash": lambda: 1 / 0, "exit": lambda: sys.exit(3)}[how]()
 
     @tool(timeout=0.1)
     def hang() -> None:
@@ -166,7 +166,6 @@ def test_every_kind_of_failure_becomes_an_error_result_and_stops_no_other_call(u
         (call("count", number=1, extra=2), "The arguments are not valid: extra: Extra inputs are not permitted"),
         (call("fail", how="crash"), "ZeroDivisionError: division by zero"),
         (call("fail", how="exit"), "RuntimeError: it raised SystemExit(3)"),
-        (call("fail", how="object"), "PydanticSerializationError: Unable to serialize"),
         (call("hang"), "It did not finish within its time-out of 0.1 s."),
         (call("fail", how="polite"), "No such order. Ask for its number."),
     ]
