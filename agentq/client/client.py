@@ -35,13 +35,21 @@ _PAGE_LIMIT = 1000
 
 class _Options(TypedDict, total=False):
     idempotency_key: str | None
+    """The same key again, for the same tenant, gives the first run. With another input it is a `Conflict`."""
     tenant: str | None
+    """Whom the run is for. Threads, idempotency keys and long-term memory are kept apart by tenant."""
     metadata: Mapping[str, str] | None
+    """Labels that the run's code can read, and that `runs()` can filter by."""
     start_at: datetime | timedelta | float | None
+    """When it may start: a datetime with a time zone, or a time from now. A number is seconds."""
     deadline: datetime | timedelta | float | None
+    """When it fails with `deadline_exceeded` if it has not ended, given as `start_at` is."""
     max_steps: int | None
+    """How many node visits it may make, in place of the agent's own limit."""
     budget: Budget | None
+    """A cap on its model calls, its child runs' included. For a batch it is one cap for all the items."""
     webhook: str | None
+    """A URL that is told when it ends or needs a person. The workers' `webhook_hosts` must allow its host."""
 
 
 class BatchOptions(_Options, total=False):
@@ -51,11 +59,21 @@ class BatchOptions(_Options, total=False):
 
 class SubmitOptions(_Options, total=False):
     thread: str | None
+    """The conversation that it continues. A thread's runs take turns, and share one history."""
     if_busy: runs.Busy | None
+    """If its thread has unfinished runs: wait (`queue`), raise `Conflict` (`reject`) or cancel them (`interrupt`)."""
 
 
 class Client:
-    """One is enough for a process, and threads may share it. Keywords are settings."""
+    """Submits runs and finds them, from any service that can reach Redis. It needs none of the agents' code.
+
+    One is enough for a process, and threads may share it. `redis_url` and any other keyword are settings, which
+    otherwise come from `AGENTQ_*` variables, `.env` or `agentq.toml`.
+
+        with Client("redis://localhost:6379/0") as client:
+            run = client.submit("shop", "Any A1 left?", idempotency_key="order-17")
+            print(run.result(timeout=60))
+    """
 
     def __init__(self, redis_url: str | None = None, **settings: Any) -> None:
         self._core = Core(Settings(redis_url=redis_url, **settings))
@@ -67,6 +85,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Closes its connections. Its runs go on."""
         self._core.close()
 
     @overload
@@ -74,7 +93,14 @@ class Client:
     @overload
     def submit(self, agent: str, input: Any, *, output: Any = ..., **options: Unpack[SubmitOptions]) -> Run[Any]: ...
     def submit(self, agent: str, input: Any, *, output: Any = Any, **options: Unpack[SubmitOptions]) -> Run[Any]:
-        """When this returns, the run is stored. Raises `NotFound`, `InvalidInput`, `Conflict` or `Unavailable`."""
+        """Starts a run of the agent with this name. When this returns the run is stored, even if no worker is up.
+
+        `input` is checked against the agent's input type. `output` is the type that `run.result()` gives, which is
+        plain JSON without it. The options are described in `SubmitOptions`.
+
+        Raises `NotFound` for an unknown agent, `InvalidInput` with the field, `Conflict` for a used key or a busy
+        thread, and `Unavailable` while Redis is away.
+        """
         id = submission.submit(self._core.store, agent, input, options, self._core.new_run_id(agent))
         return Run(self._core, id, output)
 
@@ -124,6 +150,7 @@ class Client:
     @overload
     def get(self, run_id: str, *, output: Any = ...) -> Run[Any]: ...
     def get(self, run_id: str, *, output: Any = Any) -> Run[Any]:
+        """A handle on a stored run. Raises `NotFound` once it has expired. `output` is as for `submit`."""
         return Run(self._core, runs.load(self._core.store, run_id).id, output)
 
     @overload
@@ -131,10 +158,12 @@ class Client:
     @overload
     def batch(self, batch_id: str, *, output: Any = ...) -> Batch[Any]: ...
     def batch(self, batch_id: str, *, output: Any = Any) -> Batch[Any]:
+        """A handle on a stored batch. Raises `NotFound` once it has expired. `output` is its items' type."""
         batches.counts(self._core.store, batch_id)
         return Batch(self._core, batch_id, output)
 
     def thread(self, name: str, *, tenant: str | None = None) -> Thread:
+        """A handle on a conversation, to read, export or delete it. `submit(thread=name)` begins and continues it."""
         submission.Options.of({"thread": name, "tenant": tenant})
         return Thread(self._core, name, tenant)
 
@@ -151,7 +180,11 @@ class Client:
         limit: int = 50,
         after: str | None = None,
     ) -> Page:
-        """One page of the runs that match every filter, newest first."""
+        """One page of the runs that match every filter, newest first.
+
+        A page has up to `limit` runs, which is at most 1,000. Pass its `next` as `after` for the page that follows.
+        A thread belongs to a tenant, so give the two together. `parent` finds a run's child runs.
+        """
         text = submission.Options.of({"tenant": tenant, "thread": thread, "metadata": metadata})
         if status is not None and status not in list(Status):
             raise InvalidInput(f"{status!r} is not a status. {choices(status, map(str, Status))}", "status")
@@ -173,7 +206,14 @@ class Client:
 
 
 class AsyncClient:
-    """`Client` for asyncio. Short calls borrow a thread, and any number of waits share one."""
+    """`Client` for asyncio, with the same arguments. Short calls borrow a thread, and any number of waits share one.
+
+    ```
+    async with AsyncClient() as client:
+        run = await client.submit("shop", "Any A1 left?")
+        print(await run.result(timeout=60))
+    ```
+    """
 
     def __init__(self, redis_url: str | None = None, **settings: Any) -> None:
         self._sync = Client(redis_url, **settings)
@@ -195,6 +235,7 @@ class AsyncClient:
     async def submit(
         self, agent: str, input: Any, *, output: Any = Any, **options: Unpack[SubmitOptions]
     ) -> AsyncRun[Any]:
+        """Starts a run, as `Client.submit` does. When this returns the run is stored."""
         return AsyncRun(await asyncio.to_thread(lambda: self._sync.submit(agent, input, output=output, **options)))
 
     @overload
@@ -208,6 +249,7 @@ class AsyncClient:
     async def submit_many(
         self, agent: str, inputs: Inputs, *, output: Any = Any, **options: Unpack[BatchOptions]
     ) -> AsyncBatch[Any]:
+        """Starts one run for each input, as `Client.submit_many` does."""
         return AsyncBatch(
             await asyncio.to_thread(lambda: self._sync.submit_many(agent, inputs, output=output, **options))
         )
@@ -217,6 +259,7 @@ class AsyncClient:
     @overload
     async def get(self, run_id: str, *, output: Any = ...) -> AsyncRun[Any]: ...
     async def get(self, run_id: str, *, output: Any = Any) -> AsyncRun[Any]:
+        """A handle on a stored run. Raises `NotFound` once it has expired."""
         return AsyncRun(await asyncio.to_thread(lambda: self._sync.get(run_id, output=output)))
 
     @overload
@@ -224,9 +267,11 @@ class AsyncClient:
     @overload
     async def batch(self, batch_id: str, *, output: Any = ...) -> AsyncBatch[Any]: ...
     async def batch(self, batch_id: str, *, output: Any = Any) -> AsyncBatch[Any]:
+        """A handle on a stored batch. Raises `NotFound` once it has expired."""
         return AsyncBatch(await asyncio.to_thread(lambda: self._sync.batch(batch_id, output=output)))
 
     def thread(self, name: str, *, tenant: str | None = None) -> AsyncThread:
+        """A handle on a conversation. Making it reads nothing, so it is not awaited."""
         return AsyncThread(self._sync.thread(name, tenant=tenant))
 
     runs = threaded(Client.runs)

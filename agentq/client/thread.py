@@ -12,13 +12,18 @@ from agentq.store import histories, indexes, runs
 
 
 class Thread:
+    """A conversation that several runs share. `client.thread(name)` gives one.
+
+    It is kept for `thread_retention_seconds` after its last run has ended.
+    """
+
     def __init__(self, core: Core, name: str, tenant: str | None) -> None:
         self.name = name
         self.tenant = tenant
         self._core = core
 
     def history(self) -> list[Message]:
-        """The full transcript of its runs that have ended."""
+        """The full transcript of its runs that have ended. Raises `NotFound` for an unknown or expired thread."""
         return histories.of_thread(self._core.store, indexes.thread_space(self.tenant, self.name), self.name)
 
     def export(self) -> dict[str, Any]:
@@ -31,7 +36,7 @@ class Thread:
         return {"thread": self.name, "tenant": self.tenant, "history": history, "runs": turns}
 
     def delete(self) -> None:
-        """Removes the conversation and its runs, which must all have ended."""
+        """Removes the conversation and its runs, and raises `Conflict` if one of those has not ended."""
         runs.delete_thread(self._core.store, self.tenant, self.name)
 
 

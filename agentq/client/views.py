@@ -16,6 +16,8 @@ class _View(BaseModel):
 
 
 class RunError(_View):
+    """Why a run failed or was cancelled. `code` is stable, and `node` is the path of the node that failed."""
+
     code: str
     message: str
     node: str | None = None
@@ -41,6 +43,8 @@ class BudgetInfo(_View):
 
 
 class RunSummary(_View):
+    """A run as a list shows it, at the moment that it was read. `client.get(summary.id)` gives a handle on it."""
+
     id: str
     agent: str
     status: Status
@@ -51,11 +55,13 @@ class RunSummary(_View):
     key: str | None
     """Its key in its batch."""
     parent: str | None
+    """The run that started it as a child run."""
     forked_from: str | None
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
     steps: int
+    """Its node visits so far, which count against `max_steps`."""
     model_calls: int
     usage: Usage
     """Its child runs' included."""
@@ -81,6 +87,8 @@ class RunSummary(_View):
 
 
 class RunInfo(RunSummary):
+    """What `run.info()` gives: the summary, what the run is doing now, and why it is not doing more."""
+
     running: list[str]
     """The tasks that run now, each with its worker."""
     waiting_for: list[str]
@@ -89,12 +97,16 @@ class RunInfo(RunSummary):
 
 
 class Page(_View):
+    """One page of `client.runs()`."""
+
     runs: list[RunSummary]
     next: str | None
     """Pass it as `after` for the next page."""
 
 
 class AgentInfo(_View):
+    """An agent as its workers have published it, with the JSON Schemas of its input and output."""
+
     name: str
     description: str
     model: str

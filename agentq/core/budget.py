@@ -12,7 +12,13 @@ _MOST = 10**13
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """Tokens (input and output together), US dollars, or both."""
+    """A cap on what a run's or a batch's model calls may use: tokens (input and output together), US dollars, or both.
+
+    Give it to an agent, to `submit` or to `submit_many`. A run that has spent it waits, on no worker, until `top_up`
+    adds to it. Dollars need a model whose price is known. Raises `InvalidInput` if neither amount is above 0.
+
+        client.submit("research", topic, budget=Budget(usd=0.50))
+    """
 
     tokens: int | None = None
     usd: float | None = None

@@ -149,6 +149,12 @@ AskKind = Literal["approval", "question", "interrupt"]
 
 
 class Status(StrEnum):
+    """Where a run stands. It compares equal to its name in lower case.
+
+    A run is `QUEUED` until it starts, and then `RUNNING` while any of its steps runs or is on its way to a worker.
+    It is `WAITING` while all of them wait for a person, a timer or a limit. The other three are its ends.
+    """
+
     QUEUED = "queued"
     RUNNING = "running"
     WAITING = "waiting"
@@ -158,6 +164,7 @@ class Status(StrEnum):
 
     @property
     def ended(self) -> bool:
+        """Whether the run has succeeded, failed or been cancelled. Only a failed one can go on, with `retry`."""
         return self in (Status.SUCCEEDED, Status.FAILED, Status.CANCELLED)
 
 
