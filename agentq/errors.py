@@ -102,7 +102,12 @@ def describe(error: BaseException) -> str:
         text = str(error)
     else:
         text = f"{type(error).__name__}: {_text(error)}"
-    return text[:4000].encode(errors="replace").decode()
+    return encodable(text[:4000])
+
+
+def encodable(text: str) -> str:
+    """The text with a `?` for each lone surrogate, which neither JSON nor Redis takes."""
+    return text.encode(errors="replace").decode()
 
 
 def _text(error: BaseException) -> str:

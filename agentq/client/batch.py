@@ -14,7 +14,7 @@ from agentq.client.run import AsyncRun, Run
 from agentq.client.views import RunError
 from agentq.core.budget import Budget, measures
 from agentq.core.codec import digest
-from agentq.errors import Conflict, NotFound
+from agentq.errors import Conflict, NotFound, encodable
 from agentq.store import batches, indexes, runs
 from agentq.store.schema import RunRecord, Status, limit
 
@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class BatchResult(Generic[T]):
+    """How one item ended. It has an `output` if it succeeded, and an `error` if it failed or was cancelled."""
+
     key: str
     run_id: str
     status: Status
@@ -35,6 +37,12 @@ def item_id(batch: str, key: str) -> str:
 
 
 class Batch(Generic[T]):
+    """What `Client.submit_many` and `Client.batch` give.
+
+    for item in client.submit_many("extract", invoices, output=Invoice).results():
+        print(item.key, item.error or item.output)
+    """
+
     def __init__(self, core: Core, id: str, output: Any = Any) -> None:
         self.id = id
         self._core = core
@@ -45,15 +53,17 @@ class Batch(Generic[T]):
         return f"<Batch {self.id}>"
 
     def counts(self) -> dict[Status, int]:
+        """How many of its items have each status."""
         return batches.counts(self._store, self.id)
 
     def run(self, key: str) -> Run[T]:
-        for found in runs.load_many(self._store, [item_id(self.id, str(key).encode(errors="replace").decode())]):
+        """The run of the item with this key. Raises `NotFound` if there is none."""
+        for found in runs.load_many(self._store, [item_id(self.id, encodable(str(key)))]):
             return Run(self._core, found.id, self._output)
         raise NotFound(f"The batch {self.id} has no item {str(key)[:100]!r}. It may have expired.")
 
     def results(self, timeout: float | None = None) -> Iterator[BatchResult[T]]:
-        """Each item once, in the order they end, until all have."""
+        """Each item once, in the order they end, until all have. Raises `TimeoutError` after `timeout` seconds."""
         return iter(self._results(timeout))
 
     def cancel(self) -> int:
@@ -111,9 +121,11 @@ class AsyncBatch(Generic[T]):
         self._sync = batch
 
     async def run(self, key: str) -> AsyncRun[T]:
+        """See `Batch.run`."""
         return AsyncRun(await asyncio.to_thread(self._sync.run, key))
 
     def results(self, timeout: float | None = None) -> AsyncIterator[BatchResult[T]]:
+        """`Batch.results`, for `async for`."""
         return aiter(self._sync._results(timeout))
 
     counts = threaded(Batch.counts)

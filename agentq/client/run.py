@@ -16,7 +16,7 @@ from agentq.client.views import Pending, RunInfo, moment
 from agentq.core import payloads
 from agentq.core.budget import Budget, measures
 from agentq.core.codec import Json, notes, value_type, with_notes
-from agentq.errors import Conflict, RunCancelled, RunFailed
+from agentq.errors import Conflict, RunCancelled, RunFailed, encodable
 from agentq.events import Event
 from agentq.llm.messages import Message
 from agentq.store import event_log, histories, indexes, runs
@@ -28,6 +28,12 @@ _HOW = {"approval": "approve or deny it", "question": "answer it", "interrupt": 
 
 
 class Run(Generic[T]):
+    """What `Client.submit` and `Client.get` give. Each method reads Redis, and raises `NotFound` once the run expires.
+
+    run = client.submit("extract", text, output=Invoice)
+    invoice = run.result(timeout=60)
+    """
+
     def __init__(self, core: Core, id: str, output: Any = Any) -> None:
         self.id = id
         self._core = core
@@ -38,13 +44,21 @@ class Run(Generic[T]):
         return f"<Run {self.id}>"
 
     def status(self) -> Status:
+        """Its status at this moment."""
         return self._record().status
 
     def info(self) -> RunInfo:
+        """Its status, times, usage and error, and what it waits for."""
         return inspection.info(self._store, self._record())
 
     def result(self, timeout: float | None = None) -> T:
-        """Waits for the output, through Redis outages too. Raises `RunFailed`, `RunCancelled` or `TimeoutError`."""
+        """Waits for the output, through Redis outages too. It is of the handle's `output` type, or else plain JSON.
+
+        Raises:
+            RunFailed: The run failed. The error's `code` says how.
+            RunCancelled: The run was cancelled.
+            TimeoutError: It did not end within `timeout` seconds. The run goes on.
+        """
         (output,) = self._ending(timeout)
         return output
 
@@ -89,6 +103,12 @@ class Run(Generic[T]):
         self._answer(id, {"approved": False, "reason": payloads.checked(reason, {"type": "string"}, "reason")})
 
     def answer(self, id: str, value: Any) -> None:
+        """Answers the pending question with this id.
+
+        Raises:
+            InvalidInput: The value does not fit the question's `schema`.
+            Conflict: The question got another answer, or is no longer pending.
+        """
         sent = payloads.sent(value, self._schema(id, "question"), "value")
         self._answer(id, {"value": sent["json"]} | ({"notes": notes(sent)} if notes(sent) else {}))
 
@@ -159,6 +179,8 @@ class Run(Generic[T]):
             nonlocal after
             run = self._record()  # Read first, so that an ended run's last events are all there.
             events = event_log.read(self._store, run.id, run.space, after)
+            if not events and run.status.ended:
+                runs.check_has_events(self._store, run)
             after = events[-1].cursor if events else after
             return events, len(events) < event_log.PAGE and (run.status.ended or not follow)
 
@@ -174,7 +196,7 @@ class Run(Generic[T]):
         return None
 
     def _answer(self, id: str, value: Json) -> None:
-        runs.answer(self._store, runs.top(self._store, self._record()).id, id.encode(errors="replace").decode(), value)
+        runs.answer(self._store, runs.top(self._store, self._record()).id, encodable(id), value)
 
 
 class AsyncRun(Generic[T]):
@@ -188,21 +210,25 @@ class AsyncRun(Generic[T]):
         return f"<AsyncRun {self.id}>"
 
     async def result(self, timeout: float | None = None) -> T:
+        """See `Run.result`."""
         (output,) = [output async for output in self._sync._ending(timeout)]
         return output
 
     def events(
         self, after: str | None = None, *, follow: bool = True, timeout: float | None = None
     ) -> AsyncIterator[Event]:
+        """`Run.events`, for `async for`."""
         return aiter(self._sync._events(after, follow, timeout))
 
     async def text(self, timeout: float | None = None) -> AsyncIterator[str]:
+        """`Run.text`, for `async for`."""
         text = ReplyText()
         async for event in self.events(timeout=timeout):
             if text.add(event):
                 yield str(text)
 
     async def fork(self, step: str, *, input: Any = ...) -> AsyncRun[T]:
+        """See `Run.fork`."""
         return AsyncRun(await asyncio.to_thread(self._sync.fork, step, input=input))
 
     status = threaded(Run.status)

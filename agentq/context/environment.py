@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from agentq.context.engine import Engine
 from agentq.context.scope import Scope
 from agentq.core.loop import awaitable
-from agentq.errors import ConfigError, describe
+from agentq.errors import ConfigError, describe, encodable
 from agentq.llm.messages import ToolCall, ToolResult
 
 
 class Environment:
+    """Runs tool calls from a node, each as a task of its own."""
+
     def __init__(self, engine: Engine, scope: Scope) -> None:
         self._engine = engine
         self._scope = scope
@@ -21,6 +23,7 @@ class Environment:
         return self._engine.run_tools(self._scope.options, calls, parallel)
 
     def execute_tool(self, call: ToolCall) -> ToolResult:
+        """Runs one call. A tool's failure is not raised: it is a result whose `is_error` is true."""
         return self.execute_tools([call])[0]
 
     aexecute_tools = awaitable(execute_tools)
@@ -28,5 +31,5 @@ class Environment:
 
     def report_problem(self, problem: BaseException | str) -> None:
         """Records an event. The run goes on."""
-        text = problem.encode(errors="replace").decode() if isinstance(problem, str) else describe(problem)
+        text = encodable(problem) if isinstance(problem, str) else describe(problem)
         self._engine.report_problem(text)

@@ -21,10 +21,17 @@ _WRAPPED = "agentq:stored"
 class MemoryStore(Protocol):
     """Where memory is kept, if not in Redis. Values are JSON. The methods may be async."""
 
-    def get(self, tenant: str | None, key: str) -> Any: ...
-    def set(self, tenant: str | None, key: str, value: Any) -> Any: ...
-    def delete(self, tenant: str | None, key: str) -> Any: ...
-    def keys(self, tenant: str | None) -> Any: ...
+    def get(self, tenant: str | None, key: str, /) -> Any:
+        """The value that was set, or None."""
+
+    def set(self, tenant: str | None, key: str, value: Any, /) -> Any:
+        """Keeps the value in place of any earlier one."""
+
+    def delete(self, tenant: str | None, key: str, /) -> Any:
+        """Removes the value, if there is one."""
+
+    def keys(self, tenant: str | None, /) -> Any:
+        """Any iterable of the tenant's keys."""
 
 
 class Memory:
@@ -91,6 +98,6 @@ def _changes_as_json(value: Any) -> bool:
         return isinstance(value, snapshots.SECRETS)
     try:
         loaded = value_type(type(value)).adapter.validate_json(encode(value))
-        return any("value" in change for change in changes.between(value, loaded))
+        return bool(changes.Comparison(value, loaded).changes)
     except Exception:
         return True

@@ -18,7 +18,7 @@ from typing_extensions import TypedDict
 
 from agentq.core.values import changes, given, refusals, snapshots, validators
 from agentq.core.values.slots import Slot
-from agentq.errors import Unstorable
+from agentq.errors import Unstorable, encodable
 
 T = TypeVar("T")
 Json = Any
@@ -28,8 +28,7 @@ class Stored(TypedDict):
     """A value between two steps.
 
     `json` is what its type writes, which is all that HTTP and Celery clients see. It is validated on the way back, so
-    that a deploy may change the type. The other keys put right what that loses, and at most one of the last three is
-    there.
+    that a deploy may change the type. The other keys put right what that loses, and most values need none of them.
     """
 
     json: Json
@@ -37,6 +36,8 @@ class Stored(TypedDict):
     """Its member of a union, followed by those of its items if it is a list, tuple or dict."""
     changes: NotRequired[Json]
     """The places where the validated JSON differs from the value."""
+    unset: NotRequired[Json]
+    """The fields of its models that were left to their defaults."""
     whole: NotRequired[Json]
     """A snapshot of a value whose JSON does not validate, as when it has NaN or is written under other aliases."""
     given: NotRequired[Json]
@@ -94,6 +95,8 @@ class ValueType(Generic[T]):
 
     def keep(self, value: Any) -> Stored:
         """Stores a value that has been checked. Raises `Unstorable` unless `load` would give it back."""
+        if type(value) is self.annotation and type(value) in (str, bool, type(None)):
+            return Stored(json=value if not isinstance(value, str) or value.isascii() else from_json(encode(value)))
         try:
             data = self.adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
             encoded = to_json(data)
@@ -109,10 +112,12 @@ class ValueType(Generic[T]):
         except Exception as error:
             return self._keep_whole(value, stored, error)
         try:
-            if found := changes.between(value, loaded):
-                stored["changes"] = found
-            if any("value" in change for change in found):
-                _check_opaque_parts(value, changes.apply(found, loaded, self._slot, strict=True))
+            found = changes.Comparison(value, loaded)
+            if found.unset:
+                stored["unset"] = found.unset
+            if found.changes:
+                stored["changes"] = found.changes
+                _check_rebuilt(value, changes.apply(found.changes, loaded, self._slot, strict=True))
         except Unstorable:
             raise
         except Exception as error:
@@ -126,7 +131,11 @@ class ValueType(Generic[T]):
         """
         if "whole" not in stored and "given" not in stored:
             loaded = self._validated(stored)
-            return changes.apply(stored["changes"], loaded, self._slot, strict) if "changes" in stored else loaded
+            if "changes" in stored:
+                loaded = changes.apply(stored["changes"], loaded, self._slot, strict)
+            if "unset" in stored:
+                changes.mark_unset(stored["unset"], loaded)
+            return loaded
         snapshot = stored.get("whole", stored.get("given"))
         try:
             loaded = self._validated(stored)
@@ -152,24 +161,31 @@ class ValueType(Generic[T]):
         inner = get_args(self.annotation) if get_origin(self.annotation) in (list, tuple, dict) else ()
         return len(self.members) > 1 or any(value_type(item)._has_union for item in inner if item is not ...)
 
+    @cached_property
+    def _members_by_name(self) -> dict[str, "ValueType[Any]"]:
+        return {_name(member): value_type(member) for member in reversed(self.members)}
+
     def _keep_whole(self, value: Any, stored: Stored, refused: Exception) -> Stored:
+        try:
+            from_json(to_json(stored))
+        except ValueError as error:
+            raise refusals.not_parsed(error) from None
         try:
             stored["whole"] = snapshots.take(value)
             loaded = self.load(stored)
         except Exception as error:
             raise refusals.not_loaded(refused if isinstance(error, snapshots.Lost) else error) from None
-        _check_opaque_parts(value, loaded)
+        _check_rebuilt(value, loaded)
         return stored
 
     def _validated(self, stored: Stored) -> T:
         tag, data = stored.get("type"), stored["json"]
         if not tag:
             return self.from_json(data)
-        member = next((member for member in self.members if _name(member) == tag[0]), None)
-        if member is None:
+        if (member := self._members_by_name.get(tag[0])) is None:
             return self.from_json(data)
-        whole: Any = value_type(member).from_json(data)
-        if kinds := tag[1:] and _item_types(member, len(whole)):
+        whole: Any = member.from_json(data)
+        if kinds := tag[1:] and _item_types(member.annotation, len(whole)):
             items = zip(kinds, data.values() if isinstance(data, dict) else data, tag[1:], strict=True)
             loaded = [kind._validated(Stored(json=item, type=item_tag)) for kind, item, item_tag in items]
             whole = dict(zip(whole, loaded, strict=True)) if isinstance(whole, dict) else type(whole)(loaded)
@@ -189,13 +205,16 @@ class ValueType(Generic[T]):
         return [_name(fitting[0])] if len(self.members) > 1 else []
 
 
-def _check_opaque_parts(value: Any, loaded: Any) -> None:
-    """Only its own type can rebuild an object that a snapshot cannot."""
-    for change in changes.between(value, loaded):
-        if snapshots.is_opaque(change.get("value")):
+def _check_rebuilt(value: Any, loaded: Any) -> None:
+    """Any other difference that is left is a part that has become the type that its place declares."""
+    left = changes.Comparison(value, loaded)
+    for path in left.namesakes:
+        raise refusals.refusal(path, "its class has the same name as another in its module. Rename one of them")
+    for change in left.changes:
+        if snapshots.is_opaque(change["value"]):
             name = change["value"]["class"].partition(":")[2]
             raise refusals.refusal(
-                change["at"], f"a {name} does not come back from JSON as it was. {refusals.OWN_TYPE}"
+                change["at"], f"the type {name} does not come back from JSON as it was. {refusals.OWN_TYPE}"
             )
 
 
@@ -264,7 +283,7 @@ def readable(value: Any, fallback: Callable[[Any], Any] = str) -> Json:
         if item is None or type(item) in (bool, int):
             return item
         if type(item) is str:
-            return item.encode(errors="replace").decode()
+            return encodable(item)
         if type(item) is float:
             return item if math.isfinite(item) else to_json(item).decode()
         if isinstance(item, bytes | bytearray):

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
 from agentq.core.codec import Json
+from agentq.errors import encodable
 from agentq.settings import Settings
 
 # Attributes of `OSError`, which `vars` does not show.
@@ -60,7 +61,7 @@ def _stand_in(kind: type[Exception]) -> type[Exception]:
 
 
 def _text(text: str, settings: Settings) -> str:
-    return settings.redact(text[:100_000].encode(errors="replace").decode())
+    return settings.redact(encodable(text[:100_000]))
 
 
 def _name(kind: type) -> str:

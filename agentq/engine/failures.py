@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from agentq.core.signals import Park, back_off
 from agentq.engine.attempt import Attempt, timed_out
-from agentq.errors import RunFailed, Unstorable, describe
+from agentq.errors import RunFailed, Unstorable, describe, encodable
 from agentq.settings import Settings
 from agentq.store.records import NewEvent, Progress
 from agentq.store.schema import Failure
@@ -52,7 +52,7 @@ def failure(settings: Settings, error: Exception, where: str, node: str, code: s
     message = settings.redact(f"{where} failed: {describe(error)}")
     log.error("%s", message, exc_info=None if judged else error)
     code = error.code if isinstance(error, RunFailed) else "evicted" if isinstance(error, Evicted) else code
-    return Failure(code=str(code).encode(errors="replace").decode(), message=message, node=node or None)
+    return Failure(code=encodable(str(code)), message=message, node=node or None)
 
 
 def telling_bad_data(attempt: Attempt, work: Callable[[], Summary]) -> Summary:

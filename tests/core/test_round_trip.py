@@ -1,3 +1,4 @@
+import itertools
 import json
 import threading
 from dataclasses import make_dataclass
@@ -43,6 +44,7 @@ def test_a_value_comes_back_as_it_was_and_is_not_touched(annotation, make):
     assert anatomy(carried(annotation, value)) == anatomy(make()) == anatomy(value)
 
 
+NUMBERS = itertools.count()
 ZONES = st.sampled_from([None, UTC, ZoneInfo("Europe/Oslo")])
 KEYS = st.sampled_from(
     [
@@ -74,12 +76,12 @@ LEAVES = KEYS | st.sampled_from(
 
 
 def in_model(item, options):
-    model = create_model("Made", part=(item[0], Field(**options)))
+    model = create_model(f"Made{next(NUMBERS)}", part=(item[0], Field(**options)))
     return model, item[1].map(lambda part: model.model_construct(part=part))
 
 
 def in_dataclass(item):
-    made = make_dataclass("Made", [("part", item[0])])
+    made = make_dataclass(f"Made{next(NUMBERS)}", [("part", item[0])])
     return made, item[1].map(made)
 
 
@@ -174,21 +176,24 @@ def circle():
     return items
 
 
+Twin, Namesake = create_model("Twin"), create_model("Twin")
 Growing = holder(lambda size: Thing(size + 1))
 
 
 @pytest.mark.parametrize(
     ("annotation", "make", "field", "words"),
     [
-        (Any, lambda: {"a": [1, object()]}, "a.1", "a object has no JSON form. Use plain data"),
+        (Any, lambda: {"a": [1, object()]}, "a.1", "the type object has no JSON form. Use plain data"),
         (Animal, lambda: Animal.model_construct(name="half \ud83d"), "name", "lone surrogate.*Clean it"),
         (dict, lambda: {"a": {"\ud83d": 1}}, "a", "lone surrogate"),
         (dict[str, bytes], lambda: {"logo": b"\xff"}, "logo", "not UTF-8. Encode them in base64"),
-        (Any, lambda: {"a": {frozenset({1}): 1}}, "a", "a frozenset cannot be a key"),
+        (Any, lambda: {"a": {frozenset({1}): 1}}, "a", "frozenset cannot be a key"),
+        (int, lambda: 10**5000, "", "write a huge number as text"),
+        (Any, lambda: [Twin(), Namesake()], "0", "the same name as another"),
         (Any, circle, "0", "contains itself"),
         (Order, lambda: order().model_copy(update={"id": -1}), "id", "greater than 0. Correct the value"),
         (Tags, lambda: Tags(tags="a,b"), "", r"AttributeError.* in split\(\).*accept the values that they give"),
-        (Growing, lambda: Growing(thing=1), "thing", "a Thing does not come back from JSON as it was"),
+        (Growing, lambda: Growing(thing=1), "thing", "Thing does not come back from JSON as it was"),
     ],
 )
 def test_a_value_that_cannot_come_back_is_refused_with_its_field_and_the_fix(annotation, make, field, words):
@@ -226,11 +231,11 @@ def test_what_belongs_to_the_process_stays_behind_if_the_class_hides_it():
     assert (loaded.connection, loaded._owner, loaded._lock.locked()) == (None, None, False)
 
 
-def test_an_iterator_and_a_subclass_of_a_built_in_type_arrive_as_plain_data():
-    class Markup(str):
-        pass
+def test_an_iterator_and_a_built_in_type_with_attributes_of_its_own_arrive_as_plain_data():
+    scraped = values.Tag("a")
+    scraped.page = object()
 
-    assert anatomy(carried(Any, [iter([1]), Markup("a"), (Markup("b"),)])) == anatomy([[1], "a", ("b",)])
+    assert anatomy(carried(Any, [iter([1]), scraped, (scraped,)])) == anatomy([[1], "a", ("a",)])
 
 
 @pytest.mark.parametrize("mean", [1.0, NAN])
@@ -260,8 +265,11 @@ def test_a_class_that_is_not_loaded_is_never_imported(annotation):
     assert value_type(Animal).load(stored, strict=False) == Animal(name="Rex")
 
 
-def test_a_stored_name_cannot_have_any_other_class_called():
-    stored = {"json": None, "changes": [{"at": [], "value": {"class": "threading:Thread", "items": []}}]}
+@pytest.mark.parametrize(
+    "snapshot", [{"class": "threading:Thread", "items": []}, {"class": "pydantic.types:ImportString", "json": "math"}]
+)
+def test_a_stored_name_cannot_have_any_other_class_called(snapshot):
+    stored = {"json": None, "changes": [{"at": [], "value": snapshot}]}
 
     with pytest.raises(ValueError, match="no longer the kind of class"):
         value_type(Any).load(stored)

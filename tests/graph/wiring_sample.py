@@ -19,12 +19,20 @@ graph = Graph("support", input=Ticket, output=str)
 COUNT = StorageKey("count", int)
 
 
+async def fetch() -> Ticket:
+    return Ticket(text="")
+
+
 @graph.node
 def triage(ctx: Context, ticket: Ticket) -> Urgent | str:
     assert_type(ctx.llm.call(ticket.text), Reply)
     assert_type(ctx.storage.get(COUNT), int | None)
     assert_type(ctx.ask("Who?", answer=Ticket), Ticket)
     assert_type(ctx.once("count", lambda: 1), int)
+    assert_type(ctx.once("fetch", fetch), Ticket)
+    assert_type(ctx.once("fetch", lambda: {"text": ""}, output=Ticket), Ticket)
+    assert_type(ctx.once("fetch", list, output=list[Ticket] | None), list[Ticket] | None)
+    assert_type(ctx.memory.get("count", int), int | None)
     ctx.storage.set(COUNT, "many")  # error: misc
     return ctx.llm.call(ticket.text, output=Urgent)
 

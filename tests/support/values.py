@@ -1,6 +1,7 @@
 """Values that JSON alone would change, each with its type, and an equality that sees what `==` does not."""
 
 import dataclasses
+from abc import ABC, abstractmethod
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
@@ -155,6 +156,26 @@ class Dog(Animal):
     born: date | None = None
 
 
+class Shape(BaseModel, ABC):
+    @abstractmethod
+    def area(self): ...
+
+
+class Square(Shape):
+    side: int
+
+    def area(self):
+        return self.side**2
+
+
+class Tag(str):
+    pass
+
+
+class Tags(list):
+    pass
+
+
 class Yes(BaseModel):
     note: str = ""
 
@@ -274,6 +295,8 @@ ODDS = [
     {1: "a", "1": "b", None: "c", (1, 2): "d", True + 1: "e"},
     [NAN, -INF, -0.0, 10**30],
     SecretBytes(b"key"),
+    Tags([Tag("a"), {Tag("b"): 1}]),
+    {".a": (1,), "a": [1]},
 ]
 
 VALUES = MODELS | {
@@ -283,6 +306,7 @@ VALUES = MODELS | {
     "bare secret": (SecretStr, lambda: SecretStr("key")),
     "subclass": (Animal, dog),
     "subclasses in containers": (dict[str, Sequence[Animal]], lambda: {"a": (dog(), Animal(name="Tom"))}),
+    "abstract class": (list[Shape], lambda: [Square(side=2)]),
     "typed dict": (Row, lambda: Row(pet=dog(), rest={2})),
     "root model with tuple keys": (Pairs, lambda: Pairs({(1, 2): INF})),
     "json field": (Embedded, lambda: Embedded(numbers="[1]")),

@@ -65,7 +65,7 @@ def unset(instance: Any) -> list[str]:
     """The fields that `model_dump(exclude_unset=True)` leaves out."""
     if not isinstance(instance, BaseModel):
         return []
-    return [name for name in type(instance).model_fields if name not in instance.model_fields_set]
+    return [name for name in instance.__pydantic_fields__ if name not in instance.__pydantic_fields_set__]
 
 
 def updated(instance: Any, changed: Mapping[str, Any], unset: Iterable[str] | None = None) -> Any:

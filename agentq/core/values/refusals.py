@@ -30,10 +30,14 @@ def not_loaded(error: Exception) -> Unstorable:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         if first["type"] == "missing":
-            fix = "A field that is excluded from the JSON needs a default"
+            fix = "Give it a default, which a field that is excluded from the JSON needs"
         return Unstorable(f"{describe(error).rstrip('.')}. {fix}.", dotted(first["loc"]))
     function = traceback.extract_tb(error.__traceback__)[-1].name
     return refusal((), f"reading it back raised {describe(error)} in {function}(). {fix}")
+
+
+def not_parsed(error: ValueError) -> Unstorable:
+    return refusal((), f"its JSON cannot be read back ({error}). Nest it less deeply, and write a huge number as text")
 
 
 def not_rebuilt(error: Exception) -> Unstorable:
@@ -54,7 +58,7 @@ def _culprits(value: Any, at: tuple[Any, ...], around: set[int]) -> Iterator[tup
     if isinstance(value, Mapping):
         for key in value:
             if not isinstance(key, str | int) and not _is_json({key: None}):
-                yield at, f"a {type(key).__name__} cannot be a key in JSON. Use text, or a list of pairs", ""
+                yield at, f"the type {type(key).__name__} cannot be a key in JSON. Use text, or a list of pairs", ""
             yield from _culprits(key, at, around) if isinstance(key, str) else ()
         inner = value.items()
     elif isinstance(value, SEQUENCES):
@@ -71,7 +75,7 @@ def _culprits(value: Any, at: tuple[Any, ...], around: set[int]) -> Iterator[tup
         fix = "Encode them in base64, or set ser_json_bytes and val_json_bytes to 'base64' in the model's config"
         yield at, f"the bytes are not UTF-8. {fix}", "utf-8"
     else:
-        yield at, f"a {type(value).__name__} has no JSON form. {OWN_TYPE}", type(value).__name__
+        yield at, f"the type {type(value).__name__} has no JSON form. {OWN_TYPE}", type(value).__name__
     if id(value) in around:
         yield at, "it contains itself. Refer to it by an id", "circular"
     elif inner and len(at) < 300:

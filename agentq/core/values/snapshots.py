@@ -1,10 +1,11 @@
 """A value as JSON that names its classes, so that it can be rebuilt as it was.
 
 None, booleans, whole and finite numbers and text stand for themselves. Anything else is an object with a `class`, and
-with one of `items` (and `keys`), `parts`, `enum`, `secret`, `text` or `json`. With none, the value is opaque.
+with one of `items` (and `keys`), `parts`, `enum`, `secret`, `text`, `built_in` or `json`. With none, it is opaque.
 """
 
 import base64
+import inspect
 import math
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping, Sequence
@@ -13,10 +14,10 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
-from typing import Any, Union
+from typing import Any, Union, cast
 from zoneinfo import ZoneInfo
 
-from pydantic import RootModel, Secret, SecretBytes, SecretStr, TypeAdapter
+from pydantic import ImportString, RootModel, Secret, SecretBytes, SecretStr, TypeAdapter
 from pydantic_core import to_json
 
 from agentq.core.values import instances
@@ -29,6 +30,7 @@ SECRETS = (Secret, SecretStr, SecretBytes)
 SEQUENCES = (list, tuple, set, frozenset, deque)
 _MAPPINGS = (OrderedDict, Counter, defaultdict, dict)
 _BASICS = (bool, int, float, str, bytes, bytearray, datetime, date, time, timedelta, Decimal, *SEQUENCES, *_MAPPINGS)
+_SUBCLASSED = (str, int, float, bytes, tuple, frozenset, list, set, dict)
 _FACTORIES = {kind.__name__: kind for kind in (int, float, str, list, set, dict, Counter)}
 # Each level takes two of the 200 that the JSON parser allows.
 _DEPTH = 80
@@ -42,7 +44,7 @@ class Lost(ValueError):
 
 @lru_cache(maxsize=1024)
 def class_kept(kind: Any) -> Any:
-    """A subclass of a built-in type, such as `numpy.float64`, is kept as that type, unless pydantic knows it."""
+    """The built-in type that holds the data of a subclass such as `numpy.float64`. Any other class is itself."""
     if issubclass(kind, Enum) or hasattr(kind, "__get_pydantic_core_schema__") or instances.fields(kind) is not None:
         return kind
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
@@ -50,8 +52,26 @@ def class_kept(kind: Any) -> Any:
     return next((basic for basic in _BASICS if issubclass(kind, basic)), dict if issubclass(kind, Mapping) else kind)
 
 
+def adds_only_methods(value: Any) -> bool:
+    """Whether it is of a subclass of a built-in type, and can be rebuilt from that type's data alone."""
+    own = value.__class__
+    kind = class_kept(own)
+    if kind is own or kind not in _SUBCLASSED or getattr(value, "__dict__", None) or getattr(own, "__slots__", None):
+        return False
+    try:
+        kind.__new__(own)
+    except TypeError:  # It is written in C.
+        return False
+    return isinstance(value, kind)
+
+
 def take(value: Any, whole: bool = False, around: tuple[int, ...] = ()) -> Snapshot:
     """With `whole`, an opaque part raises `Lost`."""
+    taken = _take(value, whole, around)
+    return {"class": name_of(type(value)), "built_in": taken} if adds_only_methods(value) else taken
+
+
+def _take(value: Any, whole: bool, around: tuple[int, ...]) -> Snapshot:
     kind: Any = class_kept(value.__class__)
     if value is None or kind is bool:
         return value
@@ -98,7 +118,7 @@ def take(value: Any, whole: bool = False, around: tuple[int, ...] = ()) -> Snaps
             if _adapter(kind).validate_json(to_json(data)) == value:
                 taken["json"] = data
         if whole and is_opaque(taken):
-            raise Lost(f"a {kind.__name__} cannot be rebuilt from JSON")
+            raise Lost(f"the type {kind.__name__} cannot be rebuilt from JSON")
     return taken
 
 
@@ -125,6 +145,8 @@ def as_data(snapshot: Snapshot) -> Any:
         items = list(map(as_data, snapshot["items"]))
         return tuple(items) if snapshot["class"] == name_of(tuple) else items
     kind: Any = ANY.find(snapshot["class"])
+    if kind and any(map(inspect.isabstract, kind.__mro__)):  # The declared class may be one that has no instances.
+        return rebuild(snapshot, ANY)
     data = {
         name: as_data(part)
         for name, part in snapshot["parts"].items()
@@ -152,8 +174,10 @@ def rebuild(snapshot: Snapshot, slot: Slot, validated: Any = MISSING) -> Any:
 def _rebuilt(snapshot: dict[str, Any], slot: Slot, validated: Any) -> Any:
     if is_opaque(snapshot):
         if validated is MISSING or (slot.is_open and name_of(type(validated)) != snapshot["class"]):
-            raise Lost(f"a {snapshot['class'].partition(':')[2]} cannot be rebuilt from JSON")
+            raise Lost(f"the type {snapshot['class'].partition(':')[2]} cannot be rebuilt from JSON")
         return validated
+    if "built_in" in snapshot:
+        return _as_subclass(slot.find(snapshot["class"]), rebuild(snapshot["built_in"], slot, validated))
     kind: Any = slot.find(snapshot["class"]) or _successor(snapshot, slot, validated)
     if "parts" in snapshot and instances.fields(kind) is not None:
         return _instance(kind, snapshot, validated)
@@ -180,13 +204,24 @@ def _rebuilt(snapshot: dict[str, Any], slot: Slot, validated: Any) -> Any:
         return moment.replace(tzinfo=ZoneInfo(snapshot["zone"])) if snapshot["zone"] else moment
     if "text" in snapshot and kind in (bytes, bytearray, float, Decimal):
         return kind(snapshot["text"] if kind in (float, Decimal) else base64.b64decode(snapshot["text"]))
-    if "json" in snapshot:
+    if "json" in snapshot and instances.fields(kind) is None and not issubclass(kind, cast(type, ImportString)):
         return _adapter(kind).validate_json(to_json(snapshot["json"]))
     raise Lost(f"{snapshot['class']} is no longer the kind of class that it was")
 
 
 def sequence(kind: Any, items: list[Any]) -> Any:
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
+
+
+def _as_subclass(subclass: type | None, data: Any) -> Any:
+    """Where the subclass is not loaded, the data stands for it: the two are equal."""
+    kind = data.__class__
+    if subclass is None or not issubclass(subclass, kind):
+        return data
+    value = kind.__new__(subclass, data)
+    if kind in (list, set, dict):
+        kind.__init__(value, data)
+    return value
 
 
 def _successor(snapshot: dict[str, Any], slot: Slot, validated: Any) -> type:
