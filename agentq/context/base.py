@@ -7,17 +7,24 @@ from agentq.context.scope import Scope
 from agentq.context.storage import ReadStorage
 from agentq.core.run_context import RunContext, RunFacts
 from agentq.llm.messages import Message
+from agentq.llm.model import ModelRequest
 
 
 class ReadContext(RunContext):
     """What conditions, transforms, hooks and system prompts get."""
 
     def __init__(
-        self, run: RunFacts, node: str, scope: Scope, load_history: Callable[[str | None], list[Message]]
+        self,
+        run: RunFacts,
+        node: str,
+        scope: Scope,
+        load_history: Callable[[str | None], list[Message]],
+        next_request: Callable[["ReadContext"], ModelRequest],
     ) -> None:
         super().__init__(run, node)
         self._scope = scope
         self._load_history = load_history
+        self._next_request = next_request
         self.storage = ReadStorage(scope.storage)
 
     @property

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from pydantic import Field, create_model
 
+from agentq.context.base import ReadContext
 from agentq.context.context import Context
-from agentq.context.llm import next_request
 from agentq.errors import ConfigError, ModelError
 from agentq.llm import omissions, pieces
 from agentq.llm.messages import Message, ToolCall
@@ -128,7 +128,7 @@ class Facts(Compression):
         return "\n\n".join(sections)
 
 
-def estimate_tokens(messages: Iterable[Message], ctx: Context | None = None) -> int:
+def estimate_tokens(messages: Iterable[Message], ctx: ReadContext | None = None) -> int:
     """A rough size, with no call to the model: four bytes make a token, and an image or a PDF is 2,000.
 
     With `ctx` it counts the whole request that these messages would make there, the system prompt and the tools too:
@@ -138,7 +138,7 @@ def estimate_tokens(messages: Iterable[Message], ctx: Context | None = None) -> 
     sent = omissions.without(list(messages))
     if ctx is None:
         return TYPICAL.of_parts(part for message in sent for part in message.parts)
-    return TYPICAL.of_request(replace(next_request(ctx._agent, ctx), messages=sent))
+    return TYPICAL.of_request(replace(ctx._next_request(ctx), messages=sent))
 
 
 def _summary(ctx: Context, messages: list[Message]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin, get_type_hints, overload
 
 from pydantic import PydanticUserError
@@ -14,7 +15,7 @@ from agentq.context.base import ReadContext
 from agentq.context.definition import Definition
 from agentq.context.engine import Engine
 from agentq.context.environment import Environment
-from agentq.context.llm import LLM
+from agentq.context.llm import LLM, next_request
 from agentq.context.memory import Memory
 from agentq.context.scope import Cursor, Scope, load
 from agentq.context.storage import Storage
@@ -49,7 +50,8 @@ class Context(ReadContext):
     storage: Storage
 
     def __init__(self, run: RunFacts, node: str, scope: Scope, agent: Definition, engine: Engine) -> None:
-        super().__init__(run, node, scope.model_copy(update={"storage": dict(scope.storage)}), engine.load_history)
+        own = scope.model_copy(update={"storage": dict(scope.storage)})
+        super().__init__(run, node, own, engine.load_history, partial(next_request, agent))
         self._agent = agent
         self._engine = engine
         self._history = engine.open_history(scope.head)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from agentq.context.base import ReadContext
+from agentq.context.llm import next_request
 from agentq.context.scope import Scope
 from agentq.core.run_context import RunFacts
 from agentq.graph.blueprint import Blueprint
@@ -16,4 +17,6 @@ def facts(agent: Blueprint, run: RunRecord) -> RunFacts:
 
 
 def read_only(agent: Blueprint, run: RunRecord, path: str, scope: Scope, store: Store) -> ReadContext:
-    return ReadContext(facts(agent, run), path, scope, partial(histories.view, store, run.space))
+    return ReadContext(
+        facts(agent, run), path, scope, partial(histories.view, store, run.space), partial(next_request, agent)
+    )
