@@ -16,7 +16,7 @@ from agentq.cli.workers import Workers
 from agentq.client.client import Client
 from agentq.client.run import Run
 from agentq.demo import script
-from agentq.demo.plan import HOLD_FILE, PLAN_FILE, Plan
+from agentq.demo.plan import GATE_FILE, PLAN_FILE, Plan
 from agentq.llm.model import ModelRequest
 from agentq.local.redis_server import RedisServer
 from agentq.settings import load_provider_variables
@@ -35,7 +35,7 @@ def give(root: Path, kill_worker: bool, model: str | None) -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="agentq-demo-")))
         (folder / PLAN_FILE).write_text(Plan(root=root, model=model or "scripted", pause=pause).model_dump_json())
         if kill_worker:
-            (folder / HOLD_FILE).touch()
+            (folder / GATE_FILE).touch()
         redis = stack.enter_context(RedisServer(folder / "redis"))
         environment = _for_claude() if model else _for_script(stack, pause)
         environment |= {"AGENTQ_REDIS_URL": redis.url, "AGENTQ_LEASE_SECONDS": str(_LEASE_SECONDS)}
@@ -52,7 +52,7 @@ def give(root: Path, kill_worker: bool, model: str | None) -> None:
                 log.seek(0)
                 raise Stop(f"{error} The workers said:\n{log.read()[-2000:]}", Code.FAILED) from None
             run = client.submit("survey", f"Survey the source tree {root.name!r}.")
-            _follow(run, view, workers, folder / HOLD_FILE, 2 * pause)
+            _follow(run, view, workers, folder / GATE_FILE, 2 * pause)
         report = run.result()
         if kill_worker:
             terminal.note(_recovery(run, workers))
@@ -90,17 +90,17 @@ def _inherited(but: tuple[str, ...]) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.upper().startswith(but)}
 
 
-def _follow(run: Run[str], view: View, workers: Workers, hold: Path, delay: float) -> None:
+def _follow(run: Run[str], view: View, workers: Workers, gate: Path, delay: float) -> None:
     victim: tuple[str, float] | None = None
     for event in following.events(run, None):
         if event:
             view.add(event)
-        if event and event.type == "tool_started" and event.tool == "read_file" and hold.exists() and not victim:
+        if event and event.type == "tool_started" and event.tool == "read_file" and gate.exists() and not victim:
             victim = event.worker.partition("@")[0], time.monotonic() + delay
         # Only after the events so far, so that the calls which that worker finished show as finished.
         if victim and event is None and time.monotonic() >= victim[1]:
             workers.kill(victim[0])
-            hold.unlink()
+            gate.unlink()
             view.mark_killed(victim[0])
             view.say(f"Killed {victim[0]} with SIGKILL. Its leases run out within {_LEASE_SECONDS} s.", "bold red")
             victim = None

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from agentq import Agent, App, tool
-from agentq.demo.plan import HOLD_FILE, PLAN_FILE, Plan
+from agentq.demo.plan import GATE_FILE, PLAN_FILE, Plan
 from agentq.demo.tree import Excerpt, Listing, Matches, Size, Tree
 from agentq.llm.claude import adapter  # noqa: F401  (The SDK is slow to import, which would show as the first step's time.)
 
@@ -41,7 +41,7 @@ def read_file(
 ) -> Excerpt:
     """Some lines of a text file."""
     time.sleep(plan.pause)
-    while Path(HOLD_FILE).exists():
+    while Path(GATE_FILE).exists():
         time.sleep(0.02)
     return tree.read_file(path, start, lines)
 

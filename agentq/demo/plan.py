@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 PLAN_FILE = "plan.json"
 # While this file exists, `read_file` waits, so that a worker is sure to be killed in the middle of a call.
-HOLD_FILE = "hold"
+GATE_FILE = "gate"
 
 
 class Plan(BaseModel):
