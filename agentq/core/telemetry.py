@@ -48,6 +48,7 @@ def _export_to(names: list[str]) -> None:
 
 
 def is_tracing() -> bool:
+    """Whether this process has an SDK that records spans."""
     return hasattr(sdk_tracer(), "id_generator")
 
 

@@ -65,7 +65,7 @@ def step_span(claim: Claim) -> Iterator[Callable[[str, bool], None]]:
 
 
 @contextmanager
-def model_span(request: ModelRequest, model: Model | None = None) -> Iterator[Callable[[Reply], None]]:
+def model_span(request: ModelRequest, model: Model) -> Iterator[Callable[[Reply], None]]:
     """Gives a function that takes the reply."""
     run = _current_run.get()
     attributes = _about(run) if run else {}

@@ -12,6 +12,13 @@ _DOCUMENT_BYTES = 1500
 _VALUE_COPIES = 2
 
 
+def before_reading(length: Callable[[], int]) -> None:
+    """Makes sure that a document of this stored length will fit. It is charged once it has been read."""
+    if allowance.applies():
+        allowance.charge(size := _TEXT_COPIES * length())
+        allowance.charge(-size)
+
+
 def before_fetching(documents: Sequence[str], lengths: Callable[[list[str]], list[int]]) -> None:
     """`lengths` gives the stored sizes of the long texts with these names."""
     if not allowance.applies():

@@ -68,6 +68,11 @@ def loads(client):
     def answers(agent, input, path, count):
         return gets(path.format(ended(client, agent, input)), count)
 
+    def labelled():
+        metadata = {f"label {number}": "x" * 1000 for number in range(32)}
+        batch = client.submit_many("mirror", range(1000), metadata=metadata, start_at=86400)
+        return gets(f"{runs}?limit=1000&batch={batch.id}", 10)
+
     def stalled():
         return f"{runs}/{ended(client, 'builder', 'go')}/events"
 
@@ -83,7 +88,9 @@ def loads(client):
             None,
         ),
         "a batch of 50,000 items": lambda: (posts(batches, 1, inputs=["Hello."] * 50_000), None),
-        "2 batches of 32 MB with emoji": lambda: (posts(batches, 2, inputs=["😀" + "x" * 100_000] * 320), None),
+        "2 batches of 32 MB": lambda: (posts(batches, 2, inputs=["é" + "x" * 100_000] * 320), None),
+        "2 batches of 25 MB with emoji": lambda: (posts(batches, 2, inputs=["😀" + "x" * 100_000] * 250), None),
+        "10 lists of 1,000 runs with 32 KB of metadata": lambda: (labelled(), None),
         "5 outputs of 300,000 rows": lambda: (answers("mirror", rows(300_000), runs + "/{}", 5), None),
         "20 exports of 16 MB with emoji": lambda: (
             answers("mirror", "😀" + "x" * 8 * MB, runs + "/{}/export", 20),

@@ -10,7 +10,9 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 import pytest
 
 from agentq.engine import posting, webhooks
-from agentq.store import figures, fleet
+from agentq.store import figures
+from agentq.store.fleet import workers
+from tests.operations.programs import DESK
 from tests.support.programs import needs
 from tests.support.runs import echoing, serving
 from tests.support.waiting import PATIENCE, events_of, until
@@ -143,7 +145,7 @@ def test_receivers_that_hang_take_only_their_share_of_the_slots(local, monkeypat
         connection.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
         ending.wait()
 
-    slots = until(lambda: [each for each in fleet.workers(client._core.store) if each.queues])[0].concurrency
+    slots = until(lambda: [each for each in workers(client._core.store) if each.queues])[0].concurrency
     with ExitStack() as stack:
         good = stack.enter_context(serving(lambda *request: told.append(request) or (204, {})))
         servers = [stack.enter_context(raw_server(answer_later)) for _ in range(receivers)]
@@ -160,3 +162,25 @@ def test_receivers_that_hang_take_only_their_share_of_the_slots(local, monkeypat
         answering.set()
         until(lambda: not figures.load(client._core.store).backlog, "the line running out")
         assert (sum(len(server.calls) for server in servers), len(told)) == (2 * slots, 1)
+
+
+def test_a_worker_that_is_killed_in_a_try_leaves_its_share_to_the_next_one(fleet):
+    fleet.configure(**SETTINGS | {"webhook_hosts": "127.0.0.1"})
+    received, killed = [], threading.Event()
+
+    def receiver(path, headers, body):
+        received.append((headers["webhook-id"], body))
+        killed.wait(PATIENCE)
+        return 204, {}
+
+    with serving(receiver) as host:
+        (first,) = fleet.start(DESK, "-P", "prefork", "-c", "2")
+        for run in [fleet.client.submit("support", "x", webhook=f"http://{host}/") for _ in range(3)]:
+            run.result(PATIENCE)
+        until(lambda: received)
+        first.kill()
+        killed.set()
+        fleet.start(DESK, "-P", "prefork", "-c", "2")
+
+        until(lambda: len(set(received)) == 3 and not figures.load(fleet.store).backlog, "every notice being sent")
+    assert (len(received), received.count(received[0])) == (4, 2)

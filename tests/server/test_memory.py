@@ -144,6 +144,26 @@ def test_a_batch_of_too_many_items_is_refused_whole(small):
     assert small.get("/v1/runs").json()["runs"] == []
 
 
+def test_a_long_list_is_read_in_parts_and_is_whole(small):
+    batch = small.post("/v1/batches", json={"agent": "echo", "inputs": ["Hi."] * 250, "start_at": 3600}).json()["id"]
+
+    first = small.get("/v1/runs", params={"batch": batch, "limit": 200}).json()
+    rest = small.get("/v1/runs", params={"batch": batch, "limit": 1000, "after": first["next"]}).json()
+
+    assert [run["key"] for run in first["runs"] + rest["runs"]] == [str(key) for key in reversed(range(250))]
+    assert (len(first["runs"]), rest["next"]) == (200, None)
+
+
+def test_a_batchs_large_results_each_come_once(small):
+    inputs = [{"text": f"{number}" * 200_000} for number in range(10)] * 2
+    batch = small.post("/v1/batches", json={"agent": "mirror", "inputs": inputs}).headers["Location"]
+
+    *results, end = messages(small.get(f"{batch}/results").iter_lines())
+
+    assert sorted((int(item["data"]["key"]), item["data"]["output"]) for item in results) == list(enumerate(inputs))
+    assert end["data"]["counts"]["succeeded"] == 20
+
+
 def test_large_bodies_sent_at_once_are_each_stored_once_and_come_back_whole(small):
     def round_trip(number):
         value = {"text": f"{number}é" * 150_000}

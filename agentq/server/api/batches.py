@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
+from pydantic_core import to_json
 
 from agentq.client.batch import AsyncBatch, BatchResult
 from agentq.client.views import RunSummary
@@ -24,6 +25,8 @@ router = APIRouter(prefix="/batches", route_class=Route, tags=["batches"])
 
 # Every item's record is built before the first is stored, with an index for each entry of the metadata.
 _ITEM_BYTES, _ENTRY_BYTES = 5200, 100
+# A text with a character of four bytes is kept at four bytes to a letter, as it was sent and as it was checked.
+_EMOJI, _WIDE_COPIES = b"\xf0", 8
 _SEEN_BYTES = 130
 # This stream cannot be resumed, and its reader may work long on the results that it has.
 _READER_SECONDS = 3600
@@ -39,7 +42,7 @@ NamedBatch = Annotated[AsyncBatch[Any], Depends(_batch)]
 @router.post("", status_code=201)
 async def submit_batch(given: Given, job: NewBatch, response: Response, key: IdempotencyKey = None) -> BatchState:
     """Every input is checked before any is submitted."""
-    allowance.charge(len(job.inputs) * (_ITEM_BYTES + _ENTRY_BYTES * len(job.metadata or ())))
+    allowance.charge(_weight(job))
     batch = await given.client.submit_many(job.agent, job.inputs, **job.options(key))
     response.headers["Location"] = f"/v1/batches/{batch.id}"
     return await get_batch(batch)
@@ -81,6 +84,13 @@ async def retry_batch(batch: NamedBatch, body: Retry | None = None) -> Changed:
 async def top_up_batch(batch: NamedBatch, body: Amounts) -> BatchState:
     await batch.top_up(body.budget())
     return await get_batch(batch)
+
+
+def _weight(job: NewBatch) -> int:
+    """What submitting it takes, beyond what any body of its size does."""
+    items = map(to_json, job.inputs.values() if isinstance(job.inputs, dict) else job.inputs)
+    records = len(job.inputs) * (_ITEM_BYTES + _ENTRY_BYTES * len(job.metadata or ()))
+    return records + _WIDE_COPIES * sum(len(item) for item in items if _EMOJI in item)
 
 
 class _Results(Source):

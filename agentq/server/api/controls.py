@@ -1,7 +1,10 @@
 """Steering a run. Each control answers with the run as it then stands."""
 
+import sys
+
 from fastapi import APIRouter, Response
 
+from agentq.core import allowance
 from agentq.server.api.route import Route
 from agentq.server.api.shapes import Amounts, Answer, Approval, Denial, Fork, Resumption, Retry, RunState
 from agentq.server.api.states import Created, Standing
@@ -34,7 +37,10 @@ async def answer(run: NamedRun, body: Answer) -> Response:
 @router.post("/resume", response_model=RunState)
 async def resume(run: NamedRun, body: Resumption | None = None) -> Response:
     """Goes on past an interrupt."""
-    await run.resume(body.id if body else None)
+    # It reads the pending items again for each interrupt, and must not be stopped part of the way through.
+    await run.pending()
+    with allowance.limited(sys.maxsize):
+        await run.resume(body.id if body else None)
     return Standing(run)
 
 

@@ -3,8 +3,9 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
+from pydantic_core import to_json
 
-from agentq.client.views import AgentInfo, Page, Pending
+from agentq.client.views import AgentInfo, Page, Pending, RunSummary
 from agentq.core import allowance
 from agentq.errors import InvalidInput, NotFound, choices
 from agentq.llm.messages import Message
@@ -16,8 +17,7 @@ from agentq.store.schema import Status
 
 router = APIRouter(route_class=Route, tags=["runs"])
 
-# A listed run with all the metadata that it may have, in each form on its way from Redis to the answer.
-_LISTED_BYTES = 80_000
+_LIST_PART, _LIST_COPIES = 100, 6
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for the run to end before answering.")]
 
 
@@ -48,18 +48,15 @@ async def list_runs(
     after: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
 ) -> Page:
     """The runs that match every filter, newest first."""
-    allowance.charge(limit * _LISTED_BYTES)
-    return await given.client.runs(
-        agent=agent,
-        status=status,
-        tenant=tenant,
-        thread=thread,
-        metadata=pairs(metadata or []),
-        batch=batch,
-        parent=parent,
-        limit=limit,
-        after=after,
-    )
+    filters = {"agent": agent, "status": status, "tenant": tenant, "thread": thread, "batch": batch, "parent": parent}
+    chosen: dict[str, Any] = filters | {"metadata": pairs(metadata or [])}
+    found: list[RunSummary] = []
+    while True:  # In parts, since a run's metadata can make it anything from small to large.
+        part = await given.client.runs(**chosen, limit=min(limit - len(found), _LIST_PART), after=after)
+        allowance.charge(_LIST_COPIES * len(to_json(part)))
+        found, after = found + part.runs, part.next
+        if after is None or len(found) == limit:
+            return Page(runs=found, next=after)
 
 
 @router.get("/runs/{run_id}", response_model=RunState)

@@ -10,18 +10,24 @@ from sse_starlette.sse import AppStatus
 from starlette.types import Receive, Scope, Send
 
 from agentq.client.run import AsyncRun
+from agentq.core.codec import Json
 from agentq.errors import AgentqError, Unavailable
 from agentq.server import problems
 from agentq.server.api.following import OUTAGE_PAUSE, watching
 from agentq.server.api.shapes import RunState
 from agentq.server.routing import build
 from agentq.server.services import Services, services_of
+from agentq.store import runs
 from agentq.store.schema import Status
+from agentq.store.store import Store
 
 
-async def state(run: AsyncRun[Any]) -> RunState:
+async def _state(store: Store, run: AsyncRun[Any]) -> RunState:
+    def read_output() -> Json:
+        return runs.document(store, runs.load(store, run.id), "output")
+
     info = await run.info()
-    output = await run.result(0) if info.status is Status.SUCCEEDED else None
+    output = await asyncio.to_thread(read_output) if info.status is Status.SUCCEEDED else None
     return RunState(**dict(info), output=output, pending=[] if info.status.ended else await run.pending())
 
 
@@ -42,7 +48,7 @@ class Standing(Response):
 
     async def _answer(self, given: Services) -> Response:
         async def read() -> Response:
-            return Response((await state(self._run)).model_dump_json(), media_type="application/json")
+            return Response((await _state(given.store, self._run)).model_dump_json(), media_type="application/json")
 
         return await build(given.memory, read)
 
