@@ -83,9 +83,6 @@ class ValueType(Generic[T]):
         others = tuple(member for member in source.members if member not in self.members)
         return len(others) < len(source.members) and not Slot(others).admits(value)
 
-    def to_json(self, value: Any) -> Json:
-        return self.store(value)["json"]
-
     def from_json(self, data: Json) -> T:
         return self.adapter.validate_json(to_json(data))
 

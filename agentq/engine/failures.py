@@ -4,6 +4,9 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError
+
 from agentq.core.signals import Park, back_off
 from agentq.engine.attempt import Attempt, timed_out
 from agentq.errors import RunFailed, Unstorable, describe, encodable
@@ -16,7 +19,15 @@ log = logging.getLogger("agentq")
 
 # Two lost leases make a step a suspect. Only the losses after those count against it.
 CRASH_LIMIT = 2 + 3
-BAD_DATA = (ValueError, TypeError, LookupError, RecursionError)
+BAD_DATA = (
+    Unstorable,
+    ValidationError,
+    PydanticSerializationError,
+    UnicodeError,
+    TypeError,
+    LookupError,
+    RecursionError,
+)
 """What encoding and decoding raise, and an outage does not. Another attempt would meet the same error."""
 
 
@@ -79,6 +90,6 @@ def telling_bad_data(attempt: Attempt, work: Callable[[], Summary]) -> Summary:
 
 def bad_data(settings: Settings, error: Exception, node: str) -> Failure:
     at = f" at {node!r}" if node else ""
-    if isinstance(error, Unstorable | UnicodeEncodeError):
+    if isinstance(error, Unstorable | PydanticSerializationError | UnicodeEncodeError):
         return failure(settings, error, f"Storing what a step did{at}", node, "invalid_output")
     return failure(settings, error, f"Handling a step's data{at}", node, "unreadable")

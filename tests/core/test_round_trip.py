@@ -1,8 +1,11 @@
 import itertools
 import json
+import subprocess
+import sys
 import threading
 from dataclasses import make_dataclass
 from datetime import UTC, date
+from pathlib import Path
 from typing import Annotated, Any, Literal, Union
 from zoneinfo import ZoneInfo
 
@@ -42,6 +45,27 @@ def test_a_value_comes_back_as_it_was_and_is_not_touched(annotation, make):
     value = make()
 
     assert anatomy(carried(annotation, value)) == anatomy(make()) == anatomy(value)
+
+
+READER = """
+import json, sys
+from agentq.core.codec import value_type
+from tests.support.values import VALUES, anatomy
+
+for name, stored in json.load(sys.stdin).items():
+    annotation, make = VALUES[name]
+    assert anatomy(value_type(annotation).load(stored)) == anatomy(make()), name
+"""
+
+
+def test_a_process_that_has_never_stored_these_classes_finds_them():
+    stored = json.dumps({name: value_type(annotation).store(make()) for name, (annotation, make) in VALUES.items()})
+
+    reader = subprocess.run(
+        [sys.executable, "-c", READER], input=stored, text=True, capture_output=True, cwd=Path(__file__).parents[2]
+    )
+
+    assert reader.returncode == 0, reader.stderr
 
 
 NUMBERS = itertools.count()

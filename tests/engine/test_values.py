@@ -12,7 +12,8 @@ from agentq import Agent, Context, Graph, Hooks, InvalidInput, StorageKey, ToolC
 from agentq.client import submission
 from agentq.store.steps import Committer
 from agentq.testing import ScriptedModel, next_pending
-from tests.support.graphs import failure, line
+from tests.support import values
+from tests.support.graphs import failure, line, results
 from tests.support.runs import waits_for
 from tests.support.values import MODELS, VALUES, Animal, Login, Mail, No, Subject, Yes, anatomy, dog
 from tests.support.waiting import until
@@ -128,6 +129,16 @@ def test_a_batch_and_a_fork_carry_their_values_too(local):
     fork = client.get(item.run_id, output=Yes | No).fork("1", input=Mail(subject="two"))
 
     assert (item.output, fork.result(60)) == (No(note="Re: one"), No(note="Re: two"))
+
+
+def test_a_child_agent_validates_its_input_once(start):
+    def read(ctx: Context, both: tuple[Mail, values.Refund]) -> str:
+        return f"{both[0].subject} {both[1].cents}"
+
+    call = ToolCall(name="child", arguments={"input": [{"subject": "hello"}, {"amountCents": 5}]})
+    run = start(None, "x", model=ScriptedModel(call, "done"), tools=[Agent("child", strategy=read).as_tool()])
+
+    assert [result.text for result in results(run)] == ["Re: hello 5"]
 
 
 def test_the_validator_of_an_annotation_is_applied_once_to_a_value_that_is_passed_on(start):

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -199,6 +201,10 @@ def _steps(mapping: Mapping[Any, Any]) -> Path:
 
 
 def _alike(value: Any, loaded: Any) -> bool:
+    if type(value) is datetime and not isinstance(value.tzinfo, ZoneInfo) and not isinstance(loaded.tzinfo, ZoneInfo):
+        return value == loaded and (value.utcoffset(), value.fold) == (loaded.utcoffset(), loaded.fold)
+    if type(value) is Decimal:
+        return str(value) == str(loaded)
     taken = snapshots.take(value)
     if not snapshots.is_opaque(taken):
         return to_json(taken) == to_json(snapshots.take(loaded))

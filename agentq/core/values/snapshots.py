@@ -17,7 +17,7 @@ from functools import lru_cache
 from typing import Any, Union, cast
 from zoneinfo import ZoneInfo
 
-from pydantic import ImportString, RootModel, Secret, SecretBytes, SecretStr, TypeAdapter
+from pydantic import BaseModel, ImportString, RootModel, Secret, SecretBytes, SecretStr, TypeAdapter
 from pydantic_core import to_json
 
 from agentq.core.values import instances
@@ -89,6 +89,9 @@ def _take(value: Any, whole: bool, around: tuple[int, ...]) -> Snapshot:
         taken["secret"] = take(value.get_secret_value(), whole, around)
     elif instances.is_instance(value):
         taken["parts"], taken["unset"] = {}, instances.unset(value)
+        if (generic := getattr(kind, "__pydantic_generic_metadata__", None)) and generic["origin"]:
+            named = (generic["origin"], *generic["args"])
+            taken["generic"] = [name_of(part if isinstance(part, type) else cast(type, Any)) for part in named]
         for name, part in instances.parts(value).items():
             if not instances.is_hidden(kind, name):
                 taken["parts"][name] = take(part, whole, around)
@@ -178,7 +181,7 @@ def _rebuilt(snapshot: dict[str, Any], slot: Slot, validated: Any) -> Any:
         return validated
     if "built_in" in snapshot:
         return _as_subclass(slot.find(snapshot["class"]), rebuild(snapshot["built_in"], slot, validated))
-    kind: Any = slot.find(snapshot["class"]) or _successor(snapshot, slot, validated)
+    kind: Any = slot.find(snapshot["class"]) or _parametrized(snapshot) or _successor(snapshot, slot, validated)
     if "parts" in snapshot and instances.fields(kind) is not None:
         return _instance(kind, snapshot, validated)
     if "enum" in snapshot and issubclass(kind, Enum):
@@ -222,6 +225,14 @@ def _as_subclass(subclass: type | None, data: Any) -> Any:
     if kind in (list, set, dict):
         kind.__init__(value, data)
     return value
+
+
+def _parametrized(snapshot: dict[str, Any]) -> Any:
+    """A class such as `Page[Order]` exists only in a process that has written it out. Its parts are loaded in all."""
+    origin, *arguments = map(ANY.find, snapshot["generic"]) if "generic" in snapshot else [None]
+    if origin is None or not issubclass(origin, BaseModel):
+        return None
+    return origin.__class_getitem__(cast(Any, tuple(argument or Any for argument in arguments)))
 
 
 def _successor(snapshot: dict[str, Any], slot: Slot, validated: Any) -> type:
