@@ -46,26 +46,74 @@ Text = str | Awaitable[str]
 
 class AgentOptions(TypedDict, total=False):
     description: str
+    """What it does, for the catalogue and for a model that has this agent as a tool."""
     system: str | Callable[[ReadContext], Text] | Callable[[], Text] | None
+    """The system prompt: text, or a function of `()` or `(ctx)` that is called for each request and may be async."""
     model: str | Model
+    """The name of a Claude model, or a `Model`, such as `Claude(...)` or a `ScriptedModel`."""
     tools: Tools
+    """What the model may call: tools, plain functions, `agent.as_tool()` and MCP servers."""
     hooks: Hooks | Sequence[Hooks]
+    """One `Hooks` instance, or several, which are applied in order."""
     max_steps: int
+    """The most nodes that one run may take, 200 by default. Past it, the run fails with `max_steps`."""
     max_tokens: int
+    """The most tokens in one reply, 16,000 by default."""
     effort: str | None
+    """How hard the model thinks, such as "low" or "high". By default, the model decides."""
     dependencies: Dependencies | None
+    """What `ctx.dependency(Type)` gives: a dict from types to objects, or a container with `get(type)`."""
     memory: MemoryStore | None
+    """Where `ctx.memory` is kept, if not in Redis."""
     budget: Budget | None
+    """Each run's cap on tokens or dollars. A run that reaches it waits for a top-up."""
     retention: float | timedelta | None
+    """How long an ended run is kept, in seconds. By default, the setting `run_retention_seconds`."""
     interrupt_before: Sequence[str]
+    """The paths of the nodes before which a run waits for `run.resume()`."""
     interrupt_after: Sequence[str]
+    """The paths of the nodes after which it does."""
     interrupt_timeout: float | timedelta | None
+    """Seconds after which a run that nobody has resumed is cancelled."""
     id_generator: Callable[[], object] | None
+    """A plain function that makes the ids of messages, and of runs in this process, such as `uuid.uuid4`."""
 
 
 class Agent(Generic[Out]):
-    """With no `strategy`, it calls the model and runs the tools that each reply asks for, all at once, until a reply
+    """A strategy, a model and tools, under a name. Host it with `App(agent)`, or run it here with `invoke`.
+
+    With no `strategy`, it calls the model and runs the tools that each reply asks for, all at once, until a reply
     asks for none. Tools that share state need `strategy=single_run(ToolCalls.SEQUENTIAL)`.
+
+        clerk = Agent("clerk", system="You answer for a shop.", tools=[in_stock])
+        clerk.invoke("Do you have A1?")
+
+    Args:
+        name: Names it to clients, and names its queue: up to 64 letters, digits, `_` or `-`.
+        strategy: What it does: a `Graph`, a function of `(ctx, input)`, or an object with such an `execute`.
+        output: The type of its answer, if it has no `strategy`. By default, text.
+        description: What it does, for the catalogue and for a model that has this agent as a tool.
+        system: The system prompt: text, or a function of `()` or `(ctx)` that is called for each request and may be
+            async.
+        model: The name of a Claude model, or a `Model`, such as `Claude(...)` or a `ScriptedModel`.
+        tools: What the model may call: tools, plain functions, `agent.as_tool()` and MCP servers.
+        hooks: One `Hooks` instance, or several, which are applied in order.
+        max_steps: The most nodes that one run may take, 200 by default. Past it, the run fails with `max_steps`.
+        max_tokens: The most tokens in one reply, 16,000 by default.
+        effort: How hard the model thinks, such as "low" or "high". By default, the model decides.
+        dependencies: What `ctx.dependency(Type)` gives: a dict from types to objects, or a container with
+            `get(type)`.
+        memory: Where `ctx.memory` is kept, if not in Redis.
+        budget: Each run's cap on tokens or dollars. A run that reaches it waits for a top-up.
+        retention: How long an ended run is kept, in seconds. By default, the setting `run_retention_seconds`.
+        interrupt_before: The paths of the nodes before which a run waits for `run.resume()`.
+        interrupt_after: The paths of the nodes after which it does.
+        interrupt_timeout: Seconds after which a run that nobody has resumed is cancelled.
+        id_generator: A plain function that makes the ids of messages, and of runs in this process, such as
+            `uuid.uuid4`.
+
+    Raises:
+        ConfigError: If an option is unknown or cannot be used. Its graph is checked when it is hosted or first run.
     """
 
     @overload
@@ -102,7 +150,15 @@ class Agent(Generic[Out]):
     def as_tool(
         self, *, name: str | None = None, description: str | None = None, approval: ApprovalRule = False
     ) -> AnyTool:
-        """A tool that runs this agent as a child run, which is cancelled with its parent and counted in its usage."""
+        """A tool that runs this agent as a child run, which is cancelled with its parent and counted in its usage.
+
+        The tool has one parameter, `input`. The child has a history of its own, and its failure is an error result.
+
+        Args:
+            name: What the model calls it. By default, the agent's name.
+            description: What the model is told of it. By default, the agent's description.
+            approval: Whether a call waits for a person first, as for `@tool`.
+        """
         kind = self.graph.start.input
         arguments = create_model(self.name, input=(kind.annotation, ...))
 
@@ -122,7 +178,19 @@ class Agent(Generic[Out]):
         )
 
     def invoke(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Out:
-        """Runs it to its end in this process, on a private Redis. Raises `RunWaiting` for a person or a top-up."""
+        """Runs it to its end in this process, on a private Redis, and gives its output. For scripts and tests.
+
+        Args:
+            input: A prompt, or whatever its strategy takes.
+            timeout: Seconds to wait. By default, there is no limit.
+            options: Those of `Client.submit`, such as `thread` and `tenant`.
+
+        Raises:
+            InvalidInput: If the input does not fit its type.
+            RunFailed: If the run fails. Its `code` says how.
+            RunWaiting: If the run needs a person or a top-up. Its `run` can give either.
+            TimeoutError: After `timeout`. The run is cancelled.
+        """
         run = self._submit(input, options)
         with _cancelled_if_left(run):
             for event in run.events(timeout=timeout):
@@ -130,6 +198,7 @@ class Agent(Generic[Out]):
         return run.result()
 
     async def ainvoke(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Out:
+        """`invoke`, for async code. Cancelling the task cancels the run."""
         from agentq.client.run import AsyncRun
 
         run = await asyncio.to_thread(self._submit, input, options)
@@ -139,7 +208,12 @@ class Agent(Generic[Out]):
         return await AsyncRun(run).result()
 
     def stream(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Stream[Out]:
-        """Starts it as `invoke` does. Iterate for the events, and use `.run` to answer it or to get its result."""
+        """Starts it as `invoke` does. Iterate for the events, and use `.run` to answer it or to get its result.
+
+            for event in agent.stream("Tell me a story."):
+                if event.type == "text_delta":
+                    print(event.text, end="")
+        """
         return Stream(self._submit(input, options), timeout)
 
     def _submit(self, input: Any, options: SubmitOptions) -> Run[Out]:
@@ -151,6 +225,8 @@ class Agent(Generic[Out]):
 
 
 class Stream(Generic[Out]):
+    """The events of the run `run`, as they come. After the last one, iterating raises `RunFailed` if the run failed."""
+
     def __init__(self, run: Run[Out], timeout: float | None) -> None:
         self.run = run
         self._timeout = timeout

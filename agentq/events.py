@@ -26,29 +26,41 @@ class _Event(BaseModel):
     step: str
     """One visit to a node, or one tool call."""
     attempt: int
+    """Which attempt at the step it is from."""
 
 
 class RunStarted(_Event):
+    """The run's first step has begun."""
+
     type: Literal["run_started"] = "run_started"
 
 
 class RunEnded(_Event):
+    """The run has ended. Unless it is retried, this is its last event."""
+
     type: Literal["run_ended"] = "run_ended"
     status: Literal["succeeded", "failed", "cancelled"]
     code: str | None = None
+    """Why it did not succeed, for programs. `message` says so for people."""
     message: str | None = None
 
 
 class RunRetried(_Event):
+    """A failed run was taken up again by `run.retry()`."""
+
     type: Literal["run_retried"] = "run_retried"
 
 
 class NodeStarted(_Event):
+    """An attempt at the node has begun on `worker`."""
+
     type: Literal["node_started"] = "node_started"
     worker: str
 
 
 class NodeFinished(_Event):
+    """The node's output is stored, and the node will not run again for this visit."""
+
     type: Literal["node_finished"] = "node_finished"
     seconds: float | None = None
     worker: str = ""
@@ -56,25 +68,35 @@ class NodeFinished(_Event):
 
 
 class SubgraphStarted(_Event):
+    """The subgraph or branch at `node` was entered."""
+
     type: Literal["subgraph_started"] = "subgraph_started"
 
 
 class SubgraphFinished(_Event):
+    """The subgraph or branch at `node` was left."""
+
     type: Literal["subgraph_finished"] = "subgraph_finished"
 
 
 class EdgeTaken(_Event):
+    """An edge from `node` accepted its output, and leads to the node at the path `target`."""
+
     type: Literal["edge_taken"] = "edge_taken"
     target: str
 
 
 class ModelStarted(_Event):
+    """A model call has begun. Its text follows as `TextDelta` events."""
+
     type: Literal["model_started"] = "model_started"
     model: str
     worker: str
 
 
 class ModelFinished(_Event):
+    """A model call's reply is whole and recorded."""
+
     type: Literal["model_finished"] = "model_finished"
     model: str
     stop_reason: str
@@ -83,6 +105,8 @@ class ModelFinished(_Event):
 
 
 class TextDelta(_Event):
+    """More of a reply's text. Join the deltas of one `step`, since steps may run at once."""
+
     type: Literal["text_delta"] = "text_delta"
     text: str
 
@@ -100,19 +124,26 @@ class TextPartial(_Event):
 
 
 class ToolStarted(_Event):
+    """A tool's function is about to run. A call that is invalid or denied has no such event."""
+
     type: Literal["tool_started"] = "tool_started"
     tool: str
     call_id: str
     arguments: dict[str, Any]
+    """As the model gave them, after any hook and any edit by a person."""
     worker: str
 
 
 class ToolProgress(_Event):
+    """A tool called `ctx.progress(message)`."""
+
     type: Literal["tool_progress"] = "tool_progress"
     message: str
 
 
 class ToolFinished(_Event):
+    """A call has its result, which is in the run's history."""
+
     type: Literal["tool_finished"] = "tool_finished"
     tool: str
     call_id: str
@@ -147,15 +178,20 @@ class Asked(_Event):
     id: str
     kind: Literal["approval", "question", "interrupt"]
     name: str
+    """The tool, the question, or the interrupted node."""
 
 
 class Answered(_Event):
+    """The wait that `Asked` announced under this id is over."""
+
     type: Literal["answered"] = "answered"
     id: str
     timed_out: bool = False
 
 
 class ProblemReported(_Event):
+    """Something went wrong, and the run went on: a node reported it, or a hook supplied a result."""
+
     type: Literal["problem_reported"] = "problem_reported"
     message: str
 
@@ -166,3 +202,4 @@ Event = Annotated[
     | ToolFinished | StepRetried | StepWaiting | Asked | Answered | ProblemReported,
     Field(discriminator="type"),
 ]  # fmt: skip
+"""Any event of a run. Tell them apart with `match`, or by `type`."""

@@ -24,6 +24,7 @@ __all__ = [
 
 T = TypeVar("T")
 Prompt = str | list[str | Image | Document]
+"""Text, or a list of text, images and documents."""
 R = TypeVar("R")
 Makes = Callable[[T], R | Awaitable[R]] | Callable[[ReadContext, T], R | Awaitable[R]]
 ToolUse = Literal["allowed", "forbidden", "required"]
@@ -32,12 +33,23 @@ _CHOOSE = "Do not start on this task yet. Name the tools that it may need, and n
 
 
 def llm_request(name: str = "ask", *, tools: ToolUse = "allowed", parallel_calls: bool = True) -> Node[Prompt, Reply]:
-    """Appends its input as a user's message, and calls the model."""
+    """A node that appends its input as a user's message, calls the model, and gives the `Reply`.
+
+    Args:
+        tools: Whether the model may call tools. With "required", a reply in text gets a reminder and is asked again.
+        parallel_calls: False asks for one call a reply at most.
+    """
     return _request(name, Prompt, Message.user, tools, parallel_calls)
 
 
 def llm_request_structured(output: TypeForm[T], name: str = "ask_structured", *, repairs: int = 2) -> Node[Prompt, T]:
-    """As `llm_request`, but gives a validated `output`."""
+    """A node that appends its input as a user's message, and gives the model's answer as a validated value.
+
+    Args:
+        output: The type of the answer, such as a pydantic model.
+        repairs: How often an invalid answer is sent back to be corrected, before the run fails with
+            `invalid_output`.
+    """
 
     def request(ctx: Context, prompt: Prompt) -> T:
         answer: T = ctx.llm.call(prompt, output=output, repairs=repairs)
@@ -47,31 +59,39 @@ def llm_request_structured(output: TypeForm[T], name: str = "ask_structured", *,
 
 
 def execute_tool(name: str = "execute") -> Node[ToolCall, ToolResult]:
-    """Runs one call. It does not write the history: `send_result` does."""
+    """A node that runs one call as a task. It does not write the history: `send_result` does."""
     return ExecuteNode(name, many=False, parallel=False)
 
 
 def execute_tools(name: str = "execute", *, parallel: bool = True) -> Node[list[ToolCall], list[ToolResult]]:
-    """Runs each call as a task, all at once or one after another. Results come in call order."""
+    """A node that runs each call as a task, and gives the results in call order. `send_results` sends them on.
+
+    Args:
+        parallel: False runs them one after another, for tools that share state.
+    """
     return ExecuteNode(name, many=True, parallel=parallel)
 
 
 def send_result(
     name: str = "send", *, tools: ToolUse = "allowed", parallel_calls: bool = True
 ) -> Node[ToolResult, Reply]:
-    """Appends a result, and calls the model."""
+    """A node that appends a tool's result, and calls the model. Its options are those of `llm_request`."""
     return _request(name, ToolResult, lambda result: Message.tool([result]), tools, parallel_calls)
 
 
 def send_results(
     name: str = "send", *, tools: ToolUse = "allowed", parallel_calls: bool = True
 ) -> Node[list[ToolResult], Reply]:
-    """Appends the results as one message, and calls the model."""
+    """A node that appends results as one message, and calls the model. Its options are those of `llm_request`."""
     return _request(name, list[ToolResult], Message.tool, tools, parallel_calls)
 
 
 def call_tool(tool: AnyTool, name: str | None = None) -> Node[dict[str, Any], ToolResult]:
-    """Runs `tool` as a task, with its input as the arguments. The model need not have the tool, and is told nothing."""
+    """A node that runs `tool` as a task, with its input as the arguments.
+
+    The model need not have the tool, and is told nothing. A failure is a result with `is_error`, and the run goes
+    on.
+    """
     if not isinstance(tool, Tool):
         raise ConfigError(f"call_tool takes a tool, not {tool!r}. Decorate the function with @tool.")
 
@@ -88,7 +108,15 @@ def append_prompt(
     user: Prompt | Makes[T, Prompt] = "",
     system: str | Makes[T, str] = "",
 ) -> Node[T, T]:
-    """Adds a user's message, a paragraph of the system prompt or both, and passes its input on."""
+    """A node that adds a user's message, a paragraph of the system prompt or both, and passes its input on.
+
+        graph.add(nodes.append_prompt(Order, user=lambda order: f"The order is for {order.sku}."))
+
+    Args:
+        passes: The type of the value that it takes and passes on.
+        user: The message, or a function of `(value)` or `(ctx, value)` that makes it. It may be async.
+        system: The paragraph, or such a function. It is not added if the system prompt has it already.
+    """
     if not user and not system:
         raise ConfigError(f"The node {name!r} has nothing to append. Give it user=, system= or both.")
     make_user, make_system = _maker(user, name, "user"), _maker(system, name, "system")
@@ -106,7 +134,12 @@ def append_prompt(
 
 
 def compress_history(passes: TypeForm[T], name: str = "compress", *, form: Compression | None = None) -> Node[T, T]:
-    """Compresses the conversation, by default as `WholeHistory()`, and passes its input on."""
+    """A node that replaces the conversation with a summary, and passes its input on.
+
+    Args:
+        passes: The type of the value that it takes and passes on.
+        form: What to summarise, and how. By default, `WholeHistory()`.
+    """
     compression = WholeHistory() if form is None else form
     if not isinstance(compression, Compression):
         raise ConfigError(f"{form!r} is not a form of compression. Pass an instance, such as nodes.WholeHistory().")
@@ -121,7 +154,13 @@ def compress_history(passes: TypeForm[T], name: str = "compress", *, form: Compr
 def choose_tools(
     passes: TypeForm[T], name: str = "choose_tools", *, task: Prompt | Makes[T, Prompt], keep: Sequence[str] = ()
 ) -> Node[T, T]:
-    """Narrows the tools, until its graph finishes, to those that the model picks for `task` and those in `keep`."""
+    """A node that has the model pick the tools for a task, and hides the others until its graph finishes.
+
+    Args:
+        passes: The type of the value that it takes and passes on.
+        task: The task, or a function of `(value)` or `(ctx, value)` that makes it. It may be async.
+        keep: The names of tools that stay in any case.
+    """
     make_task = _maker(task, name, "task")
 
     def choose(ctx: Context, value: T) -> T:

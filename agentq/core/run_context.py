@@ -32,14 +32,24 @@ class RunContext:
     def __init__(self, run: RunFacts, node: str) -> None:
         self._dependencies = run.dependencies
         self.run_id = run.id
+        """The id of the run."""
         self.agent = run.agent
+        """The name of the run's agent."""
         self.tenant = run.tenant
+        """The tenant that the run was submitted for, if any."""
         self.thread = run.thread
+        """The name of the run's thread, if it has one."""
         self.metadata: Mapping[str, str] = run.metadata
+        """What was passed as `metadata=` when the run was submitted."""
         self.node = node
+        """The path of the node or subgraph, such as `research/ask`."""
 
     def dependency(self, kind: type[T]) -> T:
-        """The object that the agent's `dependencies` hold for this type, in this process."""
+        """The object that the agent's `dependencies` give for this type, in this process.
+
+        Raises:
+            ConfigError: If they have none.
+        """
         found: T | None = self._dependencies.get(kind)
         if found is None:
             name = getattr(kind, "__name__", kind)

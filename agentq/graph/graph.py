@@ -37,10 +37,23 @@ class Executes(Protocol[Given, Made]):
 
 
 class Graph(Generic[In, Out]):
-    """Nodes joined by edges, from `start` to `finish`.
+    """A strategy made of nodes, joined by edges from `start` to `finish`. Each node runs as its own task.
 
-    While it runs, `tools` replaces the tools that the model has, `extra_tools` adds to them, and `model` names
-    another model. All three revert when it finishes.
+        graph = Graph("shout", input=str, output=str)
+
+        @graph.node
+        def answer(ctx: Context, question: str) -> str:
+            return ctx.llm.call(question).text
+
+        graph.start.to(answer).transform(str.upper).to(graph.finish)
+
+    Args:
+        name: Its name in the paths of its nodes, when it is a subgraph.
+        input: The type that `start` gives.
+        output: The type that `finish` takes.
+        tools: Replaces the model's tools until it finishes. An empty list hides them all.
+        extra_tools: Adds to the model's tools until it finishes.
+        model: The name of the model to use until it finishes.
     """
 
     @overload
@@ -81,7 +94,9 @@ class Graph(Generic[In, Out]):
         self.model = model
         self.nodes: list[Node[Any, Any]] = []
         self.start: Node[In, In] = self._adopt(Node("start", input, input))
+        """Gives the graph's input to its first edges."""
         self.finish: Node[Out, Out] = self._adopt(Node("finish", output, output))
+        """What reaches it is the graph's output."""
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}: {self.start.input.name} -> {self.finish.output.name}>"
@@ -97,7 +112,26 @@ class Graph(Generic[In, Out]):
     @overload
     def node(self, /, **options: Unpack[NodeOptions]) -> NodeDecorator: ...
     def node(self, function: Callable[..., Any] | None = None, /, **options: Unpack[NodeOptions]) -> Any:
-        """Makes a node of a function of `(ctx, value)` or `(value)`. Its name and types come from the signature."""
+        """Makes a node of a function of `(value)` or `(ctx, value)`, plain or async. Use it as a decorator or a call.
+
+        The node's types come from the annotations, and must be ones that JSON can hold. A generator gives the list
+        of its items. A node that waits or is retried is entered again from its top, so put side effects in
+        `ctx.once`.
+
+        Args:
+            name: By default, the function's name.
+            queue: Runs it on the workers of this queue, rather than the agent's.
+            timeout: Seconds for each entry into it. Waiting for tools, timers or people does not count.
+            retries: More attempts after an exception or a time-out. A `RunFailed` is never retried.
+            input: The type that it takes, in place of the annotation.
+            output: The type that it gives, in place of the annotation.
+            tools: Tools that it may run, and that the model is not offered.
+            branches: The graphs that it may run with `ctx.branch`.
+            formerly: Its earlier names, for runs that began before it was renamed.
+
+        Raises:
+            ConfigError: If the function cannot be called so, or a type is missing.
+        """
         check_options(options, NodeOptions.__annotations__, "A node")
         if function is None:
             return lambda function: self.node(function, **options)
@@ -112,7 +146,14 @@ class Graph(Generic[In, Out]):
         self, part: Node[A, B] | Strategy[A, B], /, *, name: str | None = None, formerly: Sequence[str] = ()
     ) -> Node[A, B]: ...
     def add(self, part: Any, /, *, name: str | None = None, formerly: Sequence[str] = ()) -> Node[Any, Any]:
-        """Adds a built-in node, or any strategy as a subgraph. To add one twice, give each use a name."""
+        """Adds a node from `agentq.nodes`, or any strategy as a subgraph, and gives the node to wire.
+
+            ask = graph.add(nodes.llm_request())
+
+        Args:
+            name: By default, the part's own. To add one part twice, give each use a name.
+            formerly: Its earlier names, for runs that began before it was renamed.
+        """
         node: Node[Any, Any] = part._copy() if isinstance(part, Node) else SubgraphNode(Graph.of(part))
         node.name = check_name(name or node.name, "a node")
         node.formerly += (formerly,) if isinstance(formerly, str) else tuple(formerly)

@@ -19,31 +19,52 @@ T = TypeVar("T")
 
 
 class Hooks:
-    """Subclass it and override what you need, with `def` or `async def`.
+    """Code that runs around a run's parts. Subclass it, override what you need, and pass an instance as `hooks=`.
 
-    A `before_` or `after_` hook that returns something other than None replaces the value.
-    An `on_..._error` hook that does so supplies the result, and the run goes on.
+    A hook may be `def` or `async def`. A `before_` or `after_` hook that returns something other than None replaces
+    the value. An `on_..._error` hook that does so supplies the result, and the run goes on. A hook fires again for
+    work that is done again, as after a crash.
+
+        class Guard(Hooks):
+            def before_tool(self, ctx, call):
+                if call.name == "payroll" and ctx.metadata.get("role") != "admin":
+                    raise ToolError("Only an admin may do that.")
     """
 
-    def before_run(self, ctx: ReadContext, input: Any) -> Any: ...
-    def after_run(self, ctx: ReadContext, output: Any) -> Any: ...
-    def on_run_error(self, ctx: ReadContext, error: Exception) -> Any: ...
+    def before_run(self, ctx: ReadContext, input: Any) -> Any:
+        """Gets the run's input, and may return another. It runs in the dispatcher, so keep it quick."""
+    def after_run(self, ctx: ReadContext, output: Any) -> Any:
+        """Gets the run's output, and may return another. It runs in the dispatcher, so keep it quick."""
+    def on_run_error(self, ctx: ReadContext, error: Exception) -> Any:
+        """Gets an error that is about to fail the run, and may return an output instead."""
 
-    def before_subgraph(self, ctx: ReadContext, input: Any) -> Any: ...
-    def after_subgraph(self, ctx: ReadContext, output: Any) -> Any: ...
-    def on_subgraph_error(self, ctx: ReadContext, error: Exception) -> Any: ...
+    def before_subgraph(self, ctx: ReadContext, input: Any) -> Any:
+        """Gets the input of the subgraph at `ctx.node`, and may return another."""
+    def after_subgraph(self, ctx: ReadContext, output: Any) -> Any:
+        """Gets the output of the subgraph at `ctx.node`, and may return another."""
+    def on_subgraph_error(self, ctx: ReadContext, error: Exception) -> Any:
+        """Gets an error from inside the subgraph at `ctx.node`, and may return an output for it."""
 
-    def before_node(self, ctx: ReadContext, input: Any) -> Any: ...
-    def after_node(self, ctx: ReadContext, output: Any) -> Any: ...
-    def on_node_error(self, ctx: ReadContext, error: Exception) -> Any: ...
+    def before_node(self, ctx: ReadContext, input: Any) -> Any:
+        """Gets the input of the node at `ctx.node`, and may return another."""
+    def after_node(self, ctx: ReadContext, output: Any) -> Any:
+        """Gets the output of the node at `ctx.node`, and may return another."""
+    def on_node_error(self, ctx: ReadContext, error: Exception) -> Any:
+        """Gets a node's error once its retries have run out, and may return an output for it."""
 
-    def before_model(self, ctx: ReadContext, request: ModelRequest) -> Any: ...
-    def after_model(self, ctx: ReadContext, reply: Reply) -> Any: ...
-    def on_model_error(self, ctx: ReadContext, error: Exception) -> Any: ...
+    def before_model(self, ctx: ReadContext, request: ModelRequest) -> Any:
+        """Gets each request to the model, and may return another, made with `dataclasses.replace`."""
+    def after_model(self, ctx: ReadContext, reply: Reply) -> Any:
+        """Gets each reply of the model, and may return another, or text."""
+    def on_model_error(self, ctx: ReadContext, error: Exception) -> Any:
+        """Gets a model call's error once its retries have run out, and may return a `Reply` or text."""
 
-    def before_tool(self, ctx: ToolContext, call: ToolCall) -> Any: ...
-    def after_tool(self, ctx: ToolContext, result: ToolResult) -> Any: ...
-    def on_tool_error(self, ctx: ToolContext, error: Exception) -> Any: ...
+    def before_tool(self, ctx: ToolContext, call: ToolCall) -> Any:
+        """Gets a call before it is validated or approved. Return one with other arguments, or raise `ToolError`."""
+    def after_tool(self, ctx: ToolContext, result: ToolResult) -> Any:
+        """Gets each result, errors too, and may return another, or any value that a tool could."""
+    def on_tool_error(self, ctx: ToolContext, error: Exception) -> Any:
+        """Gets a call's error once its retries have run out, and may return a value as if the tool had."""
 
     def on_event(self, event: Event) -> Any:
         """Gets each event that a worker commits, on that worker. `run.events()` is the complete, ordered stream."""

@@ -31,14 +31,23 @@ Out = TypeVar("Out", covariant=True)
 
 class NodeOptions(TypedDict, total=False):
     name: str
+    """By default, the function's name."""
     queue: str
+    """Runs it on the workers of this queue, rather than the agent's."""
     timeout: float
+    """Seconds for each entry into it. Waiting for tools, timers or people does not count."""
     retries: int
+    """More attempts after an exception or a time-out. A `RunFailed` is never retried."""
     input: Any
+    """The type that it takes, in place of the annotation."""
     output: Any
+    """The type that it gives, in place of the annotation."""
     tools: Tools
+    """Tools that it may run, and that the model is not offered."""
     branches: Sequence[AnyGraph]
+    """The graphs that it may run with `ctx.branch`."""
     formerly: Sequence[str]
+    """Its earlier names, for runs that began before it was renamed."""
 
 
 class AnyGraph(Protocol):

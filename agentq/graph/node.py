@@ -38,7 +38,11 @@ class Edge:
 
 
 class Route(Generic[Out]):
-    """Conditions and transforms take the value, or a read-only context and the value."""
+    """The beginning of an edge. Chain filters and transforms on it, and end with `.to(target)`.
+
+    Conditions and transforms are plain functions of `(value)`, or of `(ctx, value)` with a read-only context. Keep
+    them quick and free of side effects: they may be evaluated more than once.
+    """
 
     def __init__(self, source: Node[Any, Any], stages: tuple[Stage, ...] = ()) -> None:
         self._source = source
@@ -49,7 +53,15 @@ class Route(Generic[Out]):
     @overload
     def to(self, target: Node[Out, T], when: Callable[[ReadContext, Out], object]) -> Node[Out, T]: ...
     def to(self, target: Node[Out, T], when: Callable[..., object] | None = None) -> Node[Out, T]:
-        """Adds the edge and returns its target. A node's edges are tried in the order they were added."""
+        """Adds the edge and gives its target, so that edges can be chained.
+
+        A node's edges are tried in the order they were added, and the first that accepts its output is taken.
+
+            triage.to(deep, when=lambda case: case.hard).to(graph.finish)
+
+        Raises:
+            ConfigError: If the target is not a node of the same graph.
+        """
         route = self if when is None else self.when(when)
         self._source._connect(Edge(route._stages, target))
         return target
@@ -59,6 +71,11 @@ class Route(Generic[Out]):
     @overload
     def when(self, condition: Callable[[ReadContext, Out], object]) -> Route[Out]: ...
     def when(self, condition: Callable[..., object]) -> Route[Out]:
+        """Accepts a value for which `condition(value)` or `condition(ctx, value)` is true.
+
+        Raises:
+            ConfigError: If the condition is async, or takes other arguments.
+        """
         accepts = callback(condition, "condition")
         label = getattr(condition, "__name__", "<lambda>").replace("<lambda>", "when")
         return self._then(Stage(lambda ctx, value: value if accepts(ctx, value) else REFUSED, label, True))
@@ -68,10 +85,14 @@ class Route(Generic[Out]):
     @overload
     def transform(self, function: Callable[[ReadContext, Out], T]) -> Route[T]: ...
     def transform(self, function: Callable[..., T]) -> Route[T]:
+        """Passes on `function(value)` or `function(ctx, value)`, which is checked against the target's type.
+
+            triage.transform(lambda case: case.summary).to(quick)
+        """
         return self._then(Stage(callback(function, "transform", yields=True), "transform", False, Any))
 
     def on(self, kind: type[T]) -> Route[T]:
-        """Accepts one member of a union."""
+        """Accepts an instance of this class, such as one member of a union: `classify.on(Refund).to(pay)`."""
         try:
             isinstance(None, kind)
         except TypeError:
@@ -124,7 +145,13 @@ class Owner(Protocol):
 
 
 class Node(Route[Out], Generic[In, Out]):
-    """One step of a graph, from `In` to `Out`."""
+    """One step of a graph, from `In` to `Out`. `graph.node(...)` and `graph.add(...)` give one.
+
+    Lead an edge from it with `.to(target)`, after any filters and transforms:
+
+        ask.on_tool_calls().to(execute)
+        ask.on_text().to(graph.finish)
+    """
 
     def __init__(self, name: str, input: Any, output: Any, formerly: Sequence[str] = ()) -> None:
         super().__init__(self)

@@ -22,16 +22,21 @@ State = TypeVar("State")
 
 @dataclass(frozen=True)
 class Action(Generic[State]):
-    """Only `execute` touches the world, and only it may be async. The search calls the others many times."""
+    """One thing that a `goap` strategy can do.
+
+    Only `execute` touches the world, and only it may be async. The search calls the others many times.
+    """
 
     name: str
     _: KW_ONLY
     precondition: Callable[[State], object] = lambda state: True
+    """Whether the action can run in a state. By default, always."""
     effect: Callable[[State], State]
     """Gives the state that the action is expected to bring about. It gets a copy, which it may change."""
     execute: Callable[[Context, State], State | Awaitable[State]]
     """Does the work, and gives the state that it really brought about."""
     cost: float | Callable[[State], float] = 1
+    """A number from 0, or a function of the state that gives one. The cheapest route wins."""
 
     def __post_init__(self) -> None:
         _Move(self)  # An action that cannot be used is refused where it is written.
@@ -60,10 +65,16 @@ def goap(
     name: str = "goap",
     **options: Unpack[StepOptions],
 ) -> Graph[State, State]:
-    """A strategy from a state to one in which `goal` holds.
+    """A strategy that reaches a goal by the cheapest route of actions. It searches again after each one.
 
-    `heuristic` estimates the cost that is left. It speeds the search up, and the route is still the cheapest as long
-    as it never estimates too much. One search looks at `max_states` states at most.
+    If there is no route, the run fails with `no_route`. `queue`, `timeout` and `retries` apply to each action.
+
+    Args:
+        state: The type of the state, which is the strategy's input and output.
+        goal: Whether a state is one at which to stop.
+        heuristic: Estimates the cost that is left, which speeds the search up. The route is still the cheapest as
+            long as it never estimates too much.
+        max_states: The most states that one search looks at.
     """
     for action in actions:
         if not isinstance(action, Action):

@@ -25,7 +25,14 @@ def parallel_select(
     name: str, branches: "Sequence[Strategy[A, B]]", select: Callable[[Context, list[B]], int | Awaitable[int]]
 ) -> Graph[A, B]: ...
 def parallel_select(name: str, branches: Sequence[Any], select: Callable[..., Any]) -> Graph[Any, Any]:
-    """`select` gives the index of the winning output. The run goes on with that branch's output and context."""
+    """Runs several strategies at once on one input, and goes on with the output and the context of one of them.
+
+        parallel_select("best", [writer] * 3, lambda drafts: drafts.index(min(drafts, key=len)))
+
+    Args:
+        branches: Each gets its own copy of the history and storage. If one fails, so does the run.
+        select: Gives the winner's index. It is a node of `(outputs)` or `(ctx, outputs)`, and may call the model.
+    """
     graphs, input, output = _prepared(name, branches)
     # As a branch, `select` is a task that may call the model, and its choice is recorded.
     # The underscore keeps its name apart from those of the other branches.
@@ -58,7 +65,13 @@ def parallel_fold(
     output: TypeForm[C],
 ) -> Graph[A, C]: ...
 def parallel_fold(name: str, branches: Sequence[Any], fold: Callable[..., Any], *, output: Any) -> Graph[Any, Any]:
-    """`fold` makes one `output` of the branches' outputs. The run goes on with the context from before the fork."""
+    """Runs several strategies at once on one input, and merges their outputs. Their changes to the context are dropped.
+
+    Args:
+        branches: Each gets its own copy of the history and storage. If one fails, so does the run.
+        fold: Merges them. It is a node of `(outputs)` or `(ctx, outputs)`, and may call the model.
+        output: The type that `fold` gives.
+    """
     graphs, input, each = _prepared(name, branches)
 
     def fork(ctx: Context, value: Any) -> Any:
@@ -71,7 +84,10 @@ def parallel_fold(name: str, branches: Sequence[Any], fold: Callable[..., Any], 
 
 
 def parallel_map(name: str, strategy: "Strategy[A, B]") -> Graph[list[A], list[B]]:
-    """One branch for each item. The outputs keep the items' order, and the context stays as it was."""
+    """Runs a strategy on each item of a list, all at once, and gives the outputs in the items' order.
+
+    The context stays as it was. There may be 1,000 items, and every branch's nodes count towards `max_steps`.
+    """
     branch = Graph.of(strategy)
     input, output = _list_of(input_type(branch)), _list_of(output_type(branch))
 

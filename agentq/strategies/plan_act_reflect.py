@@ -24,7 +24,11 @@ Act = ToolNode | tuple[ToolNode, str]
 
 
 class PlanActReflectAgent(Generic[State]):
-    """Each argument here and in `compile` sets an option or adds a hook that any `Agent` can have.
+    """Builds an agent in which PLAN chooses what to do, ACT runs the tools, and REFLECT weighs their results.
+
+        agent = PlanActReflectAgent().compile(model_plan(), ToolNode([search]), model_reflect())
+
+    Each argument here and in `compile` sets an option or adds a hook that any `Agent` can have.
 
     Args:
         state: A template that each run copies, or a subclass of `AgentState`.

@@ -11,6 +11,7 @@ from agentq.strategies.plan_act_reflect_state import AgentState, open_calls
 from agentq.strategies.planner_calls import of_state
 
 END = "__end__"
+"""What a condition gives to end the run."""
 
 Condition = Callable[[Any], str]
 

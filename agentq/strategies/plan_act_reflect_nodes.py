@@ -15,7 +15,12 @@ _REFLECT = "Reflect on these results. What do they establish, what is still miss
 
 
 class ToolNode:
-    """ACT: runs the calls of the last message, each as a task, and appends their results as one message."""
+    """ACT: runs the calls of the last message, each as a task, and appends their results as one message.
+
+    Args:
+        tools: The tools that it runs. PLAN is offered those of every tool node.
+        parallel: False runs the calls one after another.
+    """
 
     def __init__(self, tools: Iterable[Any], *, parallel: bool = True) -> None:
         self.tools = ToolRegistry(tools)

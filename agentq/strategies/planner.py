@@ -35,8 +35,11 @@ class StepOptions(TypedDict, total=False):
     """For the node that executes a step."""
 
     queue: str
+    """Runs each step on the workers of this queue."""
     timeout: float
+    """Seconds for each step."""
     retries: int
+    """More attempts at a step after an exception or a time-out."""
 
 
 @overload
@@ -68,10 +71,19 @@ def planner(
     plan: Any = None,
     **options: Unpack[StepOptions],
 ) -> Graph[Any, Any]:
-    """A strategy from the first state to the last, made of two functions or of one `Planner`.
+    """A strategy from a first state to the last: it plans, executes one step, and plans again until nothing is left.
 
-    `planning_logic(ctx, state)` gives a plan, or None when nothing is left to do. `execution_logic(ctx, plan)` gives
-    the new state. The two types come from the annotations, or from `state=` and `plan=`.
+    Args:
+        planning_logic: A function of `(ctx, state)` that gives a plan, or None when it is done. Or a `Planner`.
+        execution_logic: A function of `(ctx, plan)` that gives the new state. Both functions may be async.
+        state: The type of the state, in place of the annotation.
+        plan: The type of the plan, in place of the annotation.
+        queue: Runs each step on the workers of this queue.
+        timeout: Seconds for each step.
+        retries: More attempts at a step after an exception or a time-out.
+
+    Raises:
+        ConfigError: If a function takes other arguments, or a type is missing.
     """
     if functions := execution_logic is not None:
         builds = Callback(planning_logic, "planning_logic", "state", context="required")

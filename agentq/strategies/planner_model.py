@@ -43,7 +43,13 @@ def model_planner(*, output: Any, critic: bool = ..., mode: ToolCalls = ..., nam
 def model_planner(
     *, output: Any = str, critic: bool = False, mode: ToolCalls = ToolCalls.SEQUENTIAL, name: str = "model_planner"
 ) -> Graph[Any, Any]:
-    """A strategy from a task to its answer. Each step is a `single_run` in `mode`, in one shared conversation."""
+    """A strategy from a task to its answer: the model writes a plan, and carries out each step with its tools.
+
+    Args:
+        output: The type of the answer. By default, text.
+        critic: After each step, has the model judge whether the plan must change, in one more call.
+        mode: Whether the calls of one reply run in turn or at once.
+    """
     graph: Graph[Any, Any] = Graph(name, input=Prompt, output=output)
 
     @graph.node

@@ -23,7 +23,14 @@ def react(
     output: TypeForm[T] = TEXT,
     name: str = "react",
 ) -> Graph[Prompt, T]:
-    """Reasons at the start, and whenever `interval` tool results have come in since it last did."""
+    """`single_run`, with a call in which the model only reasons: at the start, and again as results come in.
+
+    Args:
+        interval: How many tool results come in between two such calls.
+        reasoning_prompt: What asks it to reason. The reasoning joins the history, but not the text stream.
+        mode: Whether the calls of one reply run in turn or at once.
+        output: The type of the answer. By default, text.
+    """
     if not isinstance(interval, int) or interval < 1:
         raise ConfigError(f"interval={interval!r} is not a number of tool results. Use a whole number from 1.")
     graph: Graph[Any, Any] = Graph(name, input=Prompt, output=output)

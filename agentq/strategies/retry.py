@@ -22,6 +22,7 @@ class RetryResult(BaseModel, Generic[B]):
     output: B
     """That of the last attempt, accepted or not."""
     success: bool
+    """Whether the check accepted it."""
     attempts: int
 
 
@@ -42,9 +43,15 @@ def subgraph_with_retry(
     max_attempts: int = 3,
 ) -> Graph[A, RetryResult[B]]: ...
 def subgraph_with_retry(name: str, strategy: Any, check: Any, *, max_attempts: int = 3) -> Graph[Any, Any]:
-    """Each attempt starts from the context before the first, plus the feedback so far. The last one's is kept.
+    """Runs a strategy until a check accepts its output, and gives a `RetryResult`.
 
-    `check` is a function or a graph, such as a verification, that gives a bool or a `Verdict` for an output.
+    Each attempt starts from the context before the first, plus the feedback so far, and the last one's is kept. An
+    exception is no rejection: it fails the run.
+
+    Args:
+        check: Gives a bool or a `Verdict`. It is a function of `(output)` or `(ctx, output)`, which may be async, or
+            a graph, such as a verification.
+        max_attempts: After this many the result has `success=False`, and the run goes on.
     """
     if not isinstance(max_attempts, int) or max_attempts < 1:
         raise ConfigError(f"The retry {name!r} has max_attempts={max_attempts!r}. Use a whole number from 1.")

@@ -16,7 +16,15 @@ T = TypeVar("T", default=str)
 def single_run(
     mode: ToolCalls = ToolCalls.SEQUENTIAL, *, output: TypeForm[T] = TEXT, name: str = "single_run"
 ) -> Graph[Prompt, T]:
-    """With `output`, every request carries its schema, and the reply that calls no tool is the validated answer."""
+    """Calls the model and runs the tools that it asks for, until a reply asks for none. That reply is the answer.
+
+        Agent("trips", strategy=single_run(output=Trip), tools=[weather])
+
+    Args:
+        mode: Whether the calls of one reply run in turn or at once.
+        output: The type of the answer. By default, text. Every request carries its schema, so a typed answer costs
+            no extra call.
+    """
     graph: Graph[Any, Any] = Graph(name, input=Prompt, output=output)
     loop = ToolLoop(graph, mode, output)
     graph.start.to(loop.request("ask", Prompt, Message.user))
@@ -27,14 +35,19 @@ def single_run(
 def single_run_with_history_compression(
     form: Compression | None = None,
     *,
-    when: int | Callable[[list[Message]], object] = 100_000,
+    when: int | Callable[[list[Message]], object] | Callable[[ReadContext, list[Message]], object] = 100_000,
     mode: ToolCalls = ToolCalls.SEQUENTIAL,
     output: TypeForm[T] = TEXT,
     name: str = "single_run",
 ) -> Graph[Prompt, T]:
-    """`single_run`, but before each request it compresses the history if that has more than `when` tokens.
+    """`single_run`, but it compresses the history before a request that is too long, or that the model refuses as such.
 
-    `when` may be a test of the messages instead. The default `form` is `WholeHistory()`.
+    Args:
+        form: What to summarise, and how. By default, `nodes.WholeHistory()`.
+        when: The most tokens in a request, with its system prompt and tools. Or a test of `(messages)` or `(ctx,
+            messages)`, which should be quick.
+        mode: Whether the calls of one reply run in turn or at once.
+        output: The type of the answer. By default, text.
     """
     if not callable(when) and not (isinstance(when, int) and when > 0):
         raise ConfigError(f"when={when!r} is no trigger. Pass a number of tokens above 0, or a test of the messages.")
@@ -46,7 +59,7 @@ def single_run_with_history_compression(
         messages = [*ctx.history, _message(value)]
         # A prompt alone has nothing in it to summarise.
         return len(messages) > 1 and (
-            test(ctx, messages) if test else nodes.estimate_tokens(messages) > cast(int, when)
+            test(ctx, messages) if test else nodes.estimate_tokens(messages, ctx) > cast(int, when)
         )
 
     def record(ctx: Context, value: Prompt | list[ToolResult]) -> None:

@@ -17,7 +17,13 @@ def subgraph(
     choose_tools_for: str | None = None,
     model: str | None = None,
 ) -> Graph[A, B]:
-    """`tools` is None for all, `[]` for none, or a list. `choose_tools_for` has the model narrow them for that task."""
+    """Wraps a strategy, so that it runs with other tools or another model. Both revert when it finishes.
+
+    Args:
+        tools: The tools that the model has inside. None keeps them all, and `[]` hides them all.
+        choose_tools_for: A task, for which the model first narrows the tools, in one more call.
+        model: The name of the model to use inside.
+    """
     inner = Graph.of(strategy)
     input = input_type(inner)
     graph: Graph[A, B] = Graph(name, input=input, output=output_type(inner), tools=tools, model=model)

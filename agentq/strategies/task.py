@@ -21,9 +21,13 @@ FINISH = "finish_task"
 
 class TaskOptions(TypedDict, total=False):
     tools: Iterable[Any] | None
+    """The tools that the model has for the task. By default, all."""
     choose_tools: bool
+    """Has the model first narrow the tools for the task, in one more call."""
     model: str | None
+    """The name of the model to use for the task."""
     mode: ToolCalls
+    """Whether the calls of one reply run in turn or at once."""
 
 
 class Verdict(BaseModel):
@@ -60,9 +64,18 @@ def subgraph_with_task(
 def subgraph_with_task(
     name: str, task: Callable[..., Prompt], *, input: Any = str, output: Any = str, **options: Unpack[TaskOptions]
 ) -> Graph[Any, Any]:
-    """Gives the model the prompt that `task` makes of the input, and tools, until it calls `finish_task`.
+    """Has the model work on a task, with tools, until it hands in a typed result by calling `finish_task`.
 
-    That tool's parameters are the `output` type. With `choose_tools`, the model first narrows the tools for the task.
+        clarify = subgraph_with_task("clarify", lambda wish: f"Settle on a trip: {wish}", output=Trip)
+
+    Args:
+        task: Makes the prompt: a plain function of `(input)` or `(ctx, input)`.
+        input: The type that the subgraph takes.
+        output: The type of the result, whose fields are the parameters of `finish_task`.
+        tools: The tools that the model has for the task. By default, all.
+        choose_tools: Has the model first narrow the tools for the task, in one more call.
+        model: The name of the model to use for the task.
+        mode: Whether the calls of one reply run in turn or at once.
     """
     graph, begin, end = _task_graph(name, task, input, output, output, **options)
     graph.start.transform(task).to(begin)
@@ -81,7 +94,10 @@ def subgraph_with_verification(
 def subgraph_with_verification(
     name: str, task: Callable[..., Prompt], *, input: Any = str, **options: Unpack[TaskOptions]
 ) -> Graph[Any, Any]:
-    """A task whose result is the model's verdict on the input. It judges once: loop with an edge, or with a retry."""
+    """A task whose result is the model's verdict on the input. Its arguments are those of `subgraph_with_task`.
+
+    It judges once. To redo work until it passes, loop with an edge, or make it the `check` of `subgraph_with_retry`.
+    """
     output, kept = Verification[input], StorageKey(f"agentq.{name}.input", input)
     graph, begin, end = _task_graph(name, task, input, Verdict, output, **options)
 

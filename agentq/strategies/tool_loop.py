@@ -16,6 +16,8 @@ TEXT: Any = str
 
 
 class ToolCalls(StrEnum):
+    """How the tool calls of one reply are run."""
+
     SEQUENTIAL = "sequential"
     """All calls of a reply, one after another."""
     PARALLEL = "parallel"

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 from pydantic_core import to_jsonable_python
 
+from agentq.core.callables import Callback
 from agentq.errors import ConfigError
 from agentq.tools.tool import AnyTool, Tool
 
@@ -25,12 +27,14 @@ class ToolMock:
         self._rules: list[tuple[Callable[[Arguments], object], Any]] = []
 
     def on(self, arguments: Arguments, result: Any) -> Self:
-        """When the call has these arguments, and any others."""
+        """Answers with `result` when the call has these arguments, and any others. Gives the mock, for chaining."""
         wanted = to_jsonable_python(arguments)
         return self.when(lambda given: wanted.items() <= given.items(), result)
 
     def when(self, matches: Callable[[Arguments], object], result: Any) -> Self:
-        self._rules.append((matches, result))
+        """Answers with `result` when `matches(arguments)` is true. Gives the mock, for chaining."""
+        test = Callback(matches, "A mock's rule", "arguments", context="never")
+        self._rules.append((partial(test, None), result))
         return self
 
     def _answer(self, arguments: Arguments) -> Any:
@@ -43,9 +47,18 @@ class ToolMock:
 
 @contextmanager
 def mock_tool(tool: AnyTool, result: Any = None) -> Iterator[ToolMock]:
-    """Inside the block, this process's worker runs the mock in place of the tool's function.
+    """Inside the block, this process's worker runs a mock in place of the tool's function.
 
     The tool keeps its schema, its checks of the arguments and its options, such as `approval`.
+
+        with mock_tool(in_stock, True) as mock:
+            mock.on({"sku": "Z9"}, ToolError("No such product."))
+            agent.invoke("Any A1?")
+        assert mock.calls == [{"sku": "A1"}]
+
+    Args:
+        tool: A tool. For a method, `shop.stock` mocks that object's, and `Shop.stock` that of every object.
+        result: The answer if no rule matches: a value, an exception to raise, or a function of the arguments.
     """
     if not isinstance(tool, Tool):
         raise ConfigError(f"{tool!r} is not a tool. Decorate the function with @tool, and mock what that gives.")

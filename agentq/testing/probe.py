@@ -30,14 +30,23 @@ class Given(TypedDict, total=False):
     """What earlier nodes would have left in the context."""
 
     storage: Mapping[StorageKey[Any], Any]
+    """The values of storage keys."""
     history: Sequence[Message]
+    """The conversation so far."""
 
 
 class Probe:
-    """A strategy, or one node or subgraph of it. Finding one that is not there raises `AssertionError` too.
+    """Tests a strategy, or one node or subgraph of it. Finding one that is not there raises `AssertionError` too.
 
-    What a probe runs, it runs on a real worker with the agent's tools and dependencies, without the agent's hooks and
-    interrupts. It never calls the agent's own model: pass a `model` if a node needs one.
+    What a probe runs, it runs on a real worker with the agent's tools and dependencies, without the agent's hooks
+    and interrupts.
+
+        triage = Probe(support).node("triage")
+        triage.assert_routes(Triage(summary="returns", hard=True), to="deep")
+
+    Args:
+        subject: An agent or a strategy.
+        model: For the nodes that need one. The agent's own model is never called.
     """
 
     def __init__(self, subject: Agent[Any] | Strategy[Any, Any], *, model: Model | None = None) -> None:
@@ -54,10 +63,12 @@ class Probe:
 
     @property
     def start(self) -> Probe:
+        """The node at which this graph begins."""
         return self.node("start")
 
     @property
     def finish(self) -> Probe:
+        """The node at which this graph ends."""
         return self.node("finish")
 
     def node(self, name: str, *, input: Any = ..., output: Any = ...) -> Probe:
@@ -71,6 +82,7 @@ class Probe:
         return found
 
     def subgraph(self, name: str, *, input: Any = ..., output: Any = ...) -> Probe:
+        """As `node`, but what it finds must be a subgraph."""
         found = self.node(name, input=input, output=output)
         if not isinstance(found._node, SubgraphNode):
             raise AssertionError(f"{found} is not a subgraph. Find it with .node({name!r}).")
@@ -107,6 +119,7 @@ class Probe:
         return wanted.input.check(taken[0][1])
 
     def assert_gives(self, input: Any, output: Any, **given: Unpack[Given]) -> None:
+        """Run alone on `input`, this node or subgraph gives `output`. `storage=` and `history=` fill its context."""
         if (actual := self.run(input, **given)) != output:
             raise AssertionError(f"For {input!r}, {self} gives {actual!r}, not {output!r}.")
 

@@ -24,13 +24,20 @@ class RunningCall(Protocol):
 
 
 class ToolContext(RunContext):
-    """A tool gets it through a parameter of this type."""
+    """What a tool knows of its call and its run. A tool gets it through a parameter of this type.
+
+        @tool
+        def charge(ctx: ToolContext, cents: int) -> str:
+            return ctx.dependency(Bank).charge(ctx.tenant, cents, key=ctx.idempotency_key)
+    """
 
     def __init__(self, run: RunFacts, node: str, call_id: str, call: RunningCall) -> None:
         super().__init__(run, node)
         self._call = call
         self.call_id = call_id
+        """The model's id for the call. Unlike `idempotency_key`, it may recur."""
         self.attempt = call.attempt_number
+        """1 at first, and one more after each retry or lost worker."""
         self.idempotency_key = call.idempotency_key
         """The same in every attempt of this call. Pass it to services that take one."""
 
@@ -40,6 +47,7 @@ class ToolContext(RunContext):
         return self._call.abandoned
 
     def progress(self, message: str) -> None:
+        """Adds a `tool_progress` event for whoever follows the run. The model does not see it."""
         self._call.report_progress(message.encode(errors="replace").decode())
 
 
