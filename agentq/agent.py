@@ -210,9 +210,9 @@ class Agent(Generic[Out]):
     def stream(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Stream[Out]:
         """Starts it as `invoke` does. Iterate for the events, and use `.run` to answer it or to get its result.
 
-            for event in agent.stream("Tell me a story."):
-                if event.type == "text_delta":
-                    print(event.text, end="")
+        for event in agent.stream("Tell me a story."):
+            if event.type == "text_delta":
+                print(event.text, end="")
         """
         return Stream(self._submit(input, options), timeout)
 

@@ -34,14 +34,14 @@ class Annotations:
         self._globals: dict[str, Any] = getattr(source, "__globals__", None) or getattr(self._module, "__dict__", {})
         self.local_names = _class_names(function) | _names_around(source, self._globals)
 
-    def evaluate(self, annotation: Any) -> Any:
+    def evaluate(self, annotation: Any, importing: bool = True) -> Any:
         """Raises `NameError` for a name that is not defined, even after the imports that only a type checker runs."""
         holder: Any = SimpleNamespace(__annotations__={"value": annotation})
         while True:
             try:
                 return get_type_hints(holder, self._globals, self.local_names, include_extras=True)["value"]
             except NameError as error:
-                if not error.name or error.name in self.local_names or not self._import(error.name):
+                if not (importing and error.name and error.name not in self.local_names and self._import(error.name)):
                     raise NameError(
                         f"{error}. Define or import it above the function, at the top level of its module"
                     ) from None

@@ -5,7 +5,7 @@ import inspect
 import re
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
 from inspect import Parameter, Signature
 from typing import Any, Literal
 
@@ -49,10 +49,8 @@ class Callback:
         self.function: Callable[..., Any] = function
         self._what = what
         forms = {"required": [("ctx", *values)], "optional": [values, ("ctx", *values)], "never": [values]}[context]
-        wanted = " or ".join(f"({', '.join(form)})" for form in forms)
-        misfit = ConfigError(f"{what} must be a function of {wanted}, and {function!r} is not.")
         if not callable(function):
-            raise misfit
+            raise _misfit(function, what, forms)
         self.is_async, self.is_generator = _is(function, *_ASYNC), _is(function, *_GENERATOR)
         if plain and self.is_async:
             raise ConfigError(f"{what} must be a plain function, not {function!r}. Do slow or async work in a node.")
@@ -67,13 +65,14 @@ class Callback:
         """Where it takes the context: at position 0, by a keyword, or not at all."""
         if self._signature is None:
             return
+        typed = [item.name for item in found if self._is_context(item.annotation)]
         if context != "never":
-            self._context = _context_place(self._signature, len(values), self._context)
+            self._context = _context_place(self._signature, typed, len(values), self._context)
         # A decorator may supply arguments of its own, so its wrapper's signature counts too.
         if not (self._fits(self._signature, values) or self._fits(_signature(function, wrapped=False), values)):
-            raise misfit
+            raise _misfit(function, what, forms)
         for item in self._value_parameters()[: len(values)]:
-            if names_context(item.annotation) or (item.name == "ctx" and self._context == 0):
+            if item.name in typed or (item.name == "ctx" and self._context == 0):
                 raise ConfigError(
                     f"{what} has the context where its {values[0]} belongs. "
                     f"Write `def {name_of(function)}({', '.join(forms[-1])})`."
@@ -99,6 +98,12 @@ class Callback:
         if inspect.isclass(source := defining(self.function)):
             return source
         return self._evaluate(self._signature.return_annotation) if self._signature else ...
+
+    def _is_context(self, annotation: Any) -> bool:
+        if isinstance(annotation, str):  # It may be an alias of ours, or a class of the user's that is called Context.
+            with suppress(NameError):
+                annotation = Annotations(self.function).evaluate(annotation, importing=False)
+        return names_context(annotation)
 
     def _value_parameters(self) -> list[Parameter]:
         return self.parameters[self._context == 0 :]
@@ -150,7 +155,7 @@ def name_of(function: Any) -> str:
 
 
 def names_context(annotation: Any) -> bool:
-    """Whether an annotation is one of our contexts. It is read as text, since only a type checker may import it."""
+    """Whether an annotation is one of our contexts. It may be text, if only a type checker imports it."""
     if isinstance(annotation, str):
         return bool(_CONTEXT.match(annotation.strip("'\"").replace("typing.", "")))
     text = inspect.formatannotation(annotation)
@@ -171,12 +176,19 @@ def check_options(given: Iterable[str], known: Iterable[str], owner: str) -> Non
             raise ConfigError(f"{owner} has no option {option!r}. {choices(option, names)}")
 
 
-def _context_place(signature: Signature, values: int, otherwise: int | str | None) -> int | str | None:
+def _misfit(function: object, what: str, forms: Iterable[tuple[str, ...]]) -> ConfigError:
+    wanted = " or ".join(f"({', '.join(form)})" for form in forms)
+    return ConfigError(f"{what} must be a function of {wanted}, and {function!r} is not.")
+
+
+def _context_place(
+    signature: Signature, contexts: list[str], values: int, otherwise: int | str | None
+) -> int | str | None:
     """The first position if one is spare, or a keyword-only parameter that asks for the context."""
     parameters = list(signature.parameters.values())
     slots = [item for item in parameters if item.kind in _POSITIONAL]
     for item in parameters:
-        typed = names_context(item.annotation)
+        typed = item.name in contexts
         if (typed or item.name == "ctx") and len(slots) > values and item is slots[0]:
             return 0
         by_keyword = item.kind is item.KEYWORD_ONLY or (item.default is not item.empty and item in slots[values:])

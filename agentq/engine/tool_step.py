@@ -62,11 +62,10 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
         elif tool and tool.at_most_once and attempt.abandoned:
             problem = f"{problem} {UNKNOWN_OUTCOME}"
         result = _through_hooks(settings, agent, "on_tool_error", ctx, call, error, problem)
-    result = results.shortened(
-        _through_hooks(settings, agent, "after_tool", ctx, call, result), settings.tool_result_characters
-    )
-    if approval and approval.note:
+    result = _through_hooks(settings, agent, "after_tool", ctx, call, result)
+    if approval and approval.note:  # Added last, so that no hook's replacement can drop it.
         result = result.model_copy(update={"note": approval.note})
+    result = results.shortened(result, settings.tool_result_characters)
     seconds = round(time.monotonic() - began, 3)
     attempt.emit(
         "tool_finished",

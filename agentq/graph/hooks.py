@@ -33,36 +33,46 @@ class Hooks:
 
     def before_run(self, ctx: ReadContext, input: Any) -> Any:
         """Gets the run's input, and may return another. It runs in the dispatcher, so keep it quick."""
+
     def after_run(self, ctx: ReadContext, output: Any) -> Any:
         """Gets the run's output, and may return another. It runs in the dispatcher, so keep it quick."""
+
     def on_run_error(self, ctx: ReadContext, error: Exception) -> Any:
         """Gets an error that is about to fail the run, and may return an output instead."""
 
     def before_subgraph(self, ctx: ReadContext, input: Any) -> Any:
         """Gets the input of the subgraph at `ctx.node`, and may return another."""
+
     def after_subgraph(self, ctx: ReadContext, output: Any) -> Any:
         """Gets the output of the subgraph at `ctx.node`, and may return another."""
+
     def on_subgraph_error(self, ctx: ReadContext, error: Exception) -> Any:
         """Gets an error from inside the subgraph at `ctx.node`, and may return an output for it."""
 
     def before_node(self, ctx: ReadContext, input: Any) -> Any:
         """Gets the input of the node at `ctx.node`, and may return another."""
+
     def after_node(self, ctx: ReadContext, output: Any) -> Any:
         """Gets the output of the node at `ctx.node`, and may return another."""
+
     def on_node_error(self, ctx: ReadContext, error: Exception) -> Any:
         """Gets a node's error once its retries have run out, and may return an output for it."""
 
     def before_model(self, ctx: ReadContext, request: ModelRequest) -> Any:
         """Gets each request to the model, and may return another, made with `dataclasses.replace`."""
+
     def after_model(self, ctx: ReadContext, reply: Reply) -> Any:
         """Gets each reply of the model, and may return another, or text."""
+
     def on_model_error(self, ctx: ReadContext, error: Exception) -> Any:
         """Gets a model call's error once its retries have run out, and may return a `Reply` or text."""
 
     def before_tool(self, ctx: ToolContext, call: ToolCall) -> Any:
         """Gets a call before it is validated or approved. Return one with other arguments, or raise `ToolError`."""
+
     def after_tool(self, ctx: ToolContext, result: ToolResult) -> Any:
         """Gets each result, errors too, and may return another, or any value that a tool could."""
+
     def on_tool_error(self, ctx: ToolContext, error: Exception) -> Any:
         """Gets a call's error once its retries have run out, and may return a value as if the tool had."""
 

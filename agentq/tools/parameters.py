@@ -3,10 +3,11 @@
 import functools
 import json
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from inspect import CO_VARARGS, CO_VARKEYWORDS, Parameter, Signature
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Final, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUndefinedAnnotation, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
@@ -57,11 +58,11 @@ class Parameters:
         try:
             self._model, self.schema = self._described(self._fields)
         except _NO_SCHEMA as error:
-            names = [name for name, field in self._fields.items() if not self._has_schema({name: field})]
+            names = ", ".join(repr(name) for name, field in self._fields.items() if not self._has_schema({name: field}))
+            cause = " ".join(re.split(r" Set `|\n\n", str(error))[0].split()).rstrip(".")
             raise ConfigError(
-                f"The parameter {', '.join(map(repr, names))} of the tool {tool!r} cannot be described as JSON: "
-                f"{str(error).splitlines()[0].partition(' Set `')[0]} If the model is not to choose it, bind it with "
-                "functools.partial, or get it from ctx.dependency(...)."
+                f"The parameter {names} of the tool {tool!r} cannot be described as JSON: {cause}. "
+                "If the model is not to choose it, bind it with functools.partial, or get it from ctx.dependency(...)."
             ) from None
 
     def bind(self, function: Callable[..., Any], given: dict[str, Any]) -> Checked:
@@ -99,11 +100,16 @@ class Parameters:
             raise ConfigError(f"{tool} cannot have a node's context. Write `{name}: ToolContext`.")
         return ToolContext
 
-    def _field(self, parameter: Parameter, kind: Any, description: str | None) -> tuple[Any, Any]:
-        default = ... if parameter.default is Parameter.empty else parameter.default
+    def _field(self, parameter: Parameter, kind: Any, description: str | None) -> Any:
+        default = parameter.default
+        kind = (
+            get_args(kind)[0] if get_origin(kind) in (Final, ClassVar) else kind
+        )  # A model would take it for no field.
         notes = [Field(alias=parameter.name)]
         if description := description or _annotated_text(kind):
             notes.append(Field(description=description))
+        if default is Parameter.empty:  # A `Field` in the annotation may have one.
+            return Annotated[kind, *notes]
         if default is ... or isinstance(default, FieldInfo) or _is_json(default):
             return Annotated[kind, *notes], default
         # A sentinel's own class is no choice for the model, and the function must get the very object, not a copy.

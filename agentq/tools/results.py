@@ -31,10 +31,13 @@ def failure(call: ToolCall, text: str) -> ToolResult:
 
 def shortened(result: ToolResult, limit: int) -> ToolResult:
     """Done before the result is first sent: a later change would void the prompt cache and the thinking after it."""
-    if len(result.text) <= limit:
-        return result
-    mark = f"\n[... {len(result.text) - limit:,} characters left out ...]\n"
-    return result.model_copy(update={"text": result.text[: limit - limit // 4] + mark + result.text[-(limit // 4) :]})
+    return result.model_copy(update={"text": _cut(result.text, limit), "note": _cut(result.note, limit)})
+
+
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit - limit // 4]}\n[... {len(text) - limit:,} characters left out ...]\n{text[-(limit // 4) :]}"
 
 
 def _as_json(value: Any, media: list[Image | Document]) -> str:
@@ -70,6 +73,8 @@ def _plainer(value: Any, opened: dict[int, object]) -> Any:
         for method in ("to_dicts", "to_pylist", "tolist", "to_dict"):
             if hasattr(kind, method) and type(plain := getattr(value, method)()) is not kind:
                 return plain
+        if hasattr(kind, "keys") and hasattr(kind, "__getitem__"):  # A database's row.
+            return dict(value)
         if hasattr(kind, "__iter__") and hasattr(kind, "__len__"):
             return [*itertools.islice(value, YIELDS), *(["..."] if len(value) > YIELDS else [])]
         if kind is SimpleNamespace or not any(

@@ -120,7 +120,7 @@ class Tool(Generic[P, R]):
     def _prepare(self, given: dict[str, Any]) -> Checked:
         """Raises `ValueError` if the arguments are not valid."""
         if not isinstance(call := self.bind(given), Checked):
-            properties = self.schema.get("properties", {}).items()
+            properties = _as_dict(self.schema.get("properties")).items()
             defaults = {name: about["default"] for name, about in properties if "default" in _as_dict(about)}
             call = Checked(defaults | given, call)
         for mocked, answer in reversed(self._mocks):

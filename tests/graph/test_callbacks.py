@@ -204,3 +204,18 @@ def only_context(ctx: ReadContext): ...
 def test_a_callback_that_could_not_be_called_is_refused_where_it_is_given(mistake, message):
     with pytest.raises(ConfigError, match=message):
         mistake(Graph("g"))
+
+
+def test_an_object_may_give_its_methods_before_it_is_whole(start):
+    class Flow:
+        def __init__(self):
+            self.graph = line(self.mark)
+            self.sign = "!"
+
+        def __repr__(self):
+            return self.sign
+
+        def mark(self, text: str) -> str:
+            return text + self.sign
+
+    assert start(Flow().graph, "a").result(60) == "a!"

@@ -330,3 +330,10 @@ def test_a_deploy_between_killed_workers_asks_again_and_the_second_answer_surviv
 
     assert second.arguments == {"branch": "dev", "remote": "origin", "force": True}
     assert run.result(PATIENCE) == "dev to origin, force=False"
+
+
+def test_the_note_of_a_long_edit_is_shortened_as_a_result_is(desk):
+    case = desk(refund)
+    case.approve({"reason": "x" * 500_000})
+
+    assert len(case.result().note) < 400_000 and "characters left out" in case.result().note

@@ -88,3 +88,14 @@ def test_nodes_and_conditions_take_local_classes_and_contexts_that_only_a_type_c
     graph.start.to(make).when(is_ours).transform(lambda order: order.sku).to(graph.finish)
 
     assert start(graph, "A1").result(60) == "agent A1"
+
+
+def test_a_users_own_class_called_context_is_a_value(start):
+    class Context(BaseModel):
+        passage: str
+
+    def quote(context: Context, length: int = 2) -> str:
+        return context.passage[:length]
+
+    assert start(quote, {"passage": "abc"}).result(60) == "ab"
+    assert texts_of(start, [quote], call("quote", context={"passage": "abc"})) == ["ab"]

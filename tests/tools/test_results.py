@@ -1,5 +1,7 @@
 import json
+import sqlite3
 import threading
+from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
 from types import SimpleNamespace
@@ -45,6 +47,12 @@ def looped():
     return items
 
 
+def row():
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+        return database.execute("select 7 as stock").fetchone()
+
+
 def tangled():
     crowd = [Plain() for _ in range(30)]
     for member in crowd:
@@ -74,6 +82,7 @@ def tangled():
         ([range(2), {"a": 1}.values(), map(str, [1]), Decimal("1.10")], [[0, 1], [1], ["1"], "1.10"]),
         (Plain(name="Ann", _token="secret", at=SimpleNamespace(x=1)), {"name": "Ann", "at": {"x": 1}}),
         ([object(), Unprintable(), KeyError("sku")], ["<object>", "<Unprintable>", "'sku'"]),
+        (row(), {"stock": 7}),
         (looped(), [1, "..."]),
     ],
     ids=lambda value: type(value).__name__,

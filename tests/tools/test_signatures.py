@@ -7,7 +7,7 @@ import socket
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated, Optional
+from typing import Annotated, Final, Optional
 
 import pytest
 from pydantic import AfterValidator, BaseModel, Field
@@ -195,12 +195,12 @@ class Limits(BaseModel):
 
 def test_odd_defaults_reach_the_function_and_leave_the_schema_valid_json(start):
     def odd(
-        first: str = MISSING,
+        sixth: Annotated[int, Field(default=6)],
+        first: Final[str] = MISSING,
         second: int | Unset | None = UNSET,
         third: float = math.inf,
         fourth: list[int] = [],  # noqa: B006
         fifth: list[int] = Field(default_factory=lambda: [5]),  # noqa: B008
-        sixth: Annotated[int, Field(default=6)] = 6,
         seventh: Limits = Limits(),  # noqa: B008
         eighth: bytes = b"\xff",
     ) -> list:
