@@ -75,7 +75,9 @@ def parse(text: str) -> RedisUrl:
         places = () if on_socket else tuple(map(_place, addresses))
     except (ValueError, KeyError):
         raise ValueError(_FORMS) from None
-    if "#" in text or len({address.scheme for address in addresses}) > 1:
+    # A password that was not encoded ends the address early, and leaves its @ behind.
+    is_cut_short = "#" in text or any("@" in each.query and not each.hostname for each in addresses if not on_socket)
+    if is_cut_short or len({address.scheme for address in addresses}) > 1:
         raise ValueError(_FORMS)
     if on_socket and (len(addresses) > 1 or first.hostname or not first.path.strip("/")):
         raise ValueError("give one socket by its whole path, as in redis+socket:///run/redis.sock?virtual_host=0")
@@ -123,6 +125,8 @@ def _place(address: SplitResult) -> Place:
 
 
 def _option(name: str, value: str) -> object:
+    if name == "master_name":
+        raise ValueError("give master_name in the setting redis_sentinel_master")
     if name not in _OPTIONS:
         # The tail of a password that was not encoded looks like an option, so the name is not repeated either.
         raise ValueError(f"it has an option that agentq does not know. {choices(name, _OPTIONS)}".rstrip("."))
@@ -138,9 +142,10 @@ def _as(kind: Any) -> Callable[[str], object]:
 
 
 def _certificate_check(value: str) -> str:
-    """Celery spells these CERT_REQUIRED and so on, and redis-py in lower case."""
+    """Celery spells these CERT_REQUIRED and so on, redis-py in lower case, and `ssl` numbers them."""
     word = value.lower().removeprefix("ssl.").removeprefix("cert_")
-    return {"none": "none", "optional": "optional", "required": "required"}[word]
+    checks = ("none", "optional", "required")
+    return word if word in checks else dict(enumerate(checks))[int(word)]
 
 
 def _verify_flags(value: str) -> list[int]:

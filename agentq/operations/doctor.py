@@ -59,6 +59,10 @@ def _url(url: redis_url.RedisUrl) -> Iterator[Finding]:
 
 def _redis(store: Store) -> Iterator[Finding]:
     info = figures.server(store)
+    if "sentinel" in (info.get("redis_mode"), info.get("server_mode")):
+        fix = "To reach its primary, begin AGENTQ_REDIS_URL with sentinel://."
+        yield Finding("redis", "error", f"{address(store.settings)} is a Sentinel.", fix)
+        return
     usable = _scripts(store)
     yield from (usable, _version(info), _persistence(info), _eviction(info), _memory(info))
     yield from _sentinels(store.settings)

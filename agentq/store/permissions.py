@@ -13,8 +13,8 @@ _COMMANDS = {
     0: "EXEC MULTI PING TIME UNWATCH PUNSUBSCRIBE UNSUBSCRIBE",
     1: "DEL EXISTS GET HGETALL HKEYS HRANDFIELD HVALS INCR LLEN PERSIST PTTL RPOP SMEMBERS UNLINK WATCH ZCARD ZPOPMIN",
     2: "BRPOP COPY EXPIRE HDEL HEXISTS HGET HMGET HSTRLEN LINDEX LPUSH PEXPIRE PEXPIREAT RPUSH SADD SET SREM "
-    "ZREM ZSCORE",
-    3: "HINCRBY HINCRBYFLOAT HSET HSETNX LRANGE LREM LTRIM SETEX XRANGE ZADD ZCOUNT ZRANGE",
+    "SISMEMBER ZREM ZSCORE",
+    3: "HINCRBY HINCRBYFLOAT HSET HSETNX LRANGE LREM LTRIM SETEX XRANGE ZADD ZCOUNT ZRANGE ZRANGEBYSCORE",
     4: "XADD",
 }
 # It runs none of them. The check raises for a command that the server lacks or has renamed.
@@ -42,10 +42,10 @@ def lacking(store: Store) -> list[str]:
 def commands(store: Store) -> Needs:
     key, channel = store.key("run", "0"), store.key("has_ended", "0")
     tried = [[name, *[key] * count] for count, names in _COMMANDS.items() for name in names.split()]
-    tried += [["ZINTER", "1", key], ["EVALSHA", "0", "0"], ["SCRIPT", "LOAD", ""]]
+    tried += [["ZINTER", "1", key], ["EVALSHA", "0", "0"], ["SCRIPT", "LOAD", ""], ["SCRIPT", "EXISTS", ""]]
     tried += [["PUBLISH", channel, ""], ["SUBSCRIBE", channel], ["PSUBSCRIBE", f"{_broadcast(store)}.pidbox"]]
     tried += [["WAIT", "0", "0"]] if store.settings.redis_replicas else []
-    return [("+script|load" if words[0] == "SCRIPT" else f"+{words[0].lower()}", words) for words in tried]
+    return [("+" + "|".join(words[: 2 if words[0] == "SCRIPT" else 1]).lower(), words) for words in tried]
 
 
 def _keys_and_channels(store: Store) -> Needs:

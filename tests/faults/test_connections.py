@@ -1,8 +1,7 @@
-"""Redis behind a password, TLS and Sentinel, and the secrets that must stay out of sight."""
+"""Redis behind a password and TLS, and the secrets that must stay out of sight."""
 
 import base64
 import json
-import subprocess
 from urllib.parse import quote
 
 import pytest
@@ -11,21 +10,17 @@ import redis
 from agentq import Client, RunFailed, Unavailable
 from agentq.celery.broker import Broker
 from agentq.core import network
-from agentq.local import processes
-from agentq.local.redis_server import RedisServer, find_server
+from agentq.local.redis_server import RedisServer
+from tests.faults import topologies
 from tests.faults.agents import answer
-from tests.support.programs import needs
-from tests.support.waiting import events_of, until
+from tests.support.waiting import until
 
 KEY = "sk-dummy-0123456789"
 PASSWORD = "p@ss/w:rd;9 %zz"
 
 
 def test_runs_go_over_tls_and_an_untrusted_certificate_is_refused(rig_on, own_servers, tmp_path):
-    certificate, key, port = tmp_path / "cert.pem", tmp_path / "key.pem", network.free_port()
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 -subj /CN=redis"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([needs("openssl"), *request.split(), *names, "-keyout", key, "-out", certificate], check=True)
+    (certificate, key), port = topologies.certificate(tmp_path), network.free_port()
     tls = f"--tls-port {port} --tls-cert-file {certificate} --tls-key-file {key} --tls-auth-clients no"
     server = own_servers.enter_context(RedisServer(tmp_path / "redis", options=tls.split()))
     untrusted = f"rediss://:{server.password}@127.0.0.1:{port}/0"
@@ -44,56 +39,12 @@ def test_runs_go_over_tls_and_an_untrusted_certificate_is_refused(rig_on, own_se
             connection.channel()
 
 
-@pytest.mark.parametrize("sentinel_has_password", [False, True])
-def test_runs_and_a_waiting_client_go_through_a_sentinel_failover(rig_on, own_servers, tmp_path, sentinel_has_password):
-    master = own_servers.enter_context(RedisServer(tmp_path / "master", options=["--repl-diskless-sync-delay", "0"]))
-    follow = ["--replicaof", "127.0.0.1", str(master.port), "--masterauth", master.password]
-    replica = RedisServer(tmp_path / "replica", options=follow)
-    replica.password = master.password
-    own_servers.enter_context(replica)
-    copy = own_servers.enter_context(redis.Redis.from_url(replica.url))
-    until(lambda: copy.info("replication")["master_link_status"] == "up")
-    port = _sentinel(own_servers, tmp_path, master, master.password if sentinel_has_password else None)
-    # The first Sentinel in the list is down.
-    places = (network.free_port(), port)
-    rig = rig_on(";".join(f"sentinel://:{master.password}@127.0.0.1:{place}/1" for place in places))
-    rig.trap("long", "hold")
-    worker = rig.worker()
-    run = rig.submit("r", ["a", "long"], ["b", "c"])
-    rig.reached("long")
-    until(lambda: events_of(run, "tool_finished"))
-    offset = rig.store.redis.info("replication")["master_repl_offset"]
-    until(lambda: copy.info("replication")["slave_repl_offset"] >= offset)
-
-    master.kill()
-    rig.release("long")
-
-    assert run.result(120) == answer("a", "long", "b", "c")
-    assert rig.submit("s", ["d", "e"]).result(60) == answer("d", "e")
-    assert copy.info("replication")["role"] == "master"
-    assert rig.repeats() == {}
-    assert worker.alive
-    assert master.password not in worker.log.read_text() + _what_flower_asks(rig)
-
-
 def test_sentinels_that_cannot_be_reached_give_a_short_error():
     with Client(f"sentinel://:{KEY}@127.0.0.1:{network.free_port()}") as client, pytest.raises(Unavailable) as error:
         client.agents()
 
     assert "AGENTQ_REDIS_SENTINEL_MASTER" in str(error.value)
     assert len(str(error.value)) < 500
-
-
-def _sentinel(servers, folder, master, password):
-    port, config = network.free_port(), folder / "sentinel.conf"
-    settings = {"monitor": f"127.0.0.1 {master.port} 1", "auth-pass": master.password, "down-after-milliseconds": 2000}
-    lines = [f"port {port}", "bind 127.0.0.1", f'requirepass "{password or ""}"']
-    config.write_text("\n".join([*lines, *(f"sentinel {name} mymaster {value}" for name, value in settings.items())]))
-    process = processes.start([find_server(), str(config), "--sentinel"], stdout=subprocess.DEVNULL, cwd=folder)
-    servers.callback(processes.stop, process, 0)
-    with redis.Redis("127.0.0.1", port, password=password) as sentinel:
-        until(lambda: [item for item in sentinel.sentinel_slaves("mymaster") if item["master-link-status"] == "ok"])
-    return port
 
 
 def test_no_key_or_password_shows_in_a_log_an_event_an_error_or_flower(rig_on, own_servers, server):

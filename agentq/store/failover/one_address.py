@@ -71,14 +71,14 @@ class OneAddress(Primary):
         while self._is_in_use(ended):
             try:
                 standing = standing or self._dial()
-            except (redis.RedisError, OSError) as error:
+            except Exception as error:
                 was_silent |= isinstance(error, redis.TimeoutError)
                 time.sleep(_TICK)
                 continue
             if was_silent:
                 self._cut()  # What was opened meanwhile may be waiting on a server that will never answer.
             successor = None
-            with suppress(redis.RedisError, OSError):
+            with suppress(Exception):
                 successor = self._stay_with(standing, ended)
             # A server that hung up on this connection may have gone without a word to the idle ones.
             if not ended.is_set():
@@ -91,8 +91,8 @@ class OneAddress(Primary):
     def _stay_with(self, standing: _Probe, ended: threading.Event) -> _Probe | None:
         """Returns a new connection once that leads to another primary, or works where the standing one does not."""
         dial_at = time.monotonic() + _DIAL_SECONDS
+        self._count_replicas(replica_count(standing.info) or 0)
         while self._is_in_use(ended):
-            self._count_replicas(replica_count(standing.info) or 0)
             standing.rest(_TICK)
             is_silent = not standing.answers(_PATIENCE)
             self._count_replicas(replica_count(standing.info) or 0)
@@ -102,7 +102,7 @@ class OneAddress(Primary):
             dial_at = now + _DIAL_SECONDS
             try:
                 fresh = self._dial()
-            except (redis.RedisError, OSError):
+            except Exception:
                 continue
             if (fresh.is_primary and fresh.server != standing.server) or (is_silent and not standing.answers(_TICK)):
                 return fresh

@@ -49,11 +49,12 @@ class Primary(ABC):
         return timeouts | self._options() | {"db": url.db, "connection_class": kind, "primary": self}
 
     def open(self, dial: Callable[[Place | None], socket.socket]) -> socket.socket:
+        """Gives the socket that `dial` opens to the primary, and cuts it when the primary moves."""
         with self._changed:
-            self._opening += 1
             if self._watch_ended.is_set():
-                self._watch_ended = threading.Event()
-                self._start_watching(self._watch_ended)
+                self._start_watching(ended := threading.Event())
+                self._watch_ended = ended
+            self._opening += 1
         try:
             while True:
                 with self._changed:
@@ -83,7 +84,7 @@ class Primary(ABC):
 
     @abstractmethod
     def _start_watching(self, ended: threading.Event) -> None:
-        """Starts threads that run for as long as `_is_in_use`."""
+        """Starts threads that run for as long as `_is_in_use`, whatever a server or a credential provider raises."""
 
     def _locate(self) -> Place | None:
         return None

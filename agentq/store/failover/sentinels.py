@@ -86,7 +86,7 @@ class Sentinels(Primary):
             try:
                 connection = connection or self._greet(sentinel)
                 self._hear(sentinel, self._ask(connection))
-            except (redis.RedisError, OSError) as error:
+            except Exception as error:
                 if connection:
                     connection.disconnect()
                 connection = None

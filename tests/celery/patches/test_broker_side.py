@@ -13,6 +13,8 @@ import redis
 from celery import Celery
 from celery.app.amqp import AMQP
 from celery.backends.redis import RedisBackend
+from flower.api.tasks import GetQueueLengths
+from flower.views.broker import BrokerView
 from kombu import Connection, Queue, pools
 from kombu.connection import ConnectionPool
 from kombu.transport import redis as stock
@@ -161,3 +163,21 @@ def test_a_chord_of_wakeups_is_sent_whole_and_subscribes_to_no_result(broker, qu
     bodies = [json.loads(message)["headers"]["group"] for message in admin.lrange(queue, 0, -1)]
     assert len(bodies) == 2 and bodies[0] == bodies[1] is not None
     assert set(admin.pubsub_channels("celery-task-meta-*")) <= set(subscriptions)
+
+
+def test_a_channel_hears_when_the_connection_that_it_polls_is_dropped(broker, queue):
+    with broker.connection_for_read() as connection, connection.Consumer([Queue(queue)], on_message=print):
+        channel = connection.default_channel
+        with pytest.raises(TimeoutError):
+            connection.drain_events(timeout=0.01)
+        assert channel._in_poll
+
+        channel.client.connection.disconnect()
+
+        assert not channel._in_poll
+
+
+def test_flower_still_builds_its_queue_view_in_get_broker():
+    """tests/faults/test_setups.py has the view itself."""
+    for handler in (BrokerView, GetQueueLengths):
+        assert "self.get_broker()" in inspect.getsource(handler) and ".queues(" in inspect.getsource(handler)
