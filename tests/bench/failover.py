@@ -1,6 +1,8 @@
 """What waiting for a replica costs, and how soon each kind of failover is followed."""
 
 import io
+import json
+import sys
 import statistics
 import tempfile
 import time
@@ -10,25 +12,35 @@ from pathlib import Path
 from agentq import Client
 from tests.bench import rig
 from tests.bench.agents import job
-from tests.bench.workload import TEXT, measure
+from tests.bench.workload import TEXT
 from tests.faults.failovers import KINDS, drill
 from tests.faults.topologies import replicated
 from tests.support.fleet import Fleet
 
-RUNS = 300
 PASSES = 3
 
 
 def replica_wait():
-    """The agent loop with redis_replicas=1, as a ratio to the same loop and the same replica with 0.
+    """The agent loop with redis_replicas=1, as a ratio to the same loop with 0.
 
-    A machine's speed drifts, so each ratio is taken within one pass, and the order alternates.
+    Both fleets use one Redis and one replica, and take short turns, because a machine's speed drifts.
     """
-    passes = [{wait: _loop(wait) for wait in ((0, 1), (1, 0))[number % 2]} for number in range(PASSES)]
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), ExitStack() as stack:
+        primary, _ = replicated(stack, Path(folder), 1, durable=True)
+        clients = [_client_of_a_fleet(stack, primary, wait) for wait in (0, 1)]
+        _seconds(clients, 1, lambda client: _run(client, 30))
+        burst = _seconds(clients, 6, lambda client: _run(client, 100))
+        one_run = _seconds(clients, 30, lambda client: _run(client, 1))
+        submit = _seconds(clients, 300, lambda client: client.submit("loop", job(), start_at=3600))
+    turns = {
+        "runs_per_s": [[100 / each for each in turn] for turn in burst],
+        "one_run_ms": [[1000 * each for each in turn] for turn in one_run],
+        "submit_ms": [[1000 * each for each in turn] for turn in submit],
+    }
     figures = {}
-    for name in ("runs_per_s", "one_run_ms", "submit_ms"):
-        figures |= {f"{name} at {wait}": statistics.median(one[wait][name] for one in passes) for wait in (0, 1)}
-        figures[f"{name} ratio"] = statistics.median(one[1][name] / one[0][name] for one in passes)
+    for name, pairs in turns.items():
+        figures |= {f"{name} at {wait}": statistics.median(pair[wait] for pair in pairs) for wait in (0, 1)}
+        figures[f"{name} ratio"] = statistics.median(waiting / plain for plain, waiting in pairs)
     return figures
 
 
@@ -48,19 +60,29 @@ def _drill(kind, wait):
         return drill(Path(folder), kind, wait)
 
 
-def _loop(wait):
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), ExitStack() as stack:
-        primary, _ = replicated(stack, Path(folder), 1, durable=True)
-        fleet = stack.enter_context(Fleet(primary.url, Path(folder), fresh=True, lease_seconds=10, redis_replicas=wait))
-        fleet.start(rig.APP, count=2)
-        client = stack.enter_context(Client(primary.url, namespace=fleet.namespace, redis_replicas=wait))
+def _client_of_a_fleet(stack, primary, wait):
+    (folder := primary.folder / f"fleet{wait}").mkdir()
+    fleet = stack.enter_context(Fleet(primary.url, folder, fresh=True, lease_seconds=10, redis_replicas=wait))
+    fleet.start(rig.APP, count=2)
+    return stack.enter_context(Client(primary.url, namespace=fleet.namespace, redis_replicas=wait))
 
-        def run_many(count):
-            assert rig.run_all(client, count, job()) == [TEXT] * count
 
-        def submit_ms():
+def _run(client, count):
+    assert rig.run_all(client, count, job()) == [TEXT] * count
+
+
+def _seconds(clients, turns, work):
+    """For each turn, how long each client's work took. They go first in turn."""
+    found = [[0, 0] for _ in range(turns)]
+    for turn, pair in enumerate(found):
+        for wait in (turn % 2, 1 - turn % 2):
             began = time.perf_counter()
-            client.submit("loop", job(), start_at=3600)
-            return (time.perf_counter() - began) * 1000
+            work(clients[wait])
+            pair[wait] = time.perf_counter() - began
+    return found
 
-        return measure(run_many, RUNS) | {"submit_ms": statistics.median(submit_ms() for _ in range(200))}
+
+if __name__ == "__main__":
+    known = {"replica_wait": replica_wait, "failovers": failovers}
+    for name in sys.argv[1:] or known:
+        print(name, json.dumps({key: round(value, 3) for key, value in known[name]().items()}, indent=2), flush=True)

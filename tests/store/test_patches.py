@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+from threading import current_thread
 from types import SimpleNamespace
 
 import pytest
@@ -30,14 +31,19 @@ def client(redis_url):
 
 
 def test_redis_py_probes_a_socket_before_each_command_and_our_pool_does_not(client, redis_url, monkeypatch):
-    probes = []
-    monkeypatch.setattr(redis.Connection, "can_read", lambda *unused, **more: probes.append(1))
+    probes, can_read = set(), redis.Connection.can_read
+
+    def noted(*args, **options):
+        probes.add(current_thread())  # The thread that watches for a failover probes its own connection.
+        return can_read(*args, **options)
+
+    monkeypatch.setattr(redis.Connection, "can_read", noted)
 
     client.ping()
-    assert not probes
+    assert current_thread() not in probes
     with closing(redis.BlockingConnectionPool.from_url(redis_url)) as stock:
         redis.Redis(connection_pool=stock).ping()
-    assert probes, "redis-py no longer probes, so Pool.ensure_connection can go"
+    assert current_thread() in probes, "redis-py no longer probes, so Pool.ensure_connection can go"
 
 
 def test_a_bare_command_gives_the_raw_reply_and_frees_its_connection_after_an_error(client):
