@@ -46,6 +46,8 @@ _Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER]
 
 
 class RateLimit(BaseModel, extra="forbid", frozen=True):
+    """What all workers together may ask of one model. A call that would pass it waits, and takes no slot meanwhile."""
+
     requests_per_minute: _Count | None = Field(default=None, gt=0)
     tokens_per_minute: _Count | None = Field(default=None, gt=0)
 
@@ -63,6 +65,12 @@ _TABLES: dict[str, type[BaseModel]] = {"rate_limits": RateLimit, "prices": Price
 
 
 class Settings(BaseModel, frozen=True, allow_inf_nan=False):
+    """What `App` and `Client` take as keywords, as in `Client(namespace="shop")`. docs/settings.md explains each.
+
+    One that is not given is read from its AGENTQ_* variable, then `.env`, then `agentq.toml`. An unknown or invalid one
+    raises `ConfigError`, which names its source and never repeats its value.
+    """
+
     redis_url: str = Field("redis://localhost:6379/0", repr=False)
     redis_sentinel_master: str = "mymaster"
     redis_replicas: _Count = Field(0, ge=0, le=100)

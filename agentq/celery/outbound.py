@@ -6,7 +6,8 @@ from agentq.celery.broker import Broker
 from agentq.celery.patches.backend import unwatched
 from agentq.core.codec import Json
 from agentq.errors import RunCancelled, RunFailed
-from agentq.store.records import RunRecord, Status, Wakeup
+from agentq.store.records import Wakeup
+from agentq.store.schema import RunRecord, Status
 
 
 class CeleryOutbound:

@@ -1,6 +1,7 @@
 """Failovers of Redis, planned or not, and the setting that makes writes wait for replicas."""
 
 import os
+import re
 import signal
 import socket
 import threading
@@ -16,6 +17,7 @@ from tests.faults.agents import answer
 from tests.faults.failovers import KINDS, drill
 from tests.faults.rig import logged
 from tests.faults.topologies import Address, Node, Sentinel, replicated, sentinel_url
+from tests.support.isolation import ROOT
 from tests.support.waiting import events_of, until
 
 # Less than a socket's time-out, which would end a wait on a silent server too. tests/bench has the figures.
@@ -184,3 +186,18 @@ def test_a_forked_child_cuts_none_of_its_parents_sockets(own_servers, tmp_path):
     os.waitpid(child, 0)
 
     assert client._core.store.command("CLIENT", "ID") == connection
+
+
+def test_a_sentinel_user_with_only_the_documented_commands_follows_a_failover(own_servers, tmp_path):
+    rules = re.search(r"On a Sentinel, agentq needs `(.*?)`", (ROOT / "docs/redis.md").read_text())[1]
+    old, new = replicated(own_servers, tmp_path, 1)
+    sentinel = Sentinel(own_servers, tmp_path, old, password="admin-secret", down_after=30_000)
+    sentinel.admin.execute_command("ACL", "SETUSER", "asker", "on", ">its-secret", *rules.split())
+    url = sentinel_url(sentinel.port, query="?sentinel_username=asker&sentinel_password=its-secret")
+    store = own_servers.enter_context(Client(url))._core.store
+    assert store.command("INFO")["tcp_port"] == old.port
+
+    sentinel.admin.execute_command("SENTINEL", "FAILOVER", "mymaster")
+
+    until(lambda: store.command("INFO")["tcp_port"] == new.port, "the move", SOONER_THAN_A_TIME_OUT)
+    assert sentinel.admin.execute_command("ACL", "LOG") == []
