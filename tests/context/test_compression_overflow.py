@@ -5,8 +5,11 @@ import re
 import pytest
 
 from agentq import Agent, Context, Message, Reply, RunFailed, ToolCall, ToolResult, Usage, nodes
-from agentq.testing import Fault, MessagesServer, ScriptedModel
+from agentq.strategies import single_run_with_history_compression
+from agentq.testing import Fault, MessagesServer, ScriptedModel, call
 from tests.llm.files import PDF, unchecked_document
+from tests.support.runs import failure_of
+from tests.support.waiting import nodes_of
 
 LINES = [f"line-{n}." for n in range(3000)]
 LOG = "\n".join(LINES)
@@ -153,3 +156,33 @@ def test_the_estimate_counts_a_text_document_by_its_length_and_with_a_context_th
     alone, whole = start(measure, "", model=ScriptedModel(), system="y" * 4000, tools=[lookup]).result(60)
 
     assert (alone, whole // 100) == (10_000, 130)
+
+
+@pytest.mark.parametrize("large", [None, "system", "tools"])
+def test_the_strategy_counts_the_system_prompt_and_the_tools(start, large):
+    def ping() -> str:
+        return "pong"
+
+    ping.__doc__ = "z" * (8000 if large == "tools" else 10)
+    system = "y" * (8000 if large == "system" else 10)
+    model = ScriptedModel(call("ping"), default="Done.")
+
+    run = start(single_run_with_history_compression(when=1000), "Go.", model=model, system=system, tools=[ping])
+
+    assert (run.result(60), "compress" in nodes_of(run)) == ("Done.", large is not None)
+
+
+def test_a_thread_on_a_small_model_outlives_a_huge_prompt_a_huge_result_and_its_own_length(local):
+    def read() -> str:
+        return LOG
+
+    model = ScriptedModel("Fine.", call("read"), default="Fine.")
+    with MessagesServer(model, context_tokens=2000) as server:
+        agent = Agent("a", strategy=single_run_with_history_compression(), tools=[read], model=server.claude())
+        client = local(agent)
+
+        assert "prompt is too long" in failure_of(client.submit("a", "word " * 5000, thread="t")).message
+        prompts = ["Never mind.", "Read.", *(f"{n} {'word ' * 400}" for n in range(8))]
+        assert [client.submit("a", prompt, thread="t").result(60) for prompt in prompts] == ["Fine."] * 10
+
+    assert lines_read(model) == LINES

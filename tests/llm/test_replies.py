@@ -97,7 +97,7 @@ def test_unreadable_input_goes_back_to_the_model_and_runs_no_tool(local, api):
         return "Purged."
 
     broken = ToolCall(name="purge", arguments=read_arguments('{"older_than": thirty}'))
-    server = api(ScriptedModel(broken).on_containing("not valid", "I will try again."))
+    server = api(ScriptedModel(broken).on_containing("not valid JSON", "I will try again."))
     run = local(Agent("a", tools=[purge], model=server.claude())).submit("a", "Go.")
 
     assert run.result(60) == "I will try again."
