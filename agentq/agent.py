@@ -327,7 +327,7 @@ def _names(names: Sequence[str]) -> tuple[str, ...]:
 
 @contextmanager
 def _cancelled_if_left(run: Run[Any]) -> Iterator[None]:
-    """After a time-out or a Ctrl-C nobody holds the run, so it must not go on spending."""
+    """After a time-out or a Ctrl-C nobody has the run's handle, so it must not go on spending."""
     try:
         yield
     except RunWaiting:

@@ -17,8 +17,9 @@ from agentq.tools.values import Arguments
 CHANGES = 2
 """How often one call is asked about again because its values changed. Some differ from worker to worker."""
 
-# Earlier versions take this entry for an approval that they do not know, and so leave the step rather than run it.
+# Earlier versions take these entries for approvals that they do not know, and so do not run the call.
 _REQUEST = "approval request"
+_SUPERSEDED = "approval superseded"
 _CHANGED = "It is asked again, since it would now run with values that were not shown before."
 
 
@@ -59,6 +60,8 @@ class Approval:
         if not (journal.comes_next("approval") if journal.replaying else self._is_needed(arguments, call)):
             return arguments, call
         request = _Request(arguments=arguments, shown=values.for_person(call.values, arguments))
+        if journal.comes_next(_SUPERSEDED):
+            journal.remember(_SUPERSEDED, None, dict)
         while True:
             request, decision = self._ask(request)
             if journal.comes_next("approval"):  # It was asked again, and only the last answer counts.
@@ -66,6 +69,8 @@ class Approval:
             outcome = self._judge(request, decision)
             if not isinstance(outcome, _Request):
                 return outcome
+            if request.shape is None:  # An earlier version would act on this answer, and never read the next.
+                journal.supersede(journal.next_slot - 1, _SUPERSEDED)
             request = outcome
 
     def _is_needed(self, arguments: Arguments, call: Checked) -> bool:

@@ -101,6 +101,11 @@ class Journal:
         self._remember_value("mark", name, lambda: None)
         return repeat
 
+    def supersede(self, slot: int, kind: str) -> None:
+        """With the next commit, puts an empty entry of this kind in the place of one that must not be acted on."""
+        with self.attempt.progress() as progress:
+            progress.entries.append((slot, _label(kind, None), {}))
+
     def give_up(self, error: RunFailed) -> None:
         """Raises `error`, unless the reply that caused it is an earlier attempt's. The caller then tries again."""
         retried = self._next - 1 in self._recorded

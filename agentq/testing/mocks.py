@@ -63,7 +63,7 @@ def mock_tool(tool: AnyTool, result: Any = None) -> Iterator[ToolMock]:
     if not isinstance(tool, Tool):
         raise ConfigError(f"{tool!r} is not a tool. Decorate the function with @tool, and mock what that gives.")
     mock = ToolMock(result)
-    # Graphs, nodes and child agents all hold the tool itself, so changing it in place reaches every one.
+    # Graphs, nodes and child agents all refer to the tool itself, so changing it in place reaches every one.
     tool._mocks.append(entry := (tool.function, mock._answer))
     try:
         yield mock

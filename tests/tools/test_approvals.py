@@ -219,6 +219,17 @@ def test_an_edit_is_kept_when_it_is_asked_again_and_can_then_be_denied(desk):
     assert case.result().text == "The call was not run: a person denied it. Not there."
 
 
+def test_an_answer_that_is_asked_again_is_not_left_for_an_earlier_version_to_act_on(desk):
+    case = desk(pushing.first, {"branch": "dev", "remote": "origin"})
+    case.deploy(pushing.second)
+    case.approve()
+    case.asked()
+
+    store = case.run._store
+    stored = b" ".join(store.redis.hvals(store.key("run", case.run.id)))
+    assert b"approval request" in stored and b'"approved":true' not in stored
+
+
 def test_a_deploy_that_leaves_the_values_alone_asks_nobody_again(desk):
     def later(branch: Annotated[str, "Which one."], remote: str | None = "origin") -> str:
         return "later"
