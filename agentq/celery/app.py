@@ -6,9 +6,9 @@ from kombu import Queue
 
 from agentq.celery import tasks
 from agentq.celery.broker import Broker
-from agentq.celery.keeper import KeeperStep
 from agentq.celery.outbound import CeleryOutbound
 from agentq.celery.patches.consumer import Consumer
+from agentq.celery.supervisor import UpkeepStep
 from agentq.celery.worker import Worker
 from agentq.engine.runtime import Runtime
 from agentq.settings import Settings
@@ -34,7 +34,7 @@ class Host(Broker):
             worker_send_task_events=True,
             task_queues=[Queue(settings.namespace, routing_key=settings.namespace)],
         )
-        self.steps["worker"].add(KeeperStep)
+        self.steps["worker"].add(UpkeepStep)
         tasks.register(self)
 
     @property

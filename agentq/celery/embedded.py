@@ -7,14 +7,14 @@ from celery import current_task
 from agentq.celery.app import Host
 from agentq.celery.patches import worker_state
 from agentq.celery.patches.pool import DaemonPool
-from agentq.core import loop
+from agentq.core import threads
 from agentq.errors import ConfigError, Unavailable
 from agentq.settings import Settings
 
 
 def refuse_inside_a_task() -> None:
     # Users' code runs on a thread of its own, where Celery knows of no task.
-    if current_task or loop.on_abandon.get(None):
+    if current_task or threads.overseer.get():
         raise ConfigError("A Celery task cannot start a worker in its process. Use agent.as_tool(), or a Client.")
 
 

@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 from celery import Celery, Task
 
+from agentq.celery.patches import children
 from agentq.celery.patches.requests import LeasedRequest
 from agentq.core import logs
+from agentq.core.processes import marks
 from agentq.core.signals import Abandoned
 from agentq.engine import dispatcher, steps
 from agentq.engine.failures import Summary
@@ -43,6 +45,9 @@ def _reported(task: Task, run: str, step: str, perform: Callable[[Runtime], Summ
     runtime = task.app.runtimes.get(getattr(task.request, "agentq_namespace", None))
     if runtime is None:
         return "not this worker's namespace"
+    if children.is_fresh_pool_child():
+        children.mend_pool_child()
+        marks.mark_pool_child()
     with logs.log_context(run, step):
         try:
             summary = perform(runtime)

@@ -1,18 +1,24 @@
 """The worker as a program: what it sets up in a process that is its own."""
 
 import gc
-import os
-from contextlib import suppress
+import math
+import sys
+import threading
 
 from celery import signals
-from celery.concurrency import thread
+from celery.concurrency import prefork, thread
 
+from agentq.celery.patches import children
 from agentq.celery.patches.program import Program
-from agentq.core import logs, telemetry
+from agentq.celery.supervisor import silence_limit
+from agentq.core import logs, scheduling, telemetry
+from agentq.core.processes.guardian import Guardian
 from agentq.settings import load_provider_variables
 
 
 class Worker(Program):
+    guardian: Guardian | None = None
+
     def prepare(self) -> None:
         logs.set_up(self.app.settings.redact, self.app.settings.log_json)
         load_provider_variables()
@@ -23,15 +29,11 @@ class Worker(Program):
         # What was imported lives as long as the worker, and a task's objects are freed by their reference counts.
         gc.freeze()
         gc.set_threshold(max(gc.get_threshold()[0], 20_000))
+        if not issubclass(self.pool_cls, prefork.TaskPool):
+            children.mend()
+        if threading.current_thread() is threading.main_thread():
+            # An editor's debugger stops every thread at a breakpoint.
+            debugged = "pydevd" in sys.modules
+            self.guardian = Guardian(math.inf if debugged else silence_limit(self.app.settings.lease_seconds))
         if issubclass(self.pool_cls, thread.TaskPool):
-            _wake_without_preempting()
-
-
-def _wake_without_preempting() -> None:
-    """A thread that wakes needs the interpreter's lock, so putting it ahead of the lock's holder only wastes a switch.
-
-    Linux's batch policy stops that, and leaves the worker's share of the CPU as it is. An operator's own choice stands.
-    """
-    with suppress(AttributeError, OSError):  # Another system, or a sandbox that forbids it.
-        if os.sched_getscheduler(0) == os.SCHED_OTHER:
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            scheduling.take_batch_policy()

@@ -10,9 +10,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from agentq.core import loop
+from agentq.core import threads
 from agentq.core.signals import Abandoned
-from agentq.engine import threads
 from agentq.engine.runtime import Runtime
 from agentq.errors import ModelError, RunFailed
 from agentq.store import steps
@@ -121,7 +120,7 @@ class Attempt:
         outcome: Future[T] = Future()
 
         def run() -> None:
-            loop.on_abandon.set(self.on_abandon)
+            threads.overseer.set(self)
             try:
                 outcome.set_result(work())
             except BaseException as error:

@@ -4,9 +4,9 @@ import logging
 import os
 import time
 
-from agentq.core import telemetry
+from agentq.core import telemetry, threads
 from agentq.core.signals import Park
-from agentq.engine import dispatcher, failures, node_step, notices, spans, threads, tool_step
+from agentq.engine import dispatcher, failures, node_step, notices, spans, tool_step
 from agentq.engine.attempt import Attempt
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Suspend

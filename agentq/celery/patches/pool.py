@@ -6,7 +6,7 @@ from typing import Any
 from celery.concurrency.base import apply_target
 from celery.concurrency.thread import TaskPool
 
-from agentq.engine import threads
+from agentq.core import threads
 
 
 class DaemonPool(TaskPool):  # type: ignore[misc]

@@ -1,6 +1,9 @@
-"""The defaults of `celery worker` that have no setting. Only a subclass of its `Worker` can change them."""
+"""How `celery worker` starts and ends, where that has no setting. Only a subclass of its `Worker` can change it."""
 
 import os
+import sys
+import threading
+import time
 import warnings
 from typing import Any
 
@@ -9,9 +12,16 @@ from celery import Celery
 from celery.apps.worker import Worker
 from celery.utils.nodenames import gethostname
 
+from agentq.celery.patches import worker_state
+
 
 class Program(Worker):  # type: ignore[misc]
     """A subclass fills in `prepare` and `ready`, so that only this file names the hooks that call them."""
+
+    has_returned = False
+    """Whether Celery has finished with the worker. The program that started it may go on."""
+    exiting_since: float | None = None
+    """When Python began to wait for the process's threads, in order to exit."""
 
     def __init__(self, app: Celery | None = None, hostname: str | None = None, **options: Any) -> None:
         # Workers on one machine need different names, or Flower and the suspect rule take them for one.
@@ -46,3 +56,31 @@ class Program(Worker):  # type: ignore[misc]
     def on_start(self) -> None:
         super().on_start()
         self.ready()
+
+    def start(self) -> None:
+        try:
+            super().start()
+        finally:
+            self.has_returned = True
+            # `atexit` would call it only once the threads have ended.
+            threading._register_atexit(self._note_exiting)  # type: ignore[attr-defined]
+
+    def stop(self, in_sighandler: bool = False, exitcode: object = None) -> None:
+        """Only a signal sets Celery's stop flag. After an error or a remote shutdown, it would wait with no drain."""
+        if not worker_state.is_stopping():
+            if exitcode:
+                worker_state.fail(exitcode if isinstance(exitcode, int) else 1)
+            else:
+                worker_state.stop(0)
+        super().stop(in_sighandler, exitcode)
+
+    def terminate(self, in_sighandler: bool = False) -> None:
+        """Celery drops the status of a cold shutdown, so it would exit with 0 when it has run out of files."""
+        if not worker_state.is_stopping() and getattr(sys.exception(), "code", None):
+            self.exitcode = 1
+            worker_state.fail(1)
+        worker_state.stop_now()
+        super().terminate(in_sighandler)
+
+    def _note_exiting(self) -> None:
+        self.exiting_since = time.monotonic()

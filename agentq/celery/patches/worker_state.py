@@ -1,16 +1,29 @@
 """A worker's tasks and its stop flags. Celery keeps both in the globals of `celery.worker.state`, with no interface."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
-from celery.worker import state
+from celery.concurrency import prefork
+from celery.worker import WorkController, state
 from celery.worker.request import Request
+
+_failed = False
 
 
 def active_requests() -> list[Request]:
     """The tasks that the pool has begun."""
-    while True:
-        with suppress(RuntimeError):  # Another thread changed the set.
-            return list(state.active_requests)
+    return _copy(state.active_requests)
+
+
+def unbegun_requests() -> set[Request]:
+    """The tasks that the worker has taken, and its pool has not begun."""
+    return {*_copy(state.reserved_requests)} - {*active_requests()}
+
+
+def pool_children(worker: WorkController) -> list[int]:
+    """The ids of the processes that run its tasks, unless that is its own."""
+    pool = worker.pool._pool if isinstance(worker.pool, prefork.TaskPool) else None
+    return [child.pid for child in pool._pool] if pool else []
 
 
 def stop(status: int) -> None:
@@ -23,6 +36,17 @@ def stop_now() -> None:
     state.should_terminate = True
 
 
+def fail(status: int) -> None:
+    """Begins a warm shutdown that nobody asked for."""
+    global _failed
+    _failed = True
+    stop(status)
+
+
+def has_failed() -> bool:
+    return _failed
+
+
 def is_stopping() -> bool:
     return state.should_stop is not None or is_stopping_now()
 
@@ -32,4 +56,10 @@ def is_stopping_now() -> bool:
 
 
 def exit_status() -> int:
-    return int(state.should_stop or state.should_terminate or 0)
+    return int(state.should_stop or 0)
+
+
+def _copy(requests: Iterable[Request]) -> list[Request]:
+    while True:
+        with suppress(RuntimeError):  # Another thread changed the set.
+            return list(requests)

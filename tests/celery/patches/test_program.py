@@ -49,7 +49,8 @@ def started(*arguments):
 
 
 def test_celery_still_has_the_hooks_and_the_warning():
-    assert_overrides(Program, __init__="app hostname kwargs", on_init_blueprint="", on_start="")
+    assert_overrides(Program, __init__="app hostname kwargs", on_init_blueprint="", on_start="", start="")
+    assert_overrides(Program, stop="in_sighandler exitcode", terminate="in_sighandler")
     assert re.match(r"\s*In Celery 5.1 we introduced an optional breaking change", CANCEL_TASKS_BY_DEFAULT)
 
 
@@ -68,3 +69,30 @@ def test_ours_has_its_own_defaults_and_is_called_at_the_promised_moments(flags, 
     assert worker["name"].startswith("agentq-") and not worker["chatty"]
     assert worker["prepare"] == {"logging": True, "signals": False}
     assert worker["ready"] == {"logging": True, "signals": True}
+
+
+ENDING = """
+    import os, sys
+    from celery import Celery, bootsteps
+    from celery.exceptions import WorkerTerminate
+    from celery.worker import components, state
+    from agentq.celery.patches.program import Program
+
+    os.environ["C_FORCE_ROOT"] = "1"
+
+    class Break(bootsteps.StartStopStep):
+        def start(self, worker):
+            raise {"error": RuntimeError(), "no files": WorkerTerminate(1)}[sys.argv[2]]
+
+    app = Celery(broker="redis://127.0.0.1:1")
+    app.steps["worker"].add(Break)
+    components.Pool.requires += (Break,)
+    worker = (Program.bound_to(app) if sys.argv[1] == "ours" else app.Worker)(pool="solo", quiet=True)
+    worker.start()
+    print(worker.exitcode, state.should_stop, file=sys.__stdout__)
+"""
+
+
+@pytest.mark.parametrize(("cause", "stock"), [("error", "1 None"), ("no files", "None None")])
+def test_only_ours_has_a_status_and_the_stop_flag_whatever_ends_it(cause, stock):
+    assert (output_of(ENDING, "stock", cause), output_of(ENDING, "ours", cause)) == (stock, "1 1")
