@@ -16,9 +16,18 @@ from agentq.settings import Settings
 
 
 class App(Host):
-    """`celery -A module worker` and `agentq worker -A module` both run it. Keywords are settings.
+    """The Celery app that runs agents. `celery -A shop worker` and `agentq worker -A shop` both start it.
+
+        app = App(Agent("support", tools=[look_up]), concurrency=64)
 
     Building it checks every graph, and connects to nothing.
+
+    Args:
+        agents: The agents that its workers run. Those that they use as tools come with them.
+        settings: Any of `Settings`, by name. These win over the environment and `agentq.toml`.
+
+    Raises:
+        ConfigError: There is no agent, two have one name, a graph cannot run, or a setting is not valid.
     """
 
     def __init__(self, *agents: Agent[Any], **settings: Any) -> None:
@@ -32,6 +41,16 @@ class App(Host):
 
     @contextmanager
     def local(self) -> Iterator[Client]:
-        """A client whose runs execute in this process, on a private Redis that starts empty."""
+        """A client whose runs execute in this process, on a private Redis that starts empty.
+
+            with app.local() as client:
+                print(client.submit("support", "Where is my order?").result(60))
+
+        Leaving the block abandons the runs that have not ended.
+
+        Raises:
+            Unavailable: No `redis-server` of version 7 or later could be started.
+            ConfigError: It is called inside a Celery task, or in a fork of a process that has used it.
+        """
         with closing(Session(self.runtime.agents.values(), self.settings)) as session:
             yield session.client

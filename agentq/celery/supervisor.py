@@ -167,8 +167,7 @@ class Supervisor:
         if now >= hand_back_at and self._keeper.away:
             # Nothing can be handed back, so the leases are left to run out.
             self._app.runtime.giving_up.set()
-            for attempt in list(self._app.runtime.attempts.values()):
-                attempt.revoke()
+            self._app.runtime.revoke_all()
         # Tasks that are not ours get as long as they need, as in any Celery worker, unless this one has failed.
         if not worker_state.has_failed() and any(request.task.name not in OWN_TASKS for request in requests):
             self._guests_at = now

@@ -102,6 +102,10 @@ class Runtime:
     def listings(self) -> dict[str, Listing]:
         return {name: self._listing(agent) for name, agent in self.agents.items()}
 
+    def revoke_all(self) -> None:
+        for attempt in list(self.attempts.values()):
+            attempt.revoke()
+
     def close(self) -> None:
         self.giving_up.set()
         self.store.close()

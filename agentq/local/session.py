@@ -13,6 +13,7 @@ from pathlib import Path
 
 from agentq.celery.embedded import EmbeddedHost, refuse_inside_a_task
 from agentq.client.client import Client
+from agentq.core.processes import starts
 from agentq.engine.runtime import Runtime
 from agentq.errors import ConfigError
 from agentq.graph.blueprint import Blueprint
@@ -28,8 +29,7 @@ _numbers = itertools.count(1)
 class Session:
     def __init__(self, agents: Iterable[Blueprint], settings: Settings) -> None:
         self._host = host = _embedded_host(settings)
-        private = {"redis_url": host.settings.redis_url, "namespace": f"local-{next(_numbers)}"}
-        settings = settings.model_copy(update=private)
+        settings = _made_private(settings, host.settings.redis_url, f"local-{next(_numbers)}")
         self._runtime = Runtime(settings, agents, host.outbound, only_queue=host.settings.namespace)
         self._runtime.worker = "local"
         catalogue.publish(self._runtime.keeper_store, self._runtime.listings.values())
@@ -42,14 +42,17 @@ class Session:
     def close(self) -> None:
         """Whatever has not ended is left where it is, and never runs again."""
         self._host.runtimes.pop(self._runtime.settings.namespace, None)
-        for attempt in list(self._runtime.attempts.values()):
-            attempt.revoke()
+        self._runtime.revoke_all()
         self.client.close()
         self._runtime.close()
 
     def _new_run_id(self, agent: str) -> str | None:
         known = self._runtime.agents.get(agent) if isinstance(agent, str) else None
         return known.id_generator() if known and known.id_generator else None
+
+
+def _made_private(settings: Settings, redis_url: str, namespace: str) -> Settings:
+    return settings.model_copy(update={"redis_url": redis_url, "redis_replicas": 0, "namespace": namespace})
 
 
 def _embedded_host(settings: Settings) -> EmbeddedHost:
@@ -61,9 +64,7 @@ def _embedded_host(settings: Settings) -> EmbeddedHost:
             server = RedisServer(Path(tempfile.mkdtemp(prefix="agentq-")))
             atexit.register(_shut_down, server, os.getpid())
             server.start()
-            _hosts[os.getpid()] = EmbeddedHost(
-                settings.model_copy(update={"redis_url": server.url, "namespace": "local"})
-            )
+            _hosts[os.getpid()] = EmbeddedHost(_made_private(settings, server.url, "local"))
         return _hosts[os.getpid()]
 
 
@@ -73,8 +74,10 @@ def _shut_down(server: RedisServer, owner: int) -> None:
     if host := _hosts.get(owner):
         for runtime in list(host.runtimes.values()):
             runtime.giving_up.set()
+            runtime.revoke_all()
         host.runtimes.clear()
         with suppress(KeyboardInterrupt):  # A second Ctrl-C skips the wait, but not the clean-up.
             host.stop()
+            starts.end_all_due()
     server.kill()
     shutil.rmtree(server.folder, ignore_errors=True)

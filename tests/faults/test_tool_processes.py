@@ -175,6 +175,29 @@ def test_a_cancel_spares_what_earlier_calls_left_and_helpers_that_later_calls_sh
     assert all(map(is_alive, [*earlier, *helpers]))
 
 
+IMPATIENT = """
+import queue, subprocess
+from agentq import Agent, App
+
+pids = queue.Queue()
+
+def convert(unused: str) -> None:
+    with subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        pids.put(process.pid)
+
+with App(Agent("convert", strategy=convert)).local() as client:
+    client.submit("convert", "")
+    print(pids.get(timeout=60))
+"""
+
+
+def test_a_script_that_exits_during_a_local_run_leaves_no_process_of_it():
+    pid = int(subprocess.check_output([sys.executable, "-c", IMPATIENT], timeout=PATIENCE))
+
+    with suppress(psutil.NoSuchProcess):
+        assert not is_alive(psutil.Process(pid))
+
+
 def test_a_local_runs_cancel_ends_its_process_and_none_of_the_callers(local):
     running = []
 

@@ -36,7 +36,7 @@ class Guardian:
         # What the process started before it became a worker is not the worker's, and has no mark.
         earlier = [str(child.pid) for child in psutil.Process().children()]
         facts = [str(os.getpid()), str(marks.mark_new_worker()), str(silence), *earlier]
-        self._command = [sys.executable, "-P", "-c", _PROGRAM, str(Path(__file__).parents[3]), *facts]
+        self._command = [sys.executable, "-Wignore", "-P", "-c", _PROGRAM, str(Path(__file__).parents[3]), *facts]
         self._pool: object = None
         if sys.__stderr__:
             faulthandler.register(_SHOW_STACKS, file=sys.__stderr__)

@@ -26,12 +26,20 @@ _HEAD_START_SECONDS = 0.25
 # A process that starts after the cancel may be part of the clean-up.
 _CLEAN_UP_SECONDS = 5
 
+_Find = Callable[[], list[Process]]
+_due: set[_Find] = set()
+
 
 @functools.cache
 def watch() -> None:
     _watch_popen()
     _watch_multiprocessing()
     _watch_system()
+
+
+def end_all_due() -> None:
+    """For a process that exits before the timers would fire, and has no guardian."""
+    ending.end(lambda: [process for find in [*_due] for process in find()])
 
 
 def _watch_popen() -> None:
@@ -101,15 +109,21 @@ def _note(pid: int, is_shared: Callable[[], bool] = lambda: False) -> None:
             _end_if_abandoned(lambda: [process] if ending.is_alive(process) and not is_shared() else [])
 
 
-def _end_if_abandoned(find: Callable[[], list[Process]]) -> None:
+def _end_if_abandoned(find: _Find) -> None:
     if not (overseer := threads.overseer.get()):
         return
     late = overseer.abandoned
 
     def end_soon() -> None:
         if late or find():
-            timer = threading.Timer(_CLEAN_UP_SECONDS if late else _HEAD_START_SECONDS, ending.end, [find])
+            _due.add(find)
+            timer = threading.Timer(_CLEAN_UP_SECONDS if late else _HEAD_START_SECONDS, _end, [find])
             timer.daemon = True
             timer.start()
 
     overseer.on_abandon(end_soon)
+
+
+def _end(find: _Find) -> None:
+    ending.end(find)
+    _due.discard(find)
