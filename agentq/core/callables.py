@@ -3,14 +3,14 @@
 import functools
 import inspect
 import re
-import threading
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import aclosing, closing, suppress
 from inspect import Parameter, Signature
 from typing import Any, Literal
 
+from agentq.core import threads
 from agentq.core.annotations import Annotations, defining, layers
-from agentq.core.loop import on_abandon, on_shared_loop, resolve
+from agentq.core.loop import on_shared_loop, resolve
 from agentq.core.signals import Abandoned
 from agentq.errors import ConfigError, RunFailed, choices
 
@@ -134,12 +134,10 @@ def completed(result: Any) -> Any:
     if not inspect.isgenerator(result):
         return result
     items: list[Any] = []
-    unwanted = threading.Event()
-    if register := on_abandon.get(None):
-        register(unwanted.set)
+    overseer = threads.overseer.get()
     with closing(result):
         try:
-            while not unwanted.is_set():
+            while not (overseer and overseer.abandoned):
                 _add(items, next(result))
             raise Abandoned
         except StopIteration as end:
