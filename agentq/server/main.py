@@ -31,7 +31,7 @@ def serve(settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> None
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         logs.set_up(settings.redact, settings.log_json)
         log.setLevel(logging.INFO)
-        memory.return_large_blocks()
+        memory.share_one_heap()
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         log.info("The run viewer is at %s/ and the API at %s/v1", url, url)
         log.info("Its runs are those of the namespace %r in %s", settings.namespace, address(settings))

@@ -32,16 +32,18 @@ _SMALL_WAIT_SECONDS = 30
 _FIXED = 112 * MIB
 _MORE = "raise the server's AGENTQ_SERVER_MEMORY_MB"
 # From glibc's malloc.h.
-_M_MMAP_THRESHOLD = -3
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 
-def return_large_blocks() -> None:
-    """Makes the process give large blocks back to the system as they are freed.
+def share_one_heap() -> None:
+    """Makes what one request has freed go to the next, or back to the system. Call it before any thread starts.
 
-    Left alone, glibc keeps them for the thread that used them, and each of many threads comes to keep its own.
+    Left alone, glibc keeps freed blocks for the thread that used them, and each of many threads comes to keep its own.
     """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, MIB // 2)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_ARENA_MAX, 1)
+        libc.mallopt(_M_MMAP_THRESHOLD, MIB // 2)
 
 
 class Busy(AgentqError):

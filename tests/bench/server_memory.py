@@ -35,9 +35,22 @@ def build(ctx: ToolContext) -> str:
     return "built"
 
 
+@tool
+def tick(ctx: ToolContext) -> str:
+    """Reports progress 90,000 times."""
+    for number in range(90_000):
+        ctx.progress(f"Row {number} is done.")
+    return "ticked"
+
+
+def write(start: str) -> list[str]:
+    return [f"{start} {number} " + "x" * MB for number in range(44 if start.isascii() else 22)]
+
+
 app = App(
+    Agent("writer", strategy=write),
+    Agent("ticker", tools=[tick], model=ScriptedModel(call(tick), "Done.")),
     Agent("mirror", strategy=mirror),
-    Agent("chat", model=ScriptedModel(default="Noted.")),
     Agent("builder", tools=[build], model=ScriptedModel(default="Done.").on("go", call(build))),
 )
 
@@ -96,6 +109,9 @@ def loads(client):
             answers("mirror", "😀" + "x" * 8 * MB, runs + "/{}/export", 20),
             None,
         ),
+        "5 exports of 44 MB": lambda: (answers("writer", "A", runs + "/{}/export", 5), None),
+        "5 exports of 22 MB with emoji": lambda: (answers("writer", "😀", runs + "/{}/export", 5), None),
+        "2 exports of 90,000 events": lambda: (answers("ticker", "go", runs + "/{}/export", 2), None),
         "20 pages of 10 MB of events": lambda: (answers("builder", "go", "/runs/{}", 20), None),
         "900 stalled streams": lambda: ([], stalled()),
         "900 stalled streams and 3 inputs of 300,000 rows": lambda: (posts(runs, 3, input=rows(300_000)), stalled()),
