@@ -18,7 +18,7 @@ from agentq.celery.patches.backend import OwnBackend, unwatched
 from agentq.celery.patches.pools import OwnPool, OwnProducers
 from agentq.celery.patches.signature import WakeupSignature
 from agentq.celery.patches.task_events import TaskEvents
-from agentq.celery.patches.transport import RECONNECT, BrokerConnection
+from agentq.celery.patches.transport import RECONNECT, BrokerConnection, Transport
 from agentq.core import redis_url
 from agentq.errors import describe
 from agentq.settings import Settings
@@ -93,7 +93,9 @@ class Broker(OwnPool, OwnBackend):
         try:
             try:
                 self._send(namespace, wakeups)
-            except BatchPublishError:
+            except BatchPublishError as error:
+                if not isinstance(error.__cause__, Transport.connection_errors):
+                    raise
                 # The connection was lost under the messages, as in a failover. One that comes twice does no harm.
                 self._send(namespace, wakeups)
         except Exception as error:

@@ -138,11 +138,12 @@ def test_while_no_replica_confirms_nothing_is_accepted_or_committed_and_all_goes
     later = client.submit("parallel", "", start_at=3600)
 
     def submit():
-        return client.submit("parallel", "", start_at=3600, idempotency_key="once")
+        with Client(primary.url, namespace=rig.namespace, redis_replicas=1) as another:
+            return another.submit("parallel", "", start_at=3600, idempotency_key="once")
 
     replica.process.send_signal(signal.SIGSTOP)
     rig.release("a")
-    # The second submit finds its run stored and writes nothing, and is no safer for that.
+    # The second submit finds its run stored and its connection writes nothing. It is no safer for that.
     for write in (submit, submit, later.cancel):
         with pytest.raises(Unavailable, match=r"0 of 1 replicas confirmed.*AGENTQ_REDIS_REPLICAS"):
             write()

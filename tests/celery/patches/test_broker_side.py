@@ -181,3 +181,18 @@ def test_flower_still_builds_its_queue_view_in_get_broker():
     """tests/faults/test_setups.py has the view itself."""
     for handler in (BrokerView, GetQueueLengths):
         assert "self.get_broker()" in inspect.getsource(handler) and ".queues(" in inspect.getsource(handler)
+
+
+def test_wakeups_whose_connection_is_lost_under_them_are_sent_once_more(broker, queue, admin, monkeypatch):
+    execute, failures = redis.client.Pipeline.execute, [redis.ConnectionError()]
+
+    def lose_the_first(*args, **options):
+        if failures:
+            raise failures.pop()
+        return execute(*args, **options)
+
+    monkeypatch.setattr(redis.client.Pipeline, "execute", lose_the_first)
+
+    broker.send_wakeups(queue, [Wakeup(run=queue, step="0", kind="tool", name="a", queue=queue, priority=0, stamp=1)])
+
+    assert not failures and admin.llen(queue) == 1
