@@ -3,6 +3,7 @@
 import functools
 import inspect
 import re
+from asyncio import CancelledError
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import aclosing, closing, suppress
 from inspect import Parameter, Signature
@@ -79,6 +80,15 @@ class Callback:
                 )
 
     def __call__(self, ctx: object, /, *values: Any) -> Any:
+        try:
+            return self._call(ctx, values)
+        except (SystemExit, CancelledError) as error:
+            # A step's journal does this for its own code. Elsewhere the task would end with no commit, as in a crash.
+            if threads.overseer.get() or _is_for_a_signal(error):
+                raise
+            raise RuntimeError(f"it raised {error!r}") from error
+
+    def _call(self, ctx: object, values: tuple[Any, ...]) -> Any:
         arguments, keywords = self._arranged(ctx, values)
         result = self.function(*arguments, **keywords)
         if inspect.iscoroutine(result) and on_shared_loop():
@@ -122,6 +132,11 @@ class Callback:
             return signature is not None and signature.bind(*arguments, **keywords) is not None
         except TypeError:
             return False
+
+
+def _is_for_a_signal(error: BaseException) -> bool:
+    """A child of a prefork pool leaves by `sys.exit(signal - 256)`, from wherever the signal finds it."""
+    return isinstance(error, SystemExit) and isinstance(error.code, int) and error.code < -128
 
 
 def completed(result: Any) -> Any:

@@ -27,7 +27,6 @@ _drivers: dict[int, LoopDriver] = {}
 _starting = threading.Lock()
 _calls: set["_Call[Any]"] = set()
 _call: ContextVar["_Call[Any]"] = ContextVar("call")
-on_abandon: ContextVar[Callable[[Callable[[], object]], None]] = ContextVar("on_abandon")
 
 
 class _Call(Generic[T]):

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from agentq.core import loop, threads
+from agentq.core import threads
 from agentq.core.signals import Abandoned
 from agentq.engine.runtime import Runtime
 from agentq.errors import ModelError, RunFailed
@@ -121,7 +121,6 @@ class Attempt:
 
         def run() -> None:
             threads.overseer.set(self)
-            loop.on_abandon.set(self.on_abandon)
             try:
                 outcome.set_result(work())
             except BaseException as error:

@@ -2,8 +2,8 @@
 
 import io
 import json
-import sys
 import statistics
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, redirect_stdout

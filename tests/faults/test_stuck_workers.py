@@ -149,6 +149,22 @@ def test_a_worker_in_which_no_thread_can_run_is_killed_and_its_log_shows_the_cul
     assert "in keep_the_interpreter" in worker.log.read_text()
 
 
+def test_an_outage_of_redis_is_not_taken_for_being_stuck(rig_on, server):
+    rig = rig_on(server.url)
+    rig.configure(lease_seconds=LEASE, heartbeat_file=rig.folder / "beat")
+    (worker,) = rig.start("tests.faults.unruly")
+    rig.client.submit("ping", "").result(PATIENCE)
+    until((rig.folder / "beat").exists)
+
+    server.kill()
+    began = time.time()
+    until(lambda: (rig.folder / "beat").stat().st_mtime > began + SILENCE + 2, "the heartbeat going on")
+    server.start()
+
+    assert rig.client.submit("ping", "").result(PATIENCE) == worker.pid
+    assert "The worker stops" not in worker.log.read_text()
+
+
 @pytest.mark.parametrize("pause", ["frozen", "long step on solo"])
 def test_a_worker_that_is_only_paused_or_busy_is_not_taken_for_stuck(fleet, start, pause):
     worker = start("threads" if pause == "frozen" else "solo")

@@ -1,7 +1,6 @@
 """What store/patches.py relies on in redis-py. When one fails after an upgrade, read the library's new source."""
 
 from contextlib import closing
-
 from threading import current_thread
 from types import SimpleNamespace
 

@@ -60,6 +60,22 @@ def test_a_pool_child_gives_its_processes_an_odd_start_until_it_is_mended():
     assert after == {name: not value for name, value in before.items()}
 
 
+def test_a_signal_that_ends_a_pool_child_is_not_taken_for_a_hooks_error():
+    program = """
+        import signal
+        from billiard.common import reset_signals
+        from agentq.core.callables import Callback
+
+        reset_signals()
+        try:
+            Callback(lambda: signal.raise_signal(signal.SIGTERM), "The hook")(None)
+        except SystemExit:
+            print("leaves")
+    """
+
+    assert output_of(program) == "leaves"
+
+
 def test_a_fork_of_a_worker_survives_sigterm_unless_the_worker_is_mended():
     assert output_of(FORKED, "stock").endswith("0 True set()")
     assert output_of(FORKED, "mended") == "-15 True set()"
