@@ -5,7 +5,7 @@ from typing import Any
 from agentq.core import payloads
 from agentq.errors import NotFound
 from agentq.store import catalogue, runs
-from agentq.store.schema import MEASURES, RunRecord, field, limit
+from agentq.store.schema import BUDGET_MEASURES, RunRecord, field, limit
 from agentq.store.store import Store
 
 
@@ -28,7 +28,7 @@ def fork(store: Store, original: RunRecord, step: str, input: Any) -> str:
     )
     run.max_steps, run.head = original.max_steps, cursor["scope"].get("head")
     figures = runs.budget_figures(store, limit("run_budget", original.id))
-    caps = {measure: figures[name] for measure in MEASURES if (name := field("cap", measure)) in figures}
+    caps = {measure: figures[name] for measure in BUDGET_MEASURES if (name := field("cap", measure)) in figures}
     new = runs.Submission(
         run, runs.document(store, original, "input"), budget=caps or listing.budget, fork=(original.space, cursor)
     )

@@ -3,15 +3,19 @@
 from dataclasses import dataclass
 
 from agentq.client.views import BudgetInfo, RunInfo
-from agentq.store import fleet, runs
+from agentq.store import fleet, lines, runs
 from agentq.store.schema import EVICTED, ROOT_STEP, RunRecord, StepRecord
 from agentq.store.store import Store
+
+# Every step spends a moment on its way to a worker, and that is no wait.
+_NOTABLE_MILLIS = 1000
+_FOR_WORKERS = ("worker", "batch_window")
 
 
 @dataclass(frozen=True)
 class Wait:
     code: str | None
-    """A `WaitCode`, or `worker`, `thread` or `evicted`. None for a wait that an earlier version stored."""
+    """A `WaitCode`, or `thread` or `evicted`. None for a wait that an earlier version stored."""
     reason: str
 
 
@@ -46,12 +50,21 @@ def _waits(store: Store, run: RunRecord, steps: list[tuple[RunRecord, StepRecord
         has_ended = run.status.ended or runs.load(store, run.id).status.ended
         return [] if has_ended else [Wait("evicted", f"nothing that can come. {EVICTED % 'The list of its steps'}")]
     served, now = {queue for worker in fleet.workers(store) for queue in worker.queues.split()}, fleet.now(store)
-    return list(dict.fromkeys(wait for owner, step in steps if (wait := _wait(owner, step, served, now))))
+    leaders = lines.leaders(store, {step.line for _, step in steps if step.line})
+    # A step that stands behind its group's leader waits for whatever that waits for now.
+    found = [_wait(owner, step, leaders.get(step.line or ""), served, now) for owner, step in steps]
+    for queue, since in lines.unclaimed_since(store, steps).items():
+        if queue in served and now - since > _NOTABLE_MILLIS:
+            found.append(Wait("worker", f"a free worker: all that take the queue {queue} are busy"))
+    return list(dict.fromkeys(filter(None, found)))
 
 
-def _wait(run: RunRecord, step: StepRecord, served: set[str], now: int) -> Wait | None:
+def _wait(run: RunRecord, step: StepRecord, leader: StepRecord | None, served: set[str], now: int) -> Wait | None:
+    if leader and leader.reason and not (step.wait_code in _FOR_WORKERS and leader.wait_code in _FOR_WORKERS):
+        step = step.model_copy(update={"wait_code": leader.wait_code, "reason": leader.reason, "due": leader.due})
+    is_in_line = step.state == "queued" or (step.line and step.wait_code in _FOR_WORKERS)
     # Timers and takeovers are the workers' doing too.
-    needs_worker = step.state == "queued" or (step.state == "running" and not served) or (step.due or now) < now
+    needs_worker = is_in_line or (step.state == "running" and not served) or (step.due or now) < now
     queue = step.queue or run.queue
     if needs_worker and queue not in served:
         advice = f"Start one that hosts the agent {run.agent!r}."

@@ -10,7 +10,7 @@ RECHECK_SECONDS = 2
 
 WaitCode = Literal[
     "sleep", "person", "child_run", "start_time", "retry", "suspect", "misfit", "tool_server",
-    "budget", "model_pause", "rate_limit", "tool_cap", "tenant_cap", "batch_window", "webhook_cap",
+    "budget", "model_pause", "rate_limit", "tool_cap", "tenant_cap", "batch_window", "webhook_cap", "worker",
 ]  # fmt: skip
 """Why a step waits. It is stored beside the sentence, which is for people alone."""
 
@@ -29,14 +29,17 @@ class Park(Signal):
     tally: Literal["failures", "setbacks"] | None = None
     wants: Mapping[str, int] | None = None
     pause_model: str | None = None
+    model: str | None = None
+    """The model in whose line it waits for its turn, however long the delay."""
+    cost: float | None = None
+    """The milliseconds of that model's rate that its call will take."""
 
 
 class Misfit(Park):
-    """The run does not fit this worker's code. It is held, and offered again until a worker that fits takes it."""
+    """The run does not fit this worker's code. It is held until a worker that fits takes it."""
 
     def __init__(self, problem: str) -> None:
-        # Workers take messages in turn, so at a fixed delay a step would keep meeting the same one.
-        super().__init__("misfit", RECHECK_SECONDS * random.uniform(0.25, 1), f"held for code that fits: {problem}")
+        super().__init__("misfit", RECHECK_SECONDS, f"held for code that fits: {problem}")
         self.problem = problem
 
 

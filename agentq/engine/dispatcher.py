@@ -36,7 +36,7 @@ def dispatch(runtime: Runtime, run: str, step: str) -> Summary:
     committer = steps.Committer(runtime.store, run, step, claim.step.token)
     try:
         if claim.paused:
-            raise Park("model_pause", claim.paused, "the model is backing off")
+            raise Park("model_pause", claim.paused, "the model is backing off", model=claim.run.model)
         with spans.step_span(claim) as conclude:
             summary = _Dispatch(runtime, claim, committer).run()
             conclude(summary.text, summary.failed)

@@ -1,12 +1,15 @@
 """Readings of a whole namespace and of its Redis, for metrics and health checks."""
 
+import json
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import redis
 
 from agentq.store import catalogue, fleet
-from agentq.store.schema import PRIORITY_SEPARATOR, Priority, Status, index
+from agentq.store.lines import lane_name
+from agentq.store.schema import PRIORITY_SEPARATOR, RANK, Priority, Status, field, index
 from agentq.store.store import Store
 
 _BROKER_PRIORITIES = (0, 3, 6, 9)
@@ -31,7 +34,7 @@ class Load:
     running: int
     malformed: int
     batch_items: int = 0
-    """Those that a batch has not yet let into its lane. They too wait only for workers."""
+    """The steps of batches that are not in their lanes yet. They too wait only for workers."""
 
     @property
     def backlog(self) -> int:
@@ -45,8 +48,9 @@ def load(store: Store) -> Load:
     used = {name.decode().partition(PRIORITY_SEPARATOR)[0] for name in store.command("HKEYS", store.key("lanes"))}
     queues = used.union(*(listing.queues for listing in catalogue.read_all(store)))
     places = [(queue, priority) for queue in sorted(queues) for priority in Priority]
-    keys = [store.key("lane", _broker_list(*place)) for place in places]
-    windows = [store.key("limit_line", name.decode()) for name in store.command("SMEMBERS", store.key("windows"))]
+    keys = [store.key("lane", lane_name(*place)) for place in places]
+    lines = [name.decode() for name in store.command("SMEMBERS", store.key("windows"))]
+    needs, room = _caps_of(store, lines)
     now = fleet.now(store)
     # One transaction, so that a step which moves meanwhile is counted once.
     due_timers, running, malformed, *rest = store.commands(
@@ -55,17 +59,58 @@ def load(store: Store) -> Load:
             ("ZCARD", store.key("leases")),
             ("LLEN", store.key("malformed")),
             *(words for key in keys for words in (("ZCARD", key), ("ZRANGE", key, 0, 0, "WITHSCORES"))),
-            *(("ZCARD", key) for key in windows),
-            *(("LLEN", _broker_list(store.key.namespace, priority)) for priority in _BROKER_PRIORITIES),
+            *(words for line in lines for words in _line_readings(store.key("limit_line", line))),
+            *(("LLEN", lane_name(store.key.namespace, priority)) for priority in _BROKER_PRIORITIES),
         ]
     )
     answers = iter(rest)
-    lanes = []
-    for queue, priority in places:
-        depth, oldest = next(answers), next(answers)
-        lanes.append(Lane(queue, priority, depth, max(now - float(oldest[1]), 0) / 1000 if oldest else 0))
-    batch_items = sum(next(answers) for _ in windows)
+    depths: Counter[tuple[str, Priority]] = Counter()
+    oldest = dict.fromkeys(places, float(now))
+    for place in places:
+        depths[place], first = next(answers), next(answers)
+        oldest[place] = float(first[1]) if first else now
+    batch_items = 0
+    for line in lines:
+        count, *fronts = (next(answers) for _ in _line_readings(line))
+        # More workers would take only as many as their caps have room for.
+        count = min([count, *(room[cap] for cap in needs[line] if cap in room)])
+        room |= {cap: room[cap] - count for cap in needs[line] if cap in room}
+        queue, priority = _lane_of(line)
+        if priority is Priority.BATCH:
+            batch_items += count
+        else:
+            depths[queue, priority] += count
+        if count and (queue, priority) in oldest:
+            # A call that was woken too soon stands at the front, and its place has no time.
+            times = [time for front in fronts if front and (time := float(front[1]) % RANK)]
+            oldest[queue, priority] = min([oldest[queue, priority], *times])
+    lanes = [Lane(*place, depth, max(now - oldest.get(place, now), 0) / 1000) for place, depth in depths.items()]
     return Load(lanes, sum(answers), due_timers, running, malformed, batch_items)
+
+
+def _line_readings(key: str) -> list[tuple[str | int, ...]]:
+    """Its length, and the front of each rank."""
+    fronts = (("ZRANGE", key, rank * RANK, "+inf", "BYSCORE", "LIMIT", 0, 1, "WITHSCORES") for rank in Priority)
+    return [("ZCARD", key), *fronts]
+
+
+def _lane_of(line: str) -> tuple[str, Priority]:
+    """Where the steps of a window or a group go. The line of a batch's own cap names no queue."""
+    match line.split(":", 3):
+        case ["window" | "group", rank, _, queue]:
+            return queue, Priority.BATCH if int(rank) == Priority.BATCH else Priority.NEW
+    return "", Priority.BATCH
+
+
+def _caps_of(store: Store, lines: list[str]) -> tuple[dict[str, list[str]], dict[str, int]]:
+    """The caps that each line's steps need, and the room in each of those."""
+    stored = store.commands(("HGET", store.key("limit", line), field("needs")) for line in lines)
+    needs = {line: list(json.loads(text or "[]")) for line, text in zip(lines, stored, strict=True)}
+    caps = sorted({cap for found in needs.values() for cap in found})
+    measures = field("cap", "steps"), field("reserved", "steps")
+    figures = store.commands(("HMGET", store.key("limit", cap), *measures) for cap in caps)
+    room = {cap: max(int(most) - int(used or 0), 0) for cap, (most, used) in zip(caps, figures, strict=True) if most}
+    return needs, room
 
 
 def runs_by_status(store: Store) -> dict[Status, int]:
@@ -76,8 +121,8 @@ def runs_by_status(store: Store) -> dict[Status, int]:
 def counters(store: Store) -> dict[str, dict[str, float]]:
     """What the scripts have counted, by agent and then by name. An agent that has not run yet has no counts."""
     found: dict[str, dict[str, float]] = {listing.name: {} for listing in catalogue.read_all(store)}
-    for field, amount in store.command("HGETALL", store.key("counters")).items():
-        name, _, agent = field.decode().partition(" ")
+    for counter, amount in store.command("HGETALL", store.key("counters")).items():
+        name, _, agent = counter.decode().partition(" ")
         found.setdefault(agent, {})[name] = float(amount)
     return found
 
@@ -97,7 +142,3 @@ def refusal(store: Store) -> str | None:
     except redis.ResponseError as error:
         return str(error)[:200]
     return None
-
-
-def _broker_list(queue: str, priority: int) -> str:
-    return f"{queue}{PRIORITY_SEPARATOR}{priority:d}" if priority else queue

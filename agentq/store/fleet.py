@@ -12,4 +12,6 @@ def now(store: Store) -> int:
 def workers(store: Store) -> list[Presence]:
     present = now(store)
     listed = map(Presence.model_validate_json, store.command("HVALS", store.key("workers")))
-    return sorted((worker for worker in listed if present - worker.seen < worker.lease), key=lambda worker: worker.name)
+    # One that died before the clock stepped back was seen in the future.
+    alive = (worker for worker in listed if abs(present - worker.seen) < worker.lease)
+    return sorted(alive, key=lambda worker: worker.name)

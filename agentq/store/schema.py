@@ -31,9 +31,10 @@ KEYS = {
     "batch_ended": "batch:%s:ended",  # A list of its runs, in the order they ended.
     # What steps may have to wait for.
     "limit": "limit:%s",  # A hash. See LIMITS and FIELDS.
-    "limit_line": "limit:%s:line",  # A sorted set of steps' addresses, by priority and then by time.
+    "limit_line": "limit:%s:line",  # A sorted set of steps' addresses, by rank and then by time. See RANK.
+    "gate": "gate:%s",  # A hash for a limit that time opens. See FIELDS.
     "rate": "rate:%s",  # A hash for a model. See FIELDS.
-    "pause": "pause:%s",  # It exists while a model is backing off.
+    "pause": "pause:%s",  # It exists while a model is backing off, and has the pause's length.
     "suspect": "suspect:%s",  # The address of a worker's one suspect step.
     "memory": "memory:%s",  # A hash of a tenant's long-term memory, by users' keys.
     # The whole namespace. A step's address is its run's id, a space, and its own.
@@ -41,7 +42,9 @@ KEYS = {
     "timers": "timers",  # A sorted set of addresses, by when they are due.
     "lanes": "lanes",  # A hash of LaneMarks, by the name of the broker's list.
     "lane": "lane:%s",  # A sorted set of the addresses of queued steps, by when they were sent.
-    "windows": "windows",  # A set of the batch windows that have a line.
+    "windows": "windows",  # A set of the limits whose line waits only for workers.
+    "lines": "lines",  # A sorted set of the limits that have a line, by when a sweep last looked at it.
+    "clock": "clock",  # A hash. See FIELDS.
     "index": "index:%s",  # A sorted set of runs, by their sequence numbers. See INDEXES.
     "sequence": "sequence",  # The last sequence number that a run was given.
     "expiring": "expiring",  # A sorted set of "<run> <its indexes>", by when the run expires.
@@ -80,22 +83,40 @@ FIELDS = {
     "spent": "spent:%s",
     "reserved": "held:%s",
     "last_top_up": "last_top_up",  # The id of that call.
-    # Of a model's rate.
+    "turns": "turns",  # How many it has given while both classes waited.
+    "leader": "leader",  # The address of the step that leads a group, or keeps a gate's timer.
+    "needs": "needs",  # A JSON list of the caps and budgets that a group's steps need.
+    # Of a gate.
+    "allowance": "allowance",
+    "gone_on": "gone_on",  # How many of the steps that were tried since the last ring have not come back.
+    # Of the clock.
+    "ticket": "ticket",  # The last that was given to a step in a line.
+    "swept_at": "swept_at",
+    "stepped_from": "stepped_from",  # While a step back is repaired: the time before it, and how far the repair is.
+    "cursor": "cursor",
+    # Of a model's rate. Version 0.1 keeps "line:<priority>" and "next_by:<priority>" here too.
     "used_until": "%s",  # By "requests" or "tokens": the time until which the rate is used up.
-    "line_end": "line:%s",  # By priority: the turn of the last step that waits.
-    "next_by": "next_by:%s",  # By priority: when the line counts as empty if no step has come back.
+    "charged_at": "charged_at",
     # Of the counters, by name and agent.
     "counter": "%s %s",
 }
 
 EVENT_FIELDS = ("type", "step", "node", "attempt", "data")
 
-MEASURES = ("steps", "tokens", "microdollars")
+BUDGET_MEASURES = ("tokens", "microdollars")
+"""Every other limit has the one measure "steps"."""
+
+RANK = 10**13
+"""A step's place in a line is its rank times this, plus the time at which it came."""
 
 LIMITS = {
     "run_budget": "budget:run:%s",
     "batch_budget": "budget:batch:%s",
     "batch_window": "batch:%s",
+    "window": "window:%s:%s",  # By "<class>:<the tenant's digest>" and queue. A class is 0, or 6 for batches.
+    "group": "group:%s:%s",  # By "<class>:<a digest of what its steps share>" and queue.
+    "model": "model:%s",
+    "trial": "trial:%s",  # By a digest of the cause.
     "tenant": "tenant:%s",
     "tool": "tool:%s",
     "webhooks": "webhook:%s",  # By queue.
@@ -232,6 +253,10 @@ class RunRecord(Record):
     """Its place in every index."""
     active: int = 0
     """How many of its steps are queued or running, its notices aside."""
+    last_in_line: str | None = None
+    """The step that last joined a line for a worker. While it stands there, the run counts as running."""
+    top_batch: str | None = None
+    """For a child run, the batch that its top run is an item of."""
     sent: bool = False
     """Its first message, which has the run's id as its task id, has been made."""
     parent_step: str | None = None
@@ -312,6 +337,7 @@ class StepRecord(Record):
     """A digest of the host that a notice goes to."""
     # Its waits.
     due: int | None = None
+    wait_began: int | None = None
     wait_code: str | None = None
     reason: str | None = None
     """Why it waits: a `WaitCode` for programs, and a sentence for people."""
@@ -319,7 +345,12 @@ class StepRecord(Record):
     """The last reason that an event told of."""
     line: str | None = None
     since: int | None = None
-    """The limit in whose line it stands, and since when."""
+    """The limit in whose line it stands and, if version 0.1 put it there, since when."""
+    gate: str | None = None
+    cost: float | None = None
+    """The gate that it must pass before it is sent, and what its call will take of the model's rate."""
+    passed: str | None = None
+    """The gate that has just given it a turn."""
     wants: dict[str, int] = Field(default_factory=dict)
     """What it must reserve in each budget before it is sent."""
     holds: dict[str, dict[str, int]] = Field(default_factory=dict)

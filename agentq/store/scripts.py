@@ -213,6 +213,8 @@ def park(
     wants: Amounts | None = None,
     pause_model: str | None = None,
     resumed: bool = False,
+    gate: str | None = None,
+    cost: float | None = None,
 ) -> bool: ...
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from agentq.core.codec import Json
-from agentq.core.signals import Park
+from agentq.core.codec import Json, digest
+from agentq.core.signals import RECHECK_SECONDS, Park
 from agentq.errors import describe
 from agentq.store import scripts
 from agentq.store.records import Child, Claim, NewEvent, Progress, millis
-from agentq.store.schema import Failure, Status
+from agentq.store.schema import Failure, Status, limit
 from agentq.store.store import Evicted, Store
 from agentq.store.texts import Packer
 
@@ -74,9 +74,10 @@ class Committer:
             case "budget":
                 return Admission(Park("budget", 0, "its budget", wants=wants))
             case "model_pause":
-                return Admission(Park("model_pause", verdict.delay / 1000, "the model is backing off"))
+                return Admission(Park("model_pause", verdict.delay / 1000, "the model is backing off", model=model))
             case "rate_limit":
-                return Admission(Park("rate_limit", verdict.delay / 1000, "the model's rate limit"))
+                reason, cost = "the model's rate limit", max(rate_costs.values())
+                return Admission(Park("rate_limit", verdict.delay / 1000, reason, model=model, cost=cost))
             case "refused":
                 return None
 
@@ -121,6 +122,8 @@ class Committer:
             wants=park.wants,
             pause_model=park.pause_model,
             resumed=resumed,
+            gate=_gate(park),
+            cost=park.cost,
         )
 
     def succeed(self, progress: Progress, output: Json, notes: Json = None) -> bool:
@@ -156,6 +159,15 @@ class Committer:
         if progress.open_bill:
             packed["open_bill"] = progress.open_bill().for_lua()
         return scripts.Commit(run=self.run, step=self.step, token=self.token, progress=packed), pack
+
+
+def _gate(park: Park) -> str | None:
+    """Steps that wait for the same thing stand in one line, so that only a few of them ask whether it has come."""
+    if park.model is not None:
+        return limit("model", park.model)
+    if park.code in ("misfit", "tool_server") and not park.tally and park.delay <= RECHECK_SECONDS:
+        return limit("trial", digest(park.reason))
+    return None
 
 
 def _event(event: NewEvent, pack: Packer) -> dict[str, str]:

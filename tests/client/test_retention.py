@@ -7,7 +7,7 @@ from agentq.testing import ScriptedModel, call
 from tests.support.runs import echoing, has_results, keys_of, last_results, release
 from tests.support.waiting import PATIENCE, until
 
-LASTING = {"catalogue", "counters", "sequence", "workers", "lanes"}
+LASTING = {"clock", "catalogue", "counters", "sequence", "workers", "lanes"}
 DAY = 86400
 
 

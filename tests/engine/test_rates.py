@@ -1,10 +1,9 @@
 """What one worker shows. test_fleet.py has the rates that several share."""
 
 from agentq import Agent, Status
-from agentq.store import fleet
 from agentq.testing import ScriptedModel
 from agentq.testing.server import Fault
-from tests.support.runs import waits_for
+from tests.support.runs import keys_of, waits_for
 from tests.support.waiting import PATIENCE, until
 
 
@@ -18,10 +17,7 @@ def test_a_run_waits_for_the_rate_ahead_of_a_batch_and_a_cancelled_batch_leaves_
     assert client.submit("a", "Go.").result(PATIENCE) == "Yes."
     assert batch.cancel() > 10
 
-    store = client._core.store
-    line_end, next_by = map(float, store.redis.hmget(store.key("rate", "scripted"), "line:6", "next_by:6"))
-    until(lambda: fleet.now(store) > next_by + 1000)
-    store.redis.hset(store.key("rate", "scripted"), "line:6", line_end + 3_600_000)  # As after a far larger batch.
+    assert [key for key in keys_of(client) if key.endswith(":line")] == []
     assert [item.output for item in client.submit_many("a", ["Go."] * 5).results(PATIENCE)] == ["Yes."] * 5
 
 

@@ -133,7 +133,7 @@ def test_the_backlog_counts_the_whole_of_a_large_batch_until_it_is_cancelled(fle
     publish(fleet)
     batch = fleet.client.submit_many("support", [str(number) for number in range(130)])
     seen = read(fleet.client)
-    assert (seen["agentq_backlog",], seen["agentq_batch_items_waiting",]) == (130, 30)
+    assert (seen["agentq_backlog",], seen["agentq_batch_items_waiting",]) == (130, 122)
 
     batch.cancel()
 

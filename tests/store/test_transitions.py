@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from agentq import Agent, App, Conflict
-from agentq.core.signals import Park
+from agentq.core.signals import Misfit, Park
 from agentq.settings import Settings
 from agentq.store import runs, steps
 from agentq.store.records import ROOT_STEP, Child, Failure, Progress, Question, StepRecord
@@ -27,7 +27,14 @@ picks = st.integers(0, 50)
 CHILDREN = st.lists(
     st.sampled_from(["tool", "tool", "capped", "node", "dispatch", "ask", "sleep", "run"]), min_size=1, max_size=3
 )
-COMMITS = st.sampled_from(["finish", "suspend", "suspend", "suspend", "record", "park", "hand back", "fail"])
+PARKS = {
+    "park": Park("retry", 3600, "a failure", "failures"),
+    "rate": Park("rate_limit", 1, "the rate", model="m", cost=500),
+    "misfit": Misfit("a deploy"),
+}
+COMMITS = st.sampled_from(["finish", "suspend", "suspend", "suspend", "record", "hand back", "fail", *PARKS])
+# A wide fan-out fills a window.
+CHILDREN = CHILDREN | st.sampled_from([["node"] * 10, ["capped"] * 4])
 
 
 @dataclass
@@ -52,22 +59,23 @@ class Machine(RuleBasedStateMachine):
         self.numbers = itertools.count(1)
         self.ids, self.messages, self.taken = [], [], []
         self.tokens = {}  # For each step, the one token that should count.
-        self.finished, self.outcomes = set(), {}
+        self.finished, self.outcomes, self.limits = set(), {}, set()
 
     @initialize(kinds=CHILDREN)
     def begin_with_a_fan_out(self, kinds):
-        self.submit(None, None)
+        self.submit(None, None, False)
         self.work_without_a_fault(0, "suspend", ["tool", "node", *kinds], in_sequence=False)
 
     def post(self, wakeups):
         # A chord's body may come at any time.
         self.messages += [*wakeups, *dict.fromkeys(wakeup.body for wakeup in wakeups if wakeup.body)]
 
-    @rule(thread=st.sampled_from([None, "t"]), tenant=st.sampled_from([None, "capped"]))
-    def submit(self, thread, tenant):
+    @rule(thread=st.sampled_from([None, "t"]), tenant=st.sampled_from([None, "capped"]), batch=st.booleans())
+    def submit(self, thread, tenant, batch):
         if len(self.ids) - len(self.outcomes) >= 3 or len(self.ids) >= 8:
             return
-        run = self.listing.new_run(f"run{next(self.numbers)}", thread=thread, tenant=tenant)
+        place = {"batch": "b", "fingerprint": "same"} if batch else {"thread": thread}
+        run = self.listing.new_run(f"run{next(self.numbers)}", tenant=tenant, **place)
         runs.submit(self.store, runs.Submission(run, "input"))
         self.ids.append(run.id)
 
@@ -97,6 +105,20 @@ class Machine(RuleBasedStateMachine):
         elif self.steps_of(message.run).get(message.step, {}).get("wait_code") == "suspect":
             self.tokens.pop(address, None)
         return claim and self.taken[-1]
+
+    @rule(pick=picks, how=COMMITS, kinds=CHILDREN, in_sequence=st.booleans())
+    def work_as_version_0_1(self, pick, how, kinds, in_sequence):
+        """Its claim keeps the step's place in the window, which the step's record still lists."""
+        if not self.messages:
+            return
+        message = self.messages.pop(pick % len(self.messages))
+        had = self.steps_of(message.run).get(message.step, {}).get("holds", {})
+        if taken := self.take(message, "a"):
+            step = self.steps_of(message.run)[message.step]
+            for id in had.keys() - step.get("holds", {}).keys():
+                self.store.redis.hincrby(self.store.key("limit", id), "held:steps")
+            self.store.redis.hset(self.store.key("steps", message.run), message.step, json.dumps(step | {"holds": had}))
+            self.try_commit(taken, how, kinds, in_sequence)
 
     @rule(pick=picks, how=COMMITS, kinds=CHILDREN, in_sequence=st.booleans())
     def work_without_a_fault(self, pick, how, kinds, in_sequence):
@@ -136,8 +158,8 @@ class Machine(RuleBasedStateMachine):
                 self.ids += [child.run.id for child in children if child.run and accepted]
             case "record":
                 accepted = committer.record(Progress())
-            case "park":
-                accepted = committer.park(Progress(), Park("retry", 3600, "a failure", "failures"))
+            case "park" | "rate" | "misfit":
+                accepted = committer.park(Progress(), PARKS[how])
             case "hand back":
                 steps.hand_back(self.store, committer.run, committer.step, committer.token)
                 accepted = self.snapshot() != before
@@ -237,6 +259,36 @@ class Machine(RuleBasedStateMachine):
                 for step in owed.values():
                     assert self.will_move(run, step, owed, records), step
 
+    @invariant()
+    def every_reservation_and_every_place_in_a_line_is_that_of_a_step(self):
+        reserved, lined = Counter(), set()
+        for id in self.ids:
+            for step in self.steps_of(id).values():
+                reserved.update(step.get("holds", {}).keys())
+                if "line" in step:
+                    lined.add((step["line"], f"{id} {step['id']}"))
+                    self.seen[step["line"].partition(":")[0]] += 1
+        redis, key = self.store.redis, self.store.key
+        self.limits |= reserved.keys() | {line for line, _ in lined}
+        limits = sorted(self.limits)
+        counts = self.store.commands(("HGET", key("limit", id), "held:steps") for id in limits)
+        members = self.store.commands(("ZRANGE", key("limit_line", id), 0, -1) for id in limits)
+        assert {id: int(count) for id, count in zip(limits, counts, strict=True) if int(count or 0)} == reserved
+        assert {(id, each.decode()) for id, found in zip(limits, members, strict=True) for each in found} == lined
+        assert {id.decode() for id in redis.zrange(key("lines"), 0, -1)} == {line for line, _ in lined}
+
+    def line_will_move(self, id):
+        """Without a sweep's look at it: a step will give a place back, or a timer will ring."""
+        redis, key = self.store.redis, self.store.key
+        cap, reserved, leader = redis.hmget(key("limit", id), "cap:steps", "held:steps", "leader")
+        if not id.startswith(("group", "model", "trial")):
+            return int(reserved) >= int(cap)
+        run, step = leader.decode().split()
+        step = self.steps_of(run)[step]
+        if id.startswith("group"):
+            return id in step["holds"] and self.line_will_move(step["line"])
+        return step["line"] == id and redis.zscore(key("timers"), leader) is not None
+
     def will_move(self, run, step, owed, records):
         redis, key = self.store.redis, self.store.key
 
@@ -250,7 +302,7 @@ class Machine(RuleBasedStateMachine):
             case "running":
                 return is_in(key("leases"))
             case "waiting" if "line" in step:
-                return is_in(key("limit_line", step["line"])) and redis.hget(key("limit", step["line"]), "held:steps")
+                return is_in(key("limit_line", step["line"])) and self.line_will_move(step["line"])
             case "waiting":
                 return step["kind"] == "ask" or is_in(key("timers"))
             case "blocked" if step["kind"] == "run":
@@ -278,6 +330,7 @@ class Machine(RuleBasedStateMachine):
             assert {run["status"] for run in self.records().values()} <= set(ENDED)
             self.expire(())
             assert keys_without_expiry(self.store) == []
+            assert list(self.store.redis.scan_iter(self.store.key("limit", "*"), 5000)) == []
         finally:
             self.store.close()
 
@@ -312,3 +365,4 @@ def test_no_order_of_transitions_commits_a_step_twice_revives_a_run_or_strands_o
     run_state_machine_as_test(lambda: Machine(redis_url, listing, seen), settings=options)
 
     assert {"finish", "suspend", "park", "hand back", "fail", "refused", "takeover", "approve", "retry"} <= set(+seen)
+    assert {"window", "group", "tenant", "tool", "model", "trial"} <= set(+seen)

@@ -1,7 +1,22 @@
 import json
 
 ENDED = ("succeeded", "failed", "cancelled")
-SHARED = ("index:", "sequence", "expiring", "catalogue", "workers", "counters", "malformed", "memory:", "lanes")
+SHARED = (
+    "index:",
+    "sequence",
+    "expiring",
+    "catalogue",
+    "workers",
+    "counters",
+    "malformed",
+    "memory:",
+    "lanes",
+    "clock",
+)
+WHILE_BUSY = (
+    *("leases", "windows", "timers", "lane:", "lines"),
+    *(f"limit:{kind}:" for kind in ("tenant", "tool", "window", "group", "model", "trial")),
+)
 
 
 def keys_without_expiry(store):
@@ -16,5 +31,5 @@ def keys_without_expiry(store):
     unfinished = [run for run in records if run["status"] not in ENDED]
     needed = {run.get(field) for run in unfinished for field in ("id", "space", "batch", "idempotency")} - {None}
     busy = unfinished or any(run.get("notices") for run in records)
-    allowed = SHARED + (("leases", "windows", "timers", "lane:", "limit:tenant:", "limit:tool:") if busy else ())
+    allowed = SHARED + (WHILE_BUSY if busy else ())
     return [key for key in lasting if not key.startswith(allowed) and not needed & set(key.split(":"))]

@@ -1,7 +1,8 @@
-"""kombu's Redis transport, made to follow a failover and to outlive a malformed message."""
+"""kombu's Redis transport, made to follow a failover, to outlive a malformed message and to starve no priority."""
 
 import json
 import logging
+from bisect import bisect
 from contextlib import suppress
 from queue import Empty
 from typing import Any
@@ -24,12 +25,15 @@ _CONNECTION_OPTIONS = (
     *("socket_timeout", "socket_connect_timeout", "socket_keepalive_options"),
     *("max_connections", "health_check_interval", "client_name"),
 )
+# kombu always takes from the first priority that has a message. Here, of ten takes, each begins with this priority.
+_FAVOURED = (0, 0, 3, 0, 0, 0, 0, 3, 0, 6)
 
 
 class Channel(redis.Channel):  # type: ignore[misc]
     QoS = QoS
     _popped: bytes | None = None
     _pooled: Any = None
+    _taken = 0
 
     def __init__(self, transport: "Transport", **options: Any) -> None:
         # After a lost connection kombu forgets its address and then needs it again, which would end the worker.
@@ -71,7 +75,17 @@ class Channel(redis.Channel):  # type: ignore[misc]
 
     def _remember(self, response: list[bytes] | None, **unused: Any) -> list[bytes] | None:
         self._popped = response[1] if response else None
+        self._taken += bool(response)
         return response
+
+    def priority(self, n: int) -> int:
+        """kombu's own needs `priority_steps` to be sorted."""
+        return int(redis.PRIORITY_STEPS[bisect(redis.PRIORITY_STEPS, n) - 1])
+
+    def _brpop_start(self, timeout: float | None = None) -> None:
+        favoured = _FAVOURED[self._taken % len(_FAVOURED)]
+        self.priority_steps = sorted(redis.PRIORITY_STEPS, key=lambda priority: priority != favoured)
+        super()._brpop_start(timeout)
 
     def _brpop_read(self, **options: Any) -> Any:
         # kombu lets a message that it cannot read end the worker, and puts it back for the next one.

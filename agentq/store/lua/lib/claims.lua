@@ -1,6 +1,7 @@
 -- What a worker's claim and the dispatcher's look have in common.
 local journal = require("journal")
 local numbers = require("numbers")
+local rates = require("rates")
 local records = require("records")
 local runs = require("runs")
 local schema = require("schema")
@@ -46,7 +47,7 @@ function claims.describe(run, step, heeds_pause)
     step = step,
     input = records.get(run, field.step_input(step.id)),
     journal = journal.read(run, step),
-    paused = heeds_pause and math.max(redis.call("PTTL", key.pause(run.model)), 0) or 0,
+    paused = heeds_pause and rates.paused_for(run.model) or 0,
   }
 end
 

@@ -1,5 +1,5 @@
--- Budgets and concurrency caps. A limit has a cap on one or more measures. There is room in it while what was spent
--- and what steps have reserved stay under every cap, so it is passed by one step's amount at most.
+-- A limit has a cap on one or more measures. There is room in it while what was spent and what steps have reserved
+-- stay under every cap, so it is passed by one step's amount at most.
 local numbers = require("numbers")
 local receivers = require("receivers")
 local schema = require("schema")
@@ -7,10 +7,22 @@ local schema = require("schema")
 local key, field, whole = schema.key, schema.field, numbers.whole
 local limits = {
   freed = {}, -- The limits whose line may now move.
+  ONE_STEP = { steps = 1 },
 }
 
+-- Places in these are given by `lines`, and never reserved on the way to a worker.
+local LED = { group = true, model = true, trial = true }
+
+function limits.kind_of(id)
+  return string.match(id, "^%a+")
+end
+
+function limits.is_led(id)
+  return LED[limits.kind_of(id)]
+end
+
 function limits.has_room(id)
-  for _, measure in ipairs(schema.MEASURES) do
+  for _, measure in ipairs(limits.kind_of(id) == "budget" and schema.BUDGET_MEASURES or { "steps" }) do
     local cap, spent, reserved =
       unpack(redis.call("HMGET", key.limit(id), field.cap(measure), field.spent(measure), field.reserved(measure)))
     if cap and (spent or 0) + (reserved or 0) >= tonumber(cap) then
@@ -18,6 +30,38 @@ function limits.has_room(id)
     end
   end
   return true
+end
+
+function limits.steps_in(id)
+  return tonumber(redis.call("HGET", key.limit(id), field.reserved("steps")) or 0)
+end
+
+-- The first of `wants` (amounts by limit) that `blocks`. Of a limit and one that extends its id, that is the latter.
+function limits.find(wants, blocks)
+  local found
+  for id in pairs(wants) do
+    if (not found or id > found) and blocks(id) then
+      found = id
+    end
+  end
+  return found
+end
+
+function limits.find_full(wants)
+  return limits.find(wants, function(id)
+    return not limits.has_room(id)
+  end)
+end
+
+-- The step's record lists what it has reserved, so whichever code next moves the step gives it back.
+function limits.reserve(step, wants)
+  for id, amounts in pairs(wants) do
+    for measure, amount in pairs(amounts) do
+      redis.call("HINCRBY", key.limit(id), field.reserved(measure), whole(amount))
+    end
+    step.holds = step.holds or {}
+    step.holds[id] = amounts
+  end
 end
 
 function limits.release(step, id)
@@ -37,25 +81,11 @@ function limits.release_all(step)
   step.holds = nil
 end
 
--- Reserves all of `wants` (amounts by limit) or none. Gives the limit that has no room, if any.
-function limits.reserve(step, wants)
-  local full
-  for id in pairs(wants) do
-    -- Of a limit and one that extends its id, the latter is the narrower.
-    if (not full or id > full) and not limits.has_room(id) then
-      full = id
-    end
-  end
-  if full then
-    return full
-  end
-  for id, amounts in pairs(wants) do
-    for measure, amount in pairs(amounts) do
-      redis.call("HINCRBY", key.limit(id), field.reserved(measure), whole(amount))
-    end
-    step.holds = step.holds or {}
-    step.holds[id] = amounts
-  end
+-- The limit of this kind in which the step has reserved a place.
+function limits.reserved_by(step, kind)
+  return limits.find(step.holds or {}, function(id)
+    return limits.kind_of(id) == kind
+  end)
 end
 
 function limits.budget_wants(run, amounts)
@@ -66,15 +96,23 @@ function limits.budget_wants(run, amounts)
   return wants
 end
 
+-- The concurrency caps that count this step.
+function limits.caps_of(run, step)
+  local found, shared = {}, step.receiver and receivers.caps(step) or step.kind ~= "notice" and run.caps
+  for _, caps in ipairs({ shared or {}, step.caps or {} }) do
+    for id, cap in pairs(caps) do
+      found[id] = not limits.is_led(id) and cap or nil
+    end
+  end
+  return found
+end
+
 -- What a step needs before it is sent, so that a capped step waits in a line and not in front of other work.
 function limits.wants_of(run, step)
   local wants = limits.budget_wants(run, step.wants)
-  local shared = step.receiver and receivers.caps(step) or step.kind ~= "notice" and run.caps
-  for _, caps in ipairs({ shared or {}, step.caps or {} }) do
-    for id, cap in pairs(caps) do
-      redis.call("HSET", key.limit(id), field.cap("steps"), whole(cap))
-      wants[id], limits.freed[id] = { steps = 1 }, true
-    end
+  for id, cap in pairs(limits.caps_of(run, step)) do
+    redis.call("HSET", key.limit(id), field.cap("steps"), whole(cap))
+    wants[id], limits.freed[id] = limits.ONE_STEP, true
   end
   return wants
 end
@@ -90,12 +128,10 @@ function limits.is_open_budget(id)
   return caps[1] or caps[2]
 end
 
--- A concurrency cap is stored only while it is in use.
+-- For a limit with no line. Any but a budget is stored only while it is in use.
 function limits.drop_if_idle(id)
-  local cap, reserved = unpack(redis.call("HMGET", key.limit(id), field.cap("steps"), field.reserved("steps")))
-  if cap and (reserved or "0") == "0" then
+  if limits.kind_of(id) ~= "budget" and limits.steps_in(id) <= 0 then
     redis.call("DEL", key.limit(id))
-    redis.call("SREM", key.windows(), id)
   end
 end
 

@@ -1,37 +1,46 @@
 -- A step's states. Each but `blocked` and `stopped` has its place in an index, which is how a sweep finds it.
 --   queued   a message is due or on its way        in its lane
 --   running  claimed under a lease                 in leases
---   waiting  for a time, a person or a limit       in timers, or in the limit's line
+--   waiting  for a time, a person or a limit       in timers, or in a line
 --   blocked  on its children, a child run, the call before it, or its thread
 --   stopped  its run ended; a retry takes it up
 local billing = require("billing")
-local events = require("events")
 local journal = require("journal")
 local limits = require("limits")
+local lines = require("lines")
 local numbers = require("numbers")
 local records = require("records")
 local schema = require("schema")
+local waits = require("waits")
+local windows = require("windows")
 
 local key, field, now = schema.key, schema.field, numbers.now
 local steps = { wakeups = {} }
 
--- Why a step stands in a limit's line, by the word that the limit's id begins with.
-local LINE_WAITS = {
-  budget = { code = "budget", reason = "no room in the budget: it is spent, or reserved by calls in flight" },
-  tenant = { code = "tenant_cap", reason = "the tenant's concurrency cap" },
-  tool = { code = "tool_cap", reason = "the tool's concurrency cap" },
-  batch = { code = "batch_window", reason = "the earlier items of its batch to start" },
-  webhook = { code = "webhook_cap", reason = "other webhooks to be delivered" },
-}
--- Past this many, the steps just sent move a line on as they finish.
-local MOST_MOVED = 1000
-
 local function lane_of(step)
-  return step.priority == 0 and step.queue or step.queue .. schema.PRIORITY_SEPARATOR .. step.priority
+  return windows.lane(step.queue, step.priority)
 end
 
 function steps.is_active(state)
   return state == "queued" or state == "running"
+end
+
+-- Whether a worker has a step of the run, or is all that one waits for.
+function steps.is_busy(run)
+  local step = run.active == 0 and run.last_in_line and records.load_step(run, run.last_in_line)
+  return run.active > 0 or (step and step.state == "waiting" and step.wait_code == "worker")
+end
+
+function steps.set_timer(run, step, due)
+  step.due, step.wait_began = due, now
+  redis.call("ZADD", key.timers(), due, records.address(run, step))
+end
+
+function steps.stop_timer(run, step)
+  if step.due then
+    redis.call("ZREM", key.timers(), records.address(run, step))
+  end
+  step.due, step.wait_began = nil, nil
 end
 
 function steps.move(run, step, state)
@@ -41,8 +50,13 @@ function steps.move(run, step, state)
   elseif step.state == "running" then
     redis.call("ZREM", key.leases(), address)
   elseif step.state == "waiting" then
-    redis.call("ZREM", step.line and key.limit_line(step.line) or key.timers(), address)
-    step.line, step.wait_code, step.reason = nil, nil, nil
+    if step.line then
+      lines.leave(run, step)
+    end
+    if step.due then
+      redis.call("ZREM", key.timers(), address)
+    end
+    step.wait_code, step.reason, step.wait_began = nil, nil, nil
   end
   if step.kind ~= "notice" then
     run.active = run.active + (steps.is_active(state) and 1 or 0) - (steps.is_active(step.state) and 1 or 0)
@@ -50,7 +64,7 @@ function steps.move(run, step, state)
   if not steps.is_active(state) then
     billing.charge_open(run, step)
     limits.release_all(step)
-    step.token = nil
+    step.token, step.gate, step.cost, step.passed = nil, nil, nil, nil
   end
   step.state = state
   records.touch(run, step)
@@ -59,9 +73,9 @@ end
 -- With no `due`, no timer ends the wait.
 function steps.wait(run, step, due, code, reason)
   steps.move(run, step, "waiting")
-  step.due, step.wait_code, step.reason = due, code, reason
+  step.due, step.wait_code, step.reason = nil, code, reason
   if due then
-    redis.call("ZADD", key.timers(), due, records.address(run, step))
+    steps.set_timer(run, step, due)
   end
 end
 
@@ -88,53 +102,102 @@ function steps.send(run, step, body)
   run.sent = true
 end
 
-local function join_line(run, step, limit)
-  local why = LINE_WAITS[string.match(limit, "^%a+")]
-  if step.wait_code ~= why.code and run.started and step.kind ~= "notice" then
-    events.emit(run, "step_waiting", step, why)
-    -- Whoever can top up a budget follows the top run.
-    if run.parent and why.code == "budget" then
-      events.emit(records.top_of(run), "step_waiting", nil, why)
-    end
+-- The limit that a step must wait for: one that has no room, or for which others already wait.
+function steps.obstacle(run, step, wants, chord)
+  local found = step.gate or limits.find_full(wants) or limits.find(wants, lines.exists)
+  if found or step.kind == "notice" or chord == "body" then
+    return found
   end
-  steps.wait(run, step, nil, why.code, why.reason)
-  step.line, step.since = limit, step.since or now
-  -- Batch items outside their window wait only for workers, so the backlog counts them.
-  if why.code == "batch_window" then
-    redis.call("SADD", key.windows(), limit)
+  local window = windows.id_of(run, step)
+  if chord == "call" then
+    return not windows.has_room_for_chord(window) and window
   end
-  redis.call("ZADD", key.limit_line(limit), step.priority * 1e13 + step.since, records.address(run, step))
+  return (not limits.has_room(window) or lines.exists(window)) and window
 end
 
--- Puts a step in its lane, or in line for a limit. The caller sends its message if this gives true.
-function steps.enqueue(run, step)
-  local full = not steps.is_active(step.state) and limits.reserve(step, limits.wants_of(run, step))
-  if full then
-    join_line(run, step, full)
-    return false
+-- Puts a waiting step in its group's line, where runs that are under way go first.
+function steps.join_group(run, step, obstacle, ticket)
+  local is_under_way = run.started or run.parent
+  if step.cost then
+    is_under_way = run.usage
   end
+  waits.explain(run, step, obstacle)
+  step.priority = is_under_way and windows.class_of(run) or run.priority
+  local place = lines.place(is_under_way and windows.STARTED or windows.NEW, ticket)
+  lines.join(run, step, lines.group_of(run, step, step.gate), place)
+end
+
+local function wait_for(run, step, obstacle)
+  steps.wait(run, step)
+  if step.kind == "notice" then -- It may expire with its run, so it leads no group.
+    waits.explain(run, step, obstacle)
+    lines.join(run, step, obstacle, lines.place(step.priority))
+  else
+    steps.join_group(run, step, obstacle)
+  end
+end
+
+local function put_in_lane(run, step)
   steps.move(run, step, "queued")
-  step.due, step.since, step.wants = nil, nil, nil
+  step.due, step.since, step.wants, step.gate, step.cost = nil, nil, nil, nil, nil
   if step.kind == "notice" and step.holds then
     run.delivering = run.delivering or {}
     run.delivering[step.id] = true
   end
   redis.call("ZADD", key.lane(lane_of(step)), now, records.address(run, step))
   redis.call("HSETNX", key.lanes(), lane_of(step), "{}")
+end
+
+local function reserve(run, step, wants, chord)
+  limits.release_all(step)
+  limits.reserve(step, wants)
+  if step.kind ~= "notice" then
+    -- A chord's body has had its priority since the chord was sent.
+    step.priority = chord == "body" and step.priority or windows.priority_of(run, step)
+    windows.enter(run, step)
+  end
+end
+
+-- Puts a step in its lane, or in line for a limit. The caller sends its message if this gives true.
+-- `chord` is "call" or "body" for a step whose message is that part of a chord.
+function steps.enqueue(run, step, chord)
+  if not steps.is_active(step.state) then
+    step.gate = nil
+    local wants = limits.wants_of(run, step)
+    local obstacle = steps.obstacle(run, step, wants, chord)
+    if obstacle then
+      wait_for(run, step, obstacle)
+      return false
+    end
+    reserve(run, step, wants, chord)
+  end
+  put_in_lane(run, step)
   return true
 end
 
--- Sends a step as a plain task.
-function steps.wake(run, step)
-  -- The chord that a tool call began in can then no longer be trusted to wake its parent.
+-- The chord that a tool call began in can no longer be trusted to wake its parent once the call is sent without it.
+local function leave_chord(run, step)
   local parent = step.kind == "tool" and step.parent and records.load_step(run, step.parent)
   if parent and not parent.loose then
     parent.loose = true
     records.touch(run, parent)
   end
+end
+
+-- Sends a step as a plain task.
+function steps.wake(run, step)
+  leave_chord(run, step)
   if steps.enqueue(run, step) then
     steps.send(run, step)
   end
+end
+
+-- Sends a step whose turn has come.
+function steps.let_go(run, step, wants)
+  leave_chord(run, step)
+  reserve(run, step, wants)
+  put_in_lane(run, step)
+  steps.send(run, step)
 end
 
 function steps.drop(run, step)
@@ -159,30 +222,9 @@ function steps.complete(run, step, result, in_chord)
   if parent.pending > 0 then
     return
   elseif in_chord and not parent.loose then
-    steps.enqueue(run, parent) -- The chord's body is its message.
+    steps.enqueue(run, parent, "body")
   else
     steps.wake(run, parent)
-  end
-end
-
--- Wakes the steps that wait for limits which now have room.
-function steps.move_lines()
-  local moved = 0
-  while next(limits.freed) do
-    local id = next(limits.freed)
-    while moved < MOST_MOVED and limits.has_room(id) do
-      local first = redis.call("ZPOPMIN", key.limit_line(id))[1]
-      if not first then
-        break
-      end
-      local run, step = records.find_step(first)
-      if step then
-        steps.wake(run, step)
-      end
-      moved = moved + 1
-    end
-    limits.freed[id] = nil
-    limits.drop_if_idle(id)
   end
 end
 

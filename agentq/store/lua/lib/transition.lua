@@ -5,10 +5,11 @@ local retention = require("retention")
 local runs = require("runs")
 local schema = require("schema")
 local steps = require("steps")
+local turns = require("turns")
 
 local function save(run)
   if run.started and not records.has_ended(run) then
-    runs.set_status(run, run.active > 0 and "running" or "waiting")
+    runs.set_status(run, steps.is_busy(run) and "running" or "waiting")
   end
   local expiry = records.has_ended(run) and retention.expiry_of(run)
   records.put(run, schema.field.record(), cjson.encode(run))
@@ -18,7 +19,7 @@ local function save(run)
 end
 
 local function conclude(result, newer_format)
-  steps.move_lines()
+  turns.take()
   records.save_steps()
   for _, run in pairs(records.changed_runs) do
     save(run)

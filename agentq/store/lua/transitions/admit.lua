@@ -1,35 +1,27 @@
 -- Decides whether a step may call the model now, and if so reserves the call in its budgets and rate limits.
 local commits = require("commits")
 local limits = require("limits")
-local numbers = require("numbers")
+local lines = require("lines")
+local rates = require("rates")
 local runs = require("runs")
 local schema = require("schema")
+local windows = require("windows")
 
-local key, field, now = schema.key, schema.field, numbers.now
+-- A second's worth of calls can go out at once. Each class leaves a part of that to the one before it.
+local BURST, BURST_FOR_NEW_RUNS, BURST_FOR_BATCHES = 1000, 850, 700
+-- A call need not stand in a line of so few groups, if its own is not among them.
+local FEW_GROUPS = 8
 
--- How long a call must wait for the model's rate, and for each measure the time until which the rate is used up.
-local function wait_for_rate(run, rate, costs)
-  -- Runs that have called the model go first, then new runs, then batch items: each rank waits in a line of its own,
-  -- and the later ranks may use less of the second's worth of calls that can go out at once.
-  local rank = run.usage and 0 or run.priority
-  local burst = 1000 - 50 * rank
-  local used_until, free_at, longest = {}, now, 0
-  for measure, cost in pairs(costs) do
-    used_until[measure] = math.max(tonumber(redis.call("HGET", rate, field.used_until(measure)) or 0), now)
-    free_at, longest = math.max(free_at, used_until[measure] - burst), math.max(longest, cost)
+local function burst_for(run, has_had_turn)
+  if has_had_turn then
+    return BURST
   end
-  if longest == 0 then
-    return 0, used_until
-  end
-  -- Those who wait are spaced out, so that they do not all come back at once. If none has come back for a while,
-  -- they were cancelled, and their places are free.
-  local line_end, next_by = unpack(redis.call("HMGET", rate, field.line_end(rank), field.next_by(rank)))
-  line_end = now < tonumber(next_by or 0) and tonumber(line_end) or 0
-  local turn, must_wait = math.max(free_at, line_end), free_at > now
-  line_end, next_by = must_wait and turn + longest or line_end, free_at + longest + 2000
-  redis.call("HSET", rate, field.line_end(rank), line_end, field.next_by(rank), next_by)
-  redis.call("PEXPIRE", rate, numbers.whole(math.ceil(free_at - now + longest) + 600000))
-  return must_wait and math.ceil(turn - now) or 0, used_until
+  return windows.batch_of(run) and BURST_FOR_BATCHES or run.usage and BURST or BURST_FOR_NEW_RUNS
+end
+
+local function must_stand_in_line(run, step, gate)
+  local groups = redis.call("ZCARD", schema.key.limit_line(gate))
+  return groups > 0 and (groups > FEW_GROUPS or windows.batch_of(run) or lines.leader(lines.group_of(run, step, gate)))
 end
 
 return function(commit, texts, model, wants, rate_costs)
@@ -45,20 +37,28 @@ return function(commit, texts, model, wants, rate_costs)
     end
   end
 
-  local paused = redis.call("PTTL", key.pause(model))
+  local paused = rates.paused_for(model)
   if paused > 0 then
     return { outcome = "model_pause", delay = paused }
   end
-  local delay, used_until = wait_for_rate(run, key.rate(model), rate_costs)
-  if delay > 0 then
-    return { outcome = "rate_limit", delay = delay }
+  local gate, debts, debt = schema.limit.model(model), nil, nil
+  if next(rate_costs) then
+    debts, debt = rates.debts(model)
+    local has_had_turn = step.passed == gate
+    local delay = math.max(math.ceil(debt - burst_for(run, has_had_turn)), 0)
+    if delay > 0 or (not has_had_turn and must_stand_in_line(run, step, gate)) then
+      return { outcome = "rate_limit", delay = delay }
+    end
   end
   commits.release_budgets(run, step)
-  if limits.reserve(step, limits.budget_wants(run, wants)) then
+  local budget_wants = limits.budget_wants(run, wants)
+  if limits.find_full(budget_wants) then
     return { outcome = "budget" }
   end
-  for measure, cost in pairs(rate_costs) do
-    redis.call("HSET", key.rate(model), field.used_until(measure), used_until[measure] + cost)
+  limits.reserve(step, budget_wants)
+  if debts then
+    rates.charge(model, debts, rate_costs)
   end
+  step.passed = nil
   return { outcome = "admitted" }
 end

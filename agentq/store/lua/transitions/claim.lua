@@ -5,6 +5,7 @@ local events = require("events")
 local numbers = require("numbers")
 local records = require("records")
 local steps = require("steps")
+local windows = require("windows")
 
 local function take_over(run, step)
   billing.charge_open(run, step)
@@ -35,6 +36,7 @@ return function(run_id, step_id, token, worker, lease, versions)
     step.token, step.worker, step.claimed, step.commits = token, worker, numbers.now, nil
     step.code = step.slots and step.code or versions[run.agent]
   end
+  windows.leave(step)
   steps.lease(run, step, numbers.now + lease)
   records.touch(run, step)
   return claims.describe(run, step, step.kind == "node")

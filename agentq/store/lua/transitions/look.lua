@@ -4,6 +4,7 @@ local notices = require("notices")
 local records = require("records")
 local schema = require("schema")
 local steps = require("steps")
+local windows = require("windows")
 
 return function(run_id, step_id, token, worker, lease, traced)
   local run, step = claims.find(run_id, step_id)
@@ -28,6 +29,7 @@ return function(run_id, step_id, token, worker, lease, traced)
   if traced and not run.started then
     notices.add_target(run, '{"kind":"trace"}') -- The run's span is sent as a notice, however the run ends.
   end
+  windows.leave(step)
   step.token, step.worker = step.token or token, worker
   records.touch(run, step)
   local found = claims.describe(run, step, not run.started)

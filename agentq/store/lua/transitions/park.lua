@@ -1,13 +1,26 @@
--- Gives a step back, to be tried again after a delay or once its budget has room.
+-- Gives a step back, to be tried again after a delay, once its budget has room, or in its turn at a gate.
 local commits = require("commits")
 local events = require("events")
+local gates = require("gates")
+local limits = require("limits")
 local numbers = require("numbers")
-local schema = require("schema")
+local rates = require("rates")
 local steps = require("steps")
 
-local key = schema.key
+local function wait_at_gate(run, step, gate, cost, delay, code, reason)
+  local has_returned, is_trial = step.passed == gate, limits.kind_of(gate) == "trial"
+  if is_trial and has_returned then
+    gates.count_return(gate)
+  elseif not is_trial and delay > 0 then
+    gates.close(gate)
+  end
+  steps.wait(run, step, nil, code, reason)
+  step.gate, step.cost = gate, cost
+  -- A call that was woken too soon keeps its turn. After a trial, the others have theirs.
+  steps.join_group(run, step, gate, has_returned and not is_trial and 0 or nil)
+end
 
-return function(commit, texts, delay, code, reason, tally, wants, pause_model, resumed)
+return function(commit, texts, delay, code, reason, tally, wants, pause_model, resumed, gate, cost)
   local run, step = commits.target(commit)
   if not run then
     return false
@@ -22,7 +35,7 @@ return function(commit, texts, delay, code, reason, tally, wants, pause_model, r
     events.count(run, "retries")
     step[tally], step.attempt, step.resumed = (step[tally] or 0) + 1, (step.attempt or 1) + 1, nil
   else
-    if delay > 0 and reason ~= step.last_wait then
+    if (delay > 0 or gate) and reason ~= step.last_wait then
       events.emit(run, "step_waiting", step, { code = code, reason = reason })
     end
     step.last_wait, step.resumed = reason, resumed or step.resumed
@@ -30,15 +43,18 @@ return function(commit, texts, delay, code, reason, tally, wants, pause_model, r
   if step.kind == "dispatch" then
     step.lost = nil
   end
-  if pause_model and delay > 0 and redis.call("PTTL", key.pause(pause_model)) < delay then
-    redis.call("SET", key.pause(pause_model), 1, "PX", numbers.whole(delay))
+  if pause_model then
+    rates.pause(pause_model, delay)
   end
 
   step.wants, step.overdue = wants, nil
-  steps.wait(run, step, numbers.now + delay, code, reason)
-  if delay == 0 then
-    step.wait_code = nil -- If it must join a line, that is a new wait, with an event of its own.
-    steps.wake(run, step)
+  if gate then
+    wait_at_gate(run, step, gate, cost, delay, code, reason)
+  else
+    steps.wait(run, step, numbers.now + delay, code, reason)
+    if delay == 0 then
+      steps.wake(run, step)
+    end
   end
   return true
 end

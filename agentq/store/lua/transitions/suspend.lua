@@ -8,6 +8,7 @@ local records = require("records")
 local runs = require("runs")
 local schema = require("schema")
 local steps = require("steps")
+local windows = require("windows")
 
 local field, now = schema.field, numbers.now
 
@@ -43,6 +44,7 @@ local function start_run(run, child, new)
     child_run.budgets[id] = true
   end
   child_run.parent_step, child_run.retention = child.id, run.retention
+  child_run.top_batch = windows.batch_of(run)
   runs.create(child_run, new.input, new.budget)
   runs.begin(child_run)
 end
@@ -65,7 +67,7 @@ local function start(run, step, children, in_sequence)
       ask(run, child, new.question)
     elseif child.kind == "run" then
       start_run(run, child, new)
-    elseif steps.enqueue(run, child) then
+    elseif steps.enqueue(run, child, child.kind == "tool" and #children > 1 and not in_sequence and "call") then
       table.insert(ready, child)
     end
     previous = child
@@ -75,7 +77,15 @@ end
 
 local function chord_body(run, step)
   local name = run.agent .. ".dispatch"
-  return { run = run.id, step = step.id, kind = "dispatch", name = name, queue = run.queue, priority = 0, stamp = now }
+  return {
+    run = run.id,
+    step = step.id,
+    kind = "dispatch",
+    name = name,
+    queue = run.queue,
+    priority = step.priority,
+    stamp = now,
+  }
 end
 
 return function(commit, texts, children, in_sequence, cursor, visit)
@@ -88,7 +98,8 @@ return function(commit, texts, children, in_sequence, cursor, visit)
   commits.mark_started(run, step)
   commits.apply(run, step, commit.progress, texts)
   steps.move(run, step, "blocked")
-  step.pending, step.loose, step.lost, step.resumed, step.priority = #children, nil, nil, true, 0
+  step.pending, step.loose, step.lost, step.resumed = #children, nil, nil, true
+  step.priority = windows.priority_of(run, step)
   if step.id == records.ROOT then
     step.caps = nil -- A batch's window counts an item only until it starts.
   end

@@ -1,4 +1,5 @@
 -- Finds what is due: timers, leases that ran out, messages that were lost and runs that have expired.
+local clock = require("clock")
 local events = require("events")
 local numbers = require("numbers")
 local records = require("records")
@@ -6,6 +7,7 @@ local runs = require("runs")
 local schema = require("schema")
 local steps = require("steps")
 local threads = require("threads")
+local turns = require("turns")
 
 local key, now = schema.key, numbers.now
 
@@ -47,7 +49,9 @@ local function pass_deadline(run, lease)
 end
 
 local function end_wait(run, step)
-  if step.kind == "ask" then
+  if step.line then
+    turns.ring(run, step)
+  elseif step.kind == "ask" then
     local top = records.find_run(step.top)
     events.emit(top, "answered", top == run and step or nil, { id = step.ask, timed_out = true })
     steps.complete(run, step, "null")
@@ -70,8 +74,9 @@ local function passed(lane, lease)
   if not next_message then
     return now
   end
-  -- Messages are not pushed in the exact order of their stamps.
-  return tonumber(string.match(next_message, '"agentq_stamp": ?(%d+)') or 0) - math.floor(lease / 2)
+  local stamp = tonumber(string.match(next_message, '"agentq_stamp": ?(%d+)') or 0)
+  -- Messages are not pushed in the exact order of their stamps. One from before the clock stepped back tells nothing.
+  return stamp <= now and stamp - math.floor(lease / 2) or 0
 end
 
 -- If workers have taken later messages and a step is still unclaimed half a lease on, its message was lost.
@@ -106,13 +111,14 @@ local function report(presence, lease)
   local is_new = redis.call("HSET", key.workers(), presence.name, cjson.encode(presence)) == 1
   local name, stored = unpack(redis.call("HRANDFIELD", key.workers(), 1, "WITHVALUES"))
   local other = cjson.decode(stored)
-  if now - other.seen > other.lease then
+  if math.abs(now - other.seen) > other.lease then
     redis.call("HDEL", key.workers(), name)
   end
   return is_new
 end
 
 return function(presence, lease, swept_at, calm_until)
+  more = clock.follow(lease)
   take_due(key.timers(), now, function(run, step)
     if not step then
       pass_deadline(run, lease)
@@ -122,7 +128,7 @@ return function(presence, lease, swept_at, calm_until)
   end)
 
   -- If this worker could not reach Redis, others could not renew either. They get one lease to do so.
-  if swept_at and now - swept_at > lease / 2 then
+  if (swept_at and now - swept_at > lease / 2) or calm_until > now + lease then
     calm_until = now + lease
   end
   -- The token stays until another worker claims the step, so a slow worker can still commit.
@@ -135,5 +141,6 @@ return function(presence, lease, swept_at, calm_until)
     check_lane(lanes[place], cjson.decode(lanes[place + 1]), lease)
   end
   unlist_expired()
+  more = turns.check() or more
   return { more = more, was_unknown = report(presence, lease), at = now, calm_until = calm_until }
 end

@@ -1,0 +1,93 @@
+-- A window bounds the messages that one tenant has in the broker, for one queue and class. A step has a place in it
+-- from when it is sent until a worker claims it, so a flood stays out of the broker and no tenant is far from the front.
+local limits = require("limits")
+local numbers = require("numbers")
+local schema = require("schema")
+
+local key, field = schema.key, schema.field
+local windows = { STARTED = 0, NEW = 3, BATCH = 6 } -- The broker's priorities.
+
+-- It is this wide while workers are busy, and widens while they wait for messages.
+local SIZE = 8
+-- Parallel tool calls may overfill it this far, which keeps all but the widest fan-outs in one chord.
+local SIZE_FOR_CHORDS = 128
+-- A tenant with this many unclaimed steps gives way to those with fewer.
+local CROWD = 4
+
+local digests = {}
+
+function windows.lane(queue, priority)
+  return priority == 0 and queue or queue .. schema.PRIORITY_SEPARATOR .. priority
+end
+
+-- The batch that a run or its top run is an item of. Any other run is interactive.
+function windows.batch_of(run)
+  return run.batch or run.top_batch
+end
+
+function windows.class_of(run)
+  return windows.batch_of(run) and windows.BATCH or windows.STARTED
+end
+
+function windows.id_of(run, step)
+  local tenant = run.tenant or ""
+  digests[tenant] = digests[tenant] or string.sub(redis.sha1hex(tenant), 1, 16)
+  return schema.limit.window(windows.class_of(run) .. ":" .. digests[tenant], step.queue)
+end
+
+function windows.has_room_for_chord(id)
+  return limits.steps_in(id) < SIZE_FOR_CHORDS
+end
+
+function windows.priority_of(run, step)
+  if windows.batch_of(run) then
+    return windows.BATCH
+  elseif limits.steps_in(windows.id_of(run, step)) >= CROWD then
+    return windows.NEW
+  elseif run.started or run.parent then
+    return windows.STARTED
+  end
+  -- A new run comes after the started ones, but not after another tenant's crowd.
+  local is_crowded = redis.call("ZCARD", key.lane(windows.lane(step.queue, windows.NEW))) >= CROWD
+  return is_crowded and windows.STARTED or windows.NEW
+end
+
+function windows.enter(run, step)
+  local id = windows.id_of(run, step)
+  redis.call("HSETNX", key.limit(id), field.cap("steps"), SIZE)
+  limits.reserve(step, { [id] = limits.ONE_STEP })
+end
+
+-- How many messages the broker has for the window's queue.
+local function count_listed(id)
+  local queue, listed = string.match(id, "^%a+:%d+:%x+:(.*)$"), 0
+  for _, priority in ipairs({ windows.STARTED, windows.NEW, windows.BATCH }) do
+    listed = listed + redis.call("LLEN", windows.lane(queue, priority))
+  end
+  return listed
+end
+
+local function resize(id, size)
+  redis.call("HSET", key.limit(id), field.cap("steps"), numbers.whole(math.max(size, SIZE)))
+end
+
+-- A claim sends the next step in line. It sends two while the broker is empty, and none while it has more than enough.
+function windows.leave(step)
+  local id = limits.reserved_by(step, "window")
+  if not id then
+    return
+  end
+  limits.release(step, id)
+  if redis.call("EXISTS", key.limit_line(id)) == 1 then
+    local listed, size = count_listed(id), redis.call("HGET", key.limit(id), field.cap("steps")) or SIZE
+    resize(id, size + (listed == 0 and 1 or listed >= SIZE and -1 or 0))
+  end
+end
+
+-- Widens a window by the places whose messages are not in the broker, so that these keep no worker idle. Such a message
+-- was lost, or was taken by a frozen worker, or by one of version 0.1, which gives a place back only at the step's end.
+function windows.write_off_absent(id)
+  resize(id, SIZE + limits.steps_in(id) - count_listed(id))
+end
+
+return windows
