@@ -1,1 +1,1 @@
-"""The only code that speaks Celery."""
+"""Runs a graph as steps. It reaches Celery only through `outbound`."""

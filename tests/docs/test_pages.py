@@ -94,3 +94,11 @@ def test_a_missing_file_or_heading_is_a_broken_link(tmp_path):
     page.write_text("# `ctx.once`, twice\n[a](#ctxonce-twice) [b](page.md#gone) ![c](gone.png) `[d](code)`")
 
     assert list(broken_links(page)) == ["page.md#gone", "gone.png"]
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "CONTRIBUTING.md"])
+def test_every_file_and_folder_that_a_page_on_the_code_names_exists(page):
+    paths = set(re.findall(r"`([\w/]+(?:\.py|\.lua|/))`", (ROOT / "docs" / page).read_text()))
+
+    assert len(paths) > 20
+    assert {path for path in paths if not (ROOT / "agentq" / path).exists() and not (ROOT / path).exists()} == set()
