@@ -21,6 +21,7 @@ CHANGES = 2
 _REQUEST = "approval request"
 _SUPERSEDED = "approval superseded"
 _CHANGED = "It is asked again, since it would now run with values that were not shown before."
+_CONVERTED = "It is asked again, since one of the tool's validators turned the edit into these values."
 
 
 class _Request(Record):
@@ -113,9 +114,9 @@ class Approval:
         arguments, call = (request.arguments, None) if request.refused else self._as_shown(request, same_tool)
         stands = same_tool if request.refused else call is not None
         edit = None if decision["arguments"] == request.shown else decision["arguments"]
+        unedited = arguments
         if edit is not None:
-            made = {name: value for name, value in arguments.items() if name not in request.arguments}
-            arguments, call = made | values.rebased(edit, request.shown, arguments), None
+            arguments, call = _edited(request, unedited, edit), None
             stands = stands and (same_tool or shape is None)  # Or it may fall back on a default that has changed.
         edited = request.edited or edit is not None
         try:
@@ -130,6 +131,8 @@ class Approval:
                 arguments=arguments, shown=edit, shape=shape, note=note, edited=True, refused=True, changes=changes
             )
         shown = values.for_person(call.values, arguments)
+        if edit not in (None, shown) and not self._journal.replaying and self._converts(request, unedited, shown):
+            return _Request(arguments=arguments, shown=shown, note=_CONVERTED, edited=True, changes=request.changes)
         if stands or self._journal.replaying:  # If more is on record, the call has begun and is too late to ask about.
             self.outdated = not stands
             if edited:
@@ -141,6 +144,16 @@ class Approval:
         if request.changes >= CHANGES:
             raise ToolError("The call was not run: its values changed each time that a person approved them.")
         return _Request(arguments=arguments, shown=shown, note=_CHANGED, edited=edited, changes=request.changes + 1)
+
+    def _converts(self, request: _Request, unedited: Arguments, result: Arguments) -> bool:
+        """Whether the `result` of an edit would change again if it were typed in, as when euros become cents.
+
+        The person typed beside values that were already converted, so they may have meant either. A validator that only
+        tidies a value leaves its own result alone.
+        """
+        arguments = _edited(request, unedited, result)
+        (call, first), (_, second) = self._validate(arguments), self._validate(arguments)
+        return call is not None and not values.agree(first, second, result)
 
     def _as_shown(self, request: _Request, same_tool: bool) -> tuple[Arguments, Checked | None]:
         """Arguments that give the values which the person saw, and their call. It is None if there are none."""
@@ -165,6 +178,13 @@ class Approval:
         except ValueError:
             return None, {}
         return call, values.for_person(call.values, arguments)
+
+
+def _edited(request: _Request, arguments: Arguments, edit: Arguments) -> Arguments:
+    """The arguments after an edit. What a default factory made is kept."""
+    made: Arguments = {name: value for name, value in arguments.items() if name not in request.arguments}
+    rebased: Arguments = values.rebased(edit, request.shown, arguments)
+    return made | rebased
 
 
 def _shape(schema: Json) -> str:

@@ -348,3 +348,31 @@ def test_the_note_of_a_long_edit_is_shortened_as_a_result_is(desk):
     case.approve({"reason": "x" * 500_000})
 
     assert len(case.result().note) < 400_000 and "characters left out" in case.result().note
+
+
+def pay_in_cents(
+    amount: Annotated[int, AfterValidator(lambda euros: euros * 100)], to: Annotated[str, AfterValidator(str.upper)]
+):
+    return f"{amount} to {to}"
+
+
+@pytest.mark.parametrize(("then", "text"), [(None, "40000 to A"), (400, "40000 to A"), (5, "500 to A")])
+def test_an_edit_that_a_validator_converts_is_shown_before_it_runs(desk, then, text):
+    run = desk(pay_in_cents, {"amount": 5, "to": "a"})
+    assert run.approve({"amount": 400, "to": "A"}).arguments == {"amount": 500, "to": "A"}
+
+    again = run.approve(then and {"amount": then, "to": "A"})
+    if then == 5:
+        assert run.approve().arguments["amount"] == 500
+
+    assert (again.arguments, "validators turned the edit" in again.note) == ({"amount": 40000, "to": "A"}, True)
+    assert (run.result().text, "A person changed" in run.result().note) == (text, True)
+
+
+@pytest.mark.parametrize("amount", [500, 5])
+def test_an_edit_that_a_validator_only_tidies_runs_at_once(desk, amount):
+    run = desk(pay_in_cents, {"amount": 5, "to": "a"})
+
+    run.approve({"amount": amount, "to": "b"})
+
+    assert run.result().text == "500 to B"
