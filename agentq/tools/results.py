@@ -4,6 +4,7 @@ import itertools
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
+from xml.etree import ElementTree
 
 from pydantic import ValidationError
 from pydantic_core import to_json
@@ -68,6 +69,10 @@ def _plainer(value: Any, opened: dict[int, object]) -> Any:
             return None
         if hasattr(kind, "iloc"):
             return _from_pandas(value)
+        if hasattr(kind, "_repr_png_") and (png := value._repr_png_()):  # As a notebook shows Pillow's images.
+            return Image.from_bytes(png, "image/png")
+        if hasattr(kind, "itertext"):  # An XML element has keys and a length, but its text is in neither.
+            return ElementTree.tostring(value, encoding="unicode")
         if kind.__module__ == "numpy" and value.dtype.kind in ("m", "M"):
             return value.astype(str).tolist()  # As Python's own types, numpy's times would be counts of nanoseconds.
         for method in ("to_dicts", "to_pylist", "tolist", "to_dict"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from types import SimpleNamespace
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -83,12 +84,24 @@ def tangled():
         (Plain(name="Ann", _token="secret", at=SimpleNamespace(x=1)), {"name": "Ann", "at": {"x": 1}}),
         ([object(), Unprintable(), KeyError("sku")], ["<object>", "<Unprintable>", "'sku'"]),
         (row(), {"stock": 7}),
+        (ElementTree.fromstring("<a>1<b>2</b></a>").findall("b"), ["<b>2</b>"]),
         (looped(), [1, "..."]),
     ],
     ids=lambda value: type(value).__name__,
 )
 def test_any_result_has_a_json_form(value, expected):
     assert json.loads(results.success(call("any"), value).text) == expected
+
+
+def test_an_object_that_a_notebook_would_show_as_a_picture_is_sent_as_one():
+    class Chart:
+        def _repr_png_(self):
+            return png
+
+    png = b"\x89PNG\r\n\x1a\n"
+    result = results.success(call("any"), {"chart": Chart()})
+
+    assert (result.text, result.media) == ('{"chart":"[attachment 1: image]"}', [Image.from_bytes(png, "image/png")])
 
 
 def test_objects_that_all_refer_to_each_other_are_each_written_once():
