@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Union
 from zoneinfo import ZoneInfo
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
@@ -201,6 +202,7 @@ def circle():
 
 
 Twin, Namesake = create_model("Twin"), create_model("Twin")
+Nickname = create_model("Nickname", name=(str, None))
 Growing = holder(lambda size: Thing(size + 1))
 
 
@@ -212,6 +214,8 @@ Growing = holder(lambda size: Thing(size + 1))
         (dict, lambda: {"a": {"\ud83d": 1}}, "a", "lone surrogate"),
         (dict[str, bytes], lambda: {"logo": b"\xff"}, "logo", "not UTF-8. Encode them in base64"),
         (Any, lambda: {"a": {frozenset({1}): 1}}, "a", "frozenset cannot be a key"),
+        (list[dict], lambda: [{"shipped": pd.NaT}], "0.shipped", "the type NaTType has no JSON form"),
+        (Nickname, Nickname, "name", r"It is None, so add `\| None` to its type"),
         (int, lambda: 10**5000, "", "write a huge number as text"),
         (Any, lambda: [Twin(), Namesake()], "0", "the same name as another"),
         (Any, circle, "0", "contains itself"),

@@ -31,6 +31,8 @@ def not_loaded(error: Exception) -> Unstorable:
         first = error.errors()[0]
         if first["type"] == "missing":
             fix = "Give it a default, which a field that is excluded from the JSON needs"
+        elif first["input"] is None:
+            fix = "It is None, so add `| None` to its type, or give it a value"
         return Unstorable(f"{describe(error).rstrip('.')}. {fix}.", dotted(first["loc"]))
     function = traceback.extract_tb(error.__traceback__)[-1].name
     return refusal((), f"reading it back raised {describe(error)} in {function}(). {fix}")
@@ -53,11 +55,11 @@ def refusal(path: Sequence[Any], problem: str) -> Unstorable:
 
 
 def _culprits(value: Any, at: tuple[Any, ...], around: set[int]) -> Iterator[tuple[tuple[Any, ...], str, str]]:
-    """Each part that has no JSON form of its own: its path, the problem, and a word of pydantic's error for it."""
+    """Each part that has no JSON form of its own: its path, the problem, and words of pydantic's error for it."""
     inner: Any = None
     if isinstance(value, Mapping):
         for key in value:
-            if not isinstance(key, str | int) and not _is_json({key: None}):
+            if not isinstance(key, str | int) and _json_error({key: None}):
                 yield at, f"the type {type(key).__name__} cannot be a key in JSON. Use text, or a list of pairs", ""
             yield from _culprits(key, at, around) if isinstance(key, str) else ()
         inner = value.items()
@@ -66,7 +68,7 @@ def _culprits(value: Any, at: tuple[Any, ...], around: set[int]) -> Iterator[tup
     elif instances.is_instance(value):
         kind: type = type(value)
         inner = [(name, part) for name, part in instances.parts(value).items() if not instances.is_hidden(kind, name)]
-    elif _is_json(value):
+    elif not (error := _json_error(value)):
         return
     elif isinstance(value, str):
         fix = "Clean it with text.encode(errors='replace').decode()"
@@ -75,7 +77,7 @@ def _culprits(value: Any, at: tuple[Any, ...], around: set[int]) -> Iterator[tup
         fix = "Encode them in base64, or set ser_json_bytes and val_json_bytes to 'base64' in the model's config"
         yield at, f"the bytes are not UTF-8. {fix}", "utf-8"
     else:
-        yield at, f"the type {type(value).__name__} has no JSON form. {OWN_TYPE}", type(value).__name__
+        yield at, f"the type {type(value).__name__} has no JSON form. {OWN_TYPE}", error.rpartition(": ")[2]
     if id(value) in around:
         yield at, "it contains itself. Refer to it by an id", "circular"
     elif inner and len(at) < 300:
@@ -83,9 +85,9 @@ def _culprits(value: Any, at: tuple[Any, ...], around: set[int]) -> Iterator[tup
             yield from _culprits(part, (*at, step), around | {id(value)})
 
 
-def _is_json(value: Any) -> bool:
+def _json_error(value: Any) -> str:
     try:
         to_json(value)
-    except (ValueError, TypeError):
-        return False
-    return True
+    except (ValueError, TypeError) as error:
+        return str(error)
+    return ""
