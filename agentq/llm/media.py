@@ -13,6 +13,7 @@ IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _CONVERT_IMAGE = "Convert it to JPEG, PNG, GIF or WebP."
 _CONVERT_DOCUMENT = "Export it as a PDF, or as text such as CSV."
+_NAME_CHARSET = 'Or name its encoding, as in Document.from_bytes(data, "text/plain; charset=windows-1252").'
 
 
 def from_base64(data: str, name: str) -> bytes:
@@ -38,22 +39,17 @@ def image_type(data: bytes, name: str) -> str:
 
 def document_text(data: bytes, stated: str, name: str) -> str | None:
     """Its text, or None for a PDF. Raises `InvalidInput` if it is neither, or is blank."""
-    found, (kind, charset) = sniff(data), parse_type(stated)
+    found, (kind, charset) = binary_type(data), parse_type(stated)
     # Readers of PDF allow some bytes before its header.
     if found == PDF or (kind == PDF and b"%PDF-" in data[:1024]):
         return None
-    # Text can begin like a binary format by chance, as a column named BMI does like a bitmap.
-    if found and _CONTROL_BYTE.search(data, 0, 1024):
+    if found:
         fix = "Pass it as an Image." if found in IMAGE_TYPES else _CONVERT_DOCUMENT
         raise InvalidInput(f"{name} is {found}, and a document is a PDF or text. {fix}")
     if data and kind == PDF:
         raise InvalidInput(f"{name} is said to be a PDF, but does not begin like one. Is the file whole?")
     try:
-        utf8 = data if charset is None else data.decode(charset).encode()
-    except (LookupError, UnicodeError):
-        raise InvalidInput(f"{name} cannot be read as {charset}. Name its real charset.") from None
-    try:
-        text = textfile.decode(utf8, name)
+        text = textfile.decode(data, name, charset, _NAME_CHARSET)
     except InvalidInput as error:
         raise InvalidInput(f"{error} If it is not text at all, export it as a PDF.") from None
     if not text.strip():
@@ -61,10 +57,17 @@ def document_text(data: bytes, stated: str, name: str) -> str | None:
     return text
 
 
+def binary_type(data: bytes) -> str | None:
+    """Its type, if that is a known one and is not text."""
+    found = sniff(data)
+    # Text can begin like a binary format by chance, as a column named BMI does like a bitmap.
+    return found if found == PDF or _CONTROL_BYTE.search(data, 0, 1024) else None
+
+
 def sniff(data: bytes) -> str | None:
     import filetype  # type: ignore[import-untyped]  # Most processes never see a file.
 
-    found: str | None = filetype.guess_mime(data)
+    found: str | None = filetype.guess_mime(memoryview(data))  # It would take a string for a path.
     return "image/png" if found == "image/apng" else found
 
 

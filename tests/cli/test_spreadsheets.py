@@ -1,12 +1,13 @@
 """A CSV is a batch. The forms here are typed after what each program exports."""
 
 import codecs
-from datetime import date, datetime
+import gzip
+from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pytest
-from pydantic import BaseModel, TypeAdapter, create_model
+from pydantic import BaseModel, Field, TypeAdapter, create_model
 
 from agentq import Agent
 from agentq.cli import inputs
@@ -91,9 +92,9 @@ def test_an_export_gives_the_same_items_as_a_clean_file(read, form, name):
 def test_a_legacy_encoding_is_read_once_it_is_named(read):
     with pytest.raises(Stop, match=r"line 2: this is not UTF-8.*--encoding windows-1252"):
         read(GERMAN.encode("cp1252"))
-    with pytest.raises(Stop, match="--encoding takes a name such as"):
+    with pytest.raises(Stop, match="which is no encoding"):
         read(GERMAN.encode("cp1252"), encoding="excel")
-    with pytest.raises(Stop, match="is not ascii text"):
+    with pytest.raises(Stop, match="cannot be read as ascii"):
         read(GERMAN.encode("cp1252"), encoding="ascii")
 
     assert read(GERMAN.encode("cp1252"), encoding="windows-1252") == ORDERS
@@ -256,3 +257,55 @@ def test_a_row_with_no_prompt_is_refused(read):
 
 def test_a_cell_may_be_as_long_as_any_input(read):
     assert read(f"prompt\n{'a' * 500_000}\n", PROMPT) == {"0": "a" * 500_000}
+
+
+@pytest.mark.parametrize("saved", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_unicode_file_is_not_garbled_by_an_encoding_that_was_named_for_others(read, saved):
+    with pytest.raises(Stop, match="is Unicode text, which windows-1252 would garble"):
+        read("sku,units\nGröße,1\n".encode(saved), encoding="windows-1252")
+
+
+@pytest.mark.parametrize(
+    ("data", "kind"), [(b"%PDF-1.4\n1 0 obj", "application/pdf"), (gzip.compress(b"sku\n"), "application/gzip")]
+)
+def test_a_file_that_is_not_text_is_refused_with_its_type(read, data, kind):
+    with pytest.raises(Stop, match=f"is {kind}, and an input is text"):
+        read(data)
+
+
+def test_a_time_of_day_is_read_as_spreadsheets_write_it(read):
+    cells = ("9:05", "9:05 PM", "12:00:30 AM", "09:05:00+01:00")
+
+    assert column(read, time, *cells) == ["09:05:00", "21:05:00", "00:00:30", "09:05:00+01:00"]
+    with pytest.raises(Stop, match=r"row 2, column 'cell': '12\.5' is not a time"):
+        column(read, time, "12.5")
+
+
+class Refund(BaseModel):
+    kind: Literal["refund"]
+    ref: int
+    reason: str
+
+
+class Question(BaseModel):
+    kind: Literal["question", "complaint"]
+    ref: str
+
+
+@pytest.mark.parametrize("kind", [Refund | Question, Annotated[Refund | Question, Field(discriminator="kind")]])
+def test_a_rows_tag_says_which_member_of_a_union_gives_its_cells_their_types(read, kind):
+    assert list(read("kind,ref,reason\nRefund,7,\ncomplaint,007,\n", kind).values()) == [
+        {"kind": "refund", "ref": 7, "reason": ""},
+        {"kind": "complaint", "ref": "007"},
+    ]
+    with pytest.raises(Stop, match="row 2, column 'ref': 'x' is not a number"):
+        read("kind,ref,reason\nrefund,x,late\n", kind)
+
+
+def test_without_a_tag_the_cells_that_a_row_fills_say_which_member_it_is(read):
+    kind = create_model("Sale", ref=int, units=int) | create_model("Note", ref=str, text=str)
+
+    assert list(read("ref,units,text\n7,2,\n007,,hi\n", kind).values()) == [
+        {"ref": 7, "units": 2},
+        {"ref": "007", "text": "hi"},
+    ]

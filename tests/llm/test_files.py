@@ -109,3 +109,25 @@ def test_base64_in_lines_is_mended_and_a_data_url_is_refused():
     assert source(Image(data=base64.encodebytes(png()).decode(), media_type="image/png"))["data"] == encoded
     with pytest.raises(ModelError, match="not base64"):
         source(Image(data=f"data:image/png;base64,{encoded}", media_type="image/png"))
+
+
+def test_text_that_windows_saved_is_refused_with_both_ways_to_mend_it(tmp_path):
+    (path := tmp_path / "notes.txt").write_bytes("Notes\r\nGröße".encode("cp1252"))
+
+    with pytest.raises(InvalidInput, match=r"notes.txt, line 2: .* Save the file as UTF-8.*charset=windows-1252"):
+        Document.from_path(path)
+
+
+@pytest.mark.parametrize("saved", ["utf-8", "utf-8-sig", "utf-16"])
+def test_unicode_text_under_a_servers_default_charset_is_not_sent_garbled(saved):
+    with pytest.raises(InvalidInput, match="is Unicode text, which iso-8859-1 would garble"):
+        Document.from_bytes("Größe".encode(saved), "text/html; charset=ISO-8859-1")
+
+
+def test_latin_1_is_read_with_the_signs_that_windows_adds_to_it():
+    assert source(Document.from_bytes("“5 €”".encode("cp1252"), "text/plain; charset=latin-1"))["data"] == "“5 €”"
+
+
+def test_a_string_in_place_of_bytes_is_not_taken_for_a_path():
+    with pytest.raises(TypeError, match="bytes-like"):
+        Document.from_bytes("words", "text/plain")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, time
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -38,6 +38,8 @@ def typed(cells: Cells, shape: Shape, decimal: str | None, is_comma_separated: b
     if shape.formats and shape.formats <= {"date", "date-time"}:
         orders = [partial(_moment, order=order, is_day=shape.formats == {"date"}) for order in _ORDERS]
         return _agreed(cells, orders, "Format the column as YYYY-MM-DD.")
+    if shape.formats == {"time"}:
+        return _agreed(cells, [_time_of_day], "")
     # Commas separate cells only where they are not the decimal mark, so there 1.250 is what it is in JSON.
     trusts_point = is_comma_separated and "number" in shape.types
     readers = [partial(_value, shape=shape, mark=mark) for mark in decimal or ".,"]
@@ -73,10 +75,8 @@ def _value(cell: str, shape: Shape, mark: str) -> Any:
         except Stop as error:
             if "string" not in types:
                 raise ValueError(f"must be JSON{error}") from None
-    if cell in shape.choices:
-        return cell
-    if len(alike := [choice for choice in shape.choices if str(choice).casefold() == text.casefold()]) == 1:
-        return alike[0]
+    if named := shape.choice(cell):
+        return named[0]
     if {"number", "string"} <= types and any(pattern.fullmatch(text) for pattern in _NUMBERS.values()):
         return _digits(text, mark)  # A Decimal, which a float would round.
     if "string" in types or not types:
@@ -111,14 +111,24 @@ def _number(digits: str, is_whole: bool) -> int | float:
 
 
 def _moment(cell: str, order: tuple[str, ...], is_day: bool) -> str:
-    day, _, time = " ".join(cell.split()).partition(" ")
+    day, _, clock = " ".join(cell.split()).partition(" ")
     try:
         moment = datetime.fromisoformat(cell.strip())
     except ValueError:
-        moment = datetime.combine(_parsed(day, order + _DATES), _parsed(time, _TIMES).time())
+        moment = datetime.combine(_parsed(day, order + _DATES), _parsed(clock, _TIMES).time())
     if is_day and moment.time() != datetime.min.time():
         raise ValueError("has a time of day, and the field takes a date alone.")
     return (moment.date() if is_day else moment).isoformat()
+
+
+def _time_of_day(cell: str) -> str:
+    text = " ".join(cell.split())
+    with suppress(ValueError):
+        return _parsed(text, _TIMES).time().isoformat()
+    with suppress(ValueError):
+        if ":" in text:  # Python would also read 12.5 as half a second past noon.
+            return time.fromisoformat(text).isoformat()
+    raise ValueError("is not a time such as 09:30. Format the column as HH:MM.")
 
 
 def _parsed(text: str, patterns: tuple[str, ...]) -> datetime:

@@ -16,7 +16,7 @@ def loosely(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shape:
     """A place in a schema, with its references followed and its unions taken together."""
 
@@ -25,7 +25,7 @@ class Shape:
 
     @classmethod
     def of(cls, schema: Schema) -> "Shape":
-        return cls([], (schema or {}).get("$defs", {}))._at([schema or {}])
+        return cls([], (schema or {}).get("$defs", {}))._over([schema or {}])
 
     @cached_property
     def types(self) -> set[str]:
@@ -53,9 +53,26 @@ class Shape:
         objects = [branch for branch in self.branches if "properties" in branch]
         return [name for name in self.fields if all(name in branch.get("required", ()) for branch in objects)]
 
+    def members(self) -> list["Shape"]:
+        """Each member of its union that is an object."""
+        return [Shape([branch], self.definitions) for branch in self.branches if "properties" in branch]
+
+    def choice(self, cell: str) -> list[Any]:
+        """The one of its choices that a cell names, in any case, or nothing."""
+        alike = [choice for choice in self.choices if str(choice).casefold() == cell.strip().casefold()]
+        return [cell] if cell in self.choices else alike if len(alike) == 1 else []
+
+    def allows(self, cell: str) -> bool:
+        """False where it takes only some choices, and the cell is none of them."""
+        is_free = any(not item.keys() & {"const", "enum"} and item.get("type") != "null" for item in self.branches)
+        return is_free or not self.choices or bool(self.choice(cell))
+
     def field(self, name: str) -> "Shape":
         declared = [branch["properties"][name] for branch in self.branches if name in branch.get("properties", {})]
-        return self._at(declared or [branch.get("additionalProperties") for branch in self.branches])
+        return self._over(declared or [branch.get("additionalProperties") for branch in self.branches])
+
+    def at(self, path: tuple[str, ...]) -> "Shape":
+        return self.field(path[0]).at(path[1:]) if path else self
 
     def path(self, heading: str) -> tuple[str, ...] | None:
         """The field that a heading names, where `address.city` is one inside another."""
@@ -72,7 +89,7 @@ class Shape:
         )
         return (heading,) if heading and is_open else None
 
-    def _at(self, nodes: list[Any]) -> "Shape":
+    def _over(self, nodes: list[Any]) -> "Shape":
         return Shape([branch for node in nodes for branch in self._branches(node, ())], self.definitions)
 
     def _branches(self, node: Any, followed: tuple[str, ...]) -> Iterator[_Node]:

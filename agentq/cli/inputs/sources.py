@@ -12,6 +12,7 @@ from agentq.cli.inputs.items import Hints, Schema, fits
 from agentq.cli.options import Format
 from agentq.core import textfile
 from agentq.errors import InvalidInput
+from agentq.llm import media
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 # None leaves it to the contents.
@@ -22,6 +23,8 @@ _SUFFIXES = {
 _ZIP_OR_OLE = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _EXPORT = 'Export the sheet as CSV (in Excel, Save As "CSV UTF-8"), and give that file.'
 _AS_TEXT = "To send the name itself, add --format text."
+_NOT_TEXT = "Unpack or convert it. From Python, a PDF or a picture can be sent as a Document or an Image."
+_NAME_ENCODING = "Or name its encoding: Excel's plain CSV in a Western language needs --encoding windows-1252."
 
 
 @dataclass(frozen=True)
@@ -88,12 +91,9 @@ def _file(path: str, encoding: str | None, advice: str = "") -> Source:
 def _decoded(data: bytes, name: str, encoding: str | None) -> str:
     if data.startswith(_ZIP_OR_OLE):
         raise Stop(f"{name} is not text, but a workbook, a document or an archive. {_EXPORT}")
+    if kind := media.binary_type(data):
+        raise Stop(f"{name} is {kind}, and an input is text. {_NOT_TEXT}")
     try:
-        return textfile.decode(data.decode(encoding).encode() if encoding else data, name)
-    except LookupError:
-        raise Stop(f"--encoding takes a name such as windows-1252 or shift-jis, not {encoding!r}.") from None
-    except UnicodeError as error:
-        raise Stop(f"{name} is not {encoding} text ({error}). Check --encoding.") from None
+        return textfile.decode(data, name, encoding, _NAME_ENCODING)
     except InvalidInput as error:
-        advice = " Or name its encoding: Excel's plain CSV in a Western language needs --encoding windows-1252."
-        raise Stop(str(error) if b"\0" in data else f"{error}{advice}") from None
+        raise Stop(str(error)) from None

@@ -1,6 +1,7 @@
 """Reads a CSV as a batch: a row is an item, and a column is a field of the agent's input."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any
@@ -42,12 +43,18 @@ def read(text: str, name: str, schema: Schema, hints: Hints) -> list[Item]:
     if not hints.column:
         _note_left_out(name, header, body, {*columns.values(), key})
 
+    shapes = _shapes_of(body, shape, columns)
     inputs: list[dict[Path, Any]] = [{} for _ in body]
+    mark, is_comma_separated = _MARKS[hints.decimal], layout.separator in (",", rows.ONE_COLUMN)
     for path, column in columns.items():
-        field = _shape_at(shape, path)
         places = [f"{row.place}, column {header.headings[column]!r}" for row in body]
-        filled = {place: row.cell(column) for place, row in zip(places, body, strict=True) if row.cell(column).strip()}
-        values = cells.typed(filled, field, _MARKS[hints.decimal], layout.separator in (",", rows.ONE_COLUMN))
+        filled = defaultdict[Shape, dict[str, str]](dict)
+        for place, row, own in zip(places, body, shapes, strict=True):
+            if row.cell(column).strip():
+                filled[own][place] = row.cell(column)
+        values: dict[str, Any] = {}
+        for own, texts in filled.items():
+            values |= cells.typed(texts, own.at(path), mark, is_comma_separated)
         for place, input in zip(places, inputs, strict=True):
             if place in values:
                 input[path] = values[place]
@@ -56,9 +63,26 @@ def read(text: str, name: str, schema: Schema, hints: Hints) -> list[Item]:
     if _ends_in_totals(body, inputs):
         raise Stop(f"{body[-1].place} is a row of totals, and not an item. Delete it.")
     return [
-        Item(_assembled(input, shape, list(columns)), row.place, None if key is None else row.cell(key).strip())
-        for row, input in zip(body, inputs, strict=True)
+        Item(_assembled(input, own, list(columns)), row.place, None if key is None else row.cell(key).strip())
+        for row, input, own in zip(body, inputs, shapes, strict=True)
     ]
+
+
+def _shapes_of(body: list[Row], shape: Shape, columns: dict[Path, int]) -> list[Shape]:
+    """For each row, the one member of a union that its tag or its filled cells show, or else the whole input."""
+    members = shape.members()
+    if len(members) < 2:
+        return [shape] * len(body)
+    fields = {member: {path: member.at(path) for path in columns} for member in members}
+
+    def own(row: Row) -> Shape:
+        filled = {path: row.cell(column) for path, column in columns.items() if row.cell(column).strip()}
+        names = {path[0] for path in filled if path}
+        tagged = [member for member in members if all(fields[member][at].allows(cell) for at, cell in filled.items())]
+        complete = [member for member in tagged if set(member.required) <= names <= set(member.fields)]
+        return next((found[0] for found in (tagged, complete) if len(found) == 1), shape)
+
+    return list(map(own, body))
 
 
 def _has_fields(shape: Shape, hints: Hints) -> bool:
@@ -175,10 +199,6 @@ def _assembled(values: dict[Path, Any], shape: Shape, paths: list[Path]) -> Any:
             elif inner_paths:
                 record[name] = _assembled({}, field, inner_paths)
     return record
-
-
-def _shape_at(shape: Shape, path: Path) -> Shape:
-    return _shape_at(shape.field(path[0]), path[1:]) if path else shape
 
 
 def _repeated(header: Row, first: int, second: int) -> Stop:
