@@ -4,7 +4,7 @@ from typing import Any
 
 from agentq.core import payloads
 from agentq.errors import NotFound
-from agentq.store import catalogue, runs
+from agentq.store import catalogue, histories, runs
 from agentq.store.schema import BUDGET_MEASURES, RunRecord, field, limit
 from agentq.store.store import Store
 
@@ -29,7 +29,9 @@ def fork(store: Store, original: RunRecord, step: str, input: Any) -> str:
     run.max_steps, run.head = original.max_steps, cursor["scope"].get("head")
     figures = runs.budget_figures(store, limit("run_budget", original.id))
     caps = {measure: figures[name] for measure in BUDGET_MEASURES if (name := field("cap", measure)) in figures}
-    new = runs.Submission(
-        run, runs.document(store, original, "input"), budget=caps or listing.budget, fork=(original.space, cursor)
-    )
+    new = runs.Submission(run, runs.document(store, original, "input"), budget=caps or listing.budget, cursor=cursor)
+    try:
+        histories.copy(store, original.space, run.head, run.id)
+    finally:
+        runs.load(store, original.id)  # If it was deleted or has expired meanwhile, a part may be missing.
     return runs.submit(store, new)[0]

@@ -93,14 +93,15 @@ class Run(Generic[T]):
 
     def approve(self, id: str, arguments: dict[str, Any] | None = None) -> None:
         """Lets a tool call run, with other arguments if any are given."""
-        schema = self._schema(id, "approval")
+        top = self._top()
+        schema = self._schema(top, id, "approval")
         edited = None if arguments is None else payloads.checked(arguments, schema, "arguments")
-        self._answer(id, {"approved": True, "arguments": edited})
+        self._answer(top, id, {"approved": True, "arguments": edited})
 
     def deny(self, id: str, reason: str = "") -> None:
         """The call does not run, and the model is given the reason."""
-        self._schema(id, "approval")
-        self._answer(id, {"approved": False, "reason": payloads.checked(reason, {"type": "string"}, "reason")})
+        self._schema(top := self._top(), id, "approval")
+        self._answer(top, id, {"approved": False, "reason": payloads.checked(reason, {"type": "string"}, "reason")})
 
     def answer(self, id: str, value: Any) -> None:
         """Answers the pending question with this id.
@@ -109,15 +110,17 @@ class Run(Generic[T]):
             InvalidInput: The value does not fit the question's `schema`.
             Conflict: The question got another answer, or is no longer pending.
         """
-        sent = payloads.sent(value, self._schema(id, "question"), "value")
-        self._answer(id, {"value": sent["json"]} | ({"notes": notes(sent)} if notes(sent) else {}))
+        top = self._top()
+        sent = payloads.sent(value, self._schema(top, id, "question"), "value")
+        self._answer(top, id, {"value": sent["json"]} | ({"notes": notes(sent)} if notes(sent) else {}))
 
     def resume(self, id: str | None = None) -> None:
         """Goes on past one interrupt, or past all that are pending."""
         ids = [item.id for item in self.pending() if item.kind == "interrupt"] if id is None else [id]
+        top = self._top()
         for interrupt in ids:
-            self._schema(interrupt, "interrupt")
-            self._answer(interrupt, {"resumed": True})
+            self._schema(top, interrupt, "interrupt")
+            self._answer(top, interrupt, {"resumed": True})
 
     def cancel(self) -> Status:
         """Ends it and its child runs. Gives its status, which is not `cancelled` if it had ended already."""
@@ -137,17 +140,7 @@ class Run(Generic[T]):
 
     def export(self) -> dict[str, Any]:
         """All that is stored of it and its child runs, as plain JSON."""
-        run = self._record()
-        documents = {name: runs.document(self._store, run, name) for name in ("input", "output")}
-        parts: dict[str, Any] = {
-            "history": self.history(),
-            "events": list(self.events(follow=False)),
-            "pending": self.pending(),
-        }
-        children = runs.load_many(self._store, runs.ids(self._store, indexes.names(parent=self.id)))
-        parts["children"] = [Run(self._core, child.id).export() for child in children]
-        exported: dict[str, Any] = to_jsonable_python(self.info().model_dump() | documents | parts)
-        return exported
+        return self._export(with_history=True)
 
     def delete(self) -> None:
         """Removes an ended run and its child runs. What it said in a thread stays with the thread."""
@@ -155,6 +148,18 @@ class Run(Generic[T]):
 
     def _record(self) -> RunRecord:
         return runs.load(self._store, self.id)
+
+    def _top(self) -> RunRecord:
+        return runs.top(self._store, self._record())
+
+    def _export(self, with_history: bool) -> dict[str, Any]:
+        run = self._record()
+        documents = {name: runs.document(self._store, run, name) for name in ("input", "output")}
+        parts: dict[str, Any] = {"history": self.history()} if with_history else {}
+        parts |= {"events": list(self.events(follow=False)), "pending": self.pending()}
+        children = runs.load_many(self._store, runs.ids(self._store, indexes.names(parent=self.id)))
+        exported: dict[str, Any] = to_jsonable_python(self.info().model_dump() | documents | parts)
+        return exported | {"children": [Run(self._core, child.id).export() for child in children]}
 
     def _value(self, run: RunRecord) -> T:
         if run.error and run.status is Status.FAILED:
@@ -187,16 +192,14 @@ class Run(Generic[T]):
         channel = self._store.key("has_events", self.id)
         return Feed(self._core, channel, read, timeout, f"The run {self.id} did not end", patient=follow)
 
-    def _schema(self, id: str, kind: AskKind) -> dict[str, Any] | None:
-        for item in self.pending():
-            if item.id == id:
-                if item.kind != kind:
-                    raise Conflict(f"{id!r} is of the kind {item.kind!r}: {_HOW[item.kind]}.")
-                return item.schema
-        return None
+    def _schema(self, top: RunRecord, id: str, kind: AskKind) -> dict[str, Any] | None:
+        asked = runs.question(self._store, top, encodable(id))
+        if asked and asked.kind != kind:
+            raise Conflict(f"{id!r} is of the kind {asked.kind!r}: {_HOW[asked.kind]}.")
+        return asked.answer_schema if asked else None
 
-    def _answer(self, id: str, value: Json) -> None:
-        runs.answer(self._store, runs.top(self._store, self._record()).id, encodable(id), value)
+    def _answer(self, top: RunRecord, id: str, value: Json) -> None:
+        runs.answer(self._store, top.id, encodable(id), value)
 
 
 class AsyncRun(Generic[T]):

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from agentq.context.scope import Scope
 from agentq.context.storage import ReadStorage
+from agentq.core.codec import Stored
 from agentq.core.run_context import RunContext, RunFacts
 from agentq.llm.messages import Message
 from agentq.llm.model import ModelRequest
@@ -19,13 +20,14 @@ class ReadContext(RunContext):
         node: str,
         scope: Scope,
         load_history: Callable[[str | None], list[Message]],
+        fetch: Callable[[Stored], Stored],
         next_request: Callable[["ReadContext"], ModelRequest],
     ) -> None:
         super().__init__(run, node)
         self._scope = scope
         self._load_history = load_history
         self._next_request = next_request
-        self.storage = ReadStorage(scope.storage)
+        self.storage = ReadStorage(scope.storage, fetch)
 
     @property
     def history(self) -> list[Message]:

@@ -51,12 +51,12 @@ class Context(ReadContext):
 
     def __init__(self, run: RunFacts, node: str, scope: Scope, agent: Definition, engine: Engine) -> None:
         own = scope.model_copy(update={"storage": dict(scope.storage)})
-        super().__init__(run, node, own, engine.load_history, partial(next_request, agent))
+        super().__init__(run, node, own, engine.load_history, engine.fetch, partial(next_request, agent))
         self._agent = agent
         self._engine = engine
         self._history = engine.open_history(scope.head)
         self.attempt = engine.attempt_number
-        self.storage = Storage(self._scope.storage)
+        self.storage = Storage(self._scope.storage, engine.fetch)
         self.llm = LLM(self, agent, engine, self._scope, self._history)
         self.environment = Environment(engine, self._scope)
         self.memory = Memory(engine)
@@ -189,7 +189,8 @@ class Context(ReadContext):
 
     def _sealed_scope(self) -> Scope:
         self._engine.seal_history()
-        return self._scope.model_copy(update={"head": self._history.head, "storage": dict(self._scope.storage)})
+        storage = {name: self._engine.shelve(value) for name, value in self._scope.storage.items()}
+        return self._scope.model_copy(update={"head": self._history.head, "storage": storage})
 
 
 def _seconds(duration: float | timedelta) -> float:

@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 from agentq.context.base import ReadContext
 from agentq.context.history import History
 from agentq.context.scope import Cursor, Options, Outcome
-from agentq.core.codec import Json, ValueType
+from agentq.core.codec import Json, Stored, ValueType
 from agentq.errors import RunFailed
 from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
 from agentq.llm.model import ModelRequest
@@ -27,6 +27,12 @@ class Engine(Protocol):
 
     def seal_history(self) -> None:
         """Hands the open messages to the next commit, which moves the history's head."""
+
+    def shelve(self, value: Stored) -> Stored:
+        """A stand-in for a large value of the storage, which later steps pass on unread. A small one is given back."""
+
+    def fetch(self, value: Stored) -> Stored:
+        """The value that a stand-in stands for. Any other is given back."""
 
     def remember(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
         """Records what `compute` gives, which is a dict with no key `error`, or what it raises."""

@@ -1,5 +1,6 @@
 """Typed values that last for one run."""
 
+from collections.abc import Callable
 from typing import Any, Generic, TypeVar, overload
 
 from agentq.context.scope import load
@@ -24,8 +25,9 @@ class StorageKey(Generic[T]):
 class ReadStorage:
     """The run's stored values. Each read gives a new copy, so a change to one counts only once it is `set`."""
 
-    def __init__(self, values: dict[str, Stored]) -> None:
+    def __init__(self, values: dict[str, Stored], fetch: Callable[[Stored], Stored]) -> None:
         self._values = values
+        self._fetch = fetch
 
     def contains(self, key: StorageKey[Any]) -> bool:
         """Whether a value is stored under the key."""
@@ -39,7 +41,7 @@ class ReadStorage:
         """The value. Raises `KeyError` if there is none."""
         if not self.contains(key):
             raise KeyError(f"Nothing is stored under {key.name!r}. Set it in an earlier node, or use get().")
-        value: T = load(key._type, self._values[key.name], f"the stored {key.name!r}")
+        value: T = load(key._type, self._fetch(self._values[key.name]), f"the stored {key.name!r}")
         return value
 
 

@@ -6,6 +6,14 @@ from typing import Any
 from agentq.errors import ConfigError, InvalidInput, TooLarge
 
 INPUT_BYTES = 8 * 1024 * 1024
+VALUE_BYTES = 64 * 1024 * 1024
+COMMIT_BYTES = 256 * 1024 * 1024
+RUN_BYTES = 1024 * 1024 * 1024
+THREAD_BYTES = 1024 * 1024 * 1024
+RUN_EVENTS = 1_000_000
+JOURNAL_SLOTS = 100_000
+TREE_DEPTH = 50
+TREE_RUNS = 100_000
 JSON_DEPTH = 100
 FAN_OUT = 1000
 NAME_LENGTH = 64
@@ -13,6 +21,10 @@ KEY_LENGTH = 256
 METADATA_ENTRIES = 32
 # Ten years: far enough for any timer, near enough for Redis and Lua to hold it exactly.
 SECONDS = 10 * 365 * 86400
+
+
+class PastLimit(TooLarge):
+    """Too much to store. The run whose step it is fails with `too_large`, and no other attempt is made."""
 
 
 def check_name(name: str, what: str) -> str:
@@ -28,6 +40,15 @@ def check_size(encoded: bytes, field: str) -> None:
             f"{field} is {len(encoded):,} bytes as JSON, and the limit is {INPUT_BYTES:,}. "
             "Store the data elsewhere and pass a reference to it.",
             field,
+        )
+
+
+def check_stored(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise PastLimit(
+            f"{what} is {size:,} bytes as JSON, and the limit is {limit:,}. "
+            "Store the data elsewhere and pass a reference to it.",
+            "",
         )
 
 

@@ -16,6 +16,7 @@ from agentq.engine.runtime import Runtime
 from agentq.errors import ModelError, RunFailed
 from agentq.store import steps
 from agentq.store.records import Claim, NewEvent, Progress
+from agentq.store.shelf import Shelf
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ class Attempt:
         self.runtime = runtime
         self.store = runtime.store
         self.claim = claim
-        self.committer = steps.Committer(runtime.store, claim.run.id, claim.step.id, token)
+        self.committer = steps.Committer(runtime.store, claim.run.id, claim.step.id, token, Shelf(claim.texts))
         self.abandoned = False
         self.announced = claim.step.resumed
         """Whether `node_started` has been emitted for this attempt."""
@@ -83,6 +84,8 @@ class Attempt:
                 answer = transition(progress)
             except Exception:
                 self._progress.number = progress.number  # A gap in the numbers would read as a lost commit.
+                # A node may catch the error and go on, and its later messages build on these.
+                self._progress.history[:0], self._progress.bills[:0] = progress.history, progress.bills
                 raise
             if not answer:
                 self.revoke()

@@ -11,7 +11,7 @@ from agentq.context.base import ReadContext
 from agentq.context.history import History
 from agentq.context.scope import Cursor, Options, Outcome
 from agentq.core import telemetry
-from agentq.core.codec import Json, ValueType, digest, encode, with_notes
+from agentq.core.codec import Json, Stored, ValueType, digest, encode, with_notes
 from agentq.core.loop import resolve
 from agentq.engine import children, model_call
 from agentq.engine.journal import Journal
@@ -19,7 +19,7 @@ from agentq.errors import RunFailed, describe
 from agentq.graph.blueprint import Blueprint
 from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
 from agentq.llm.model import ModelRequest
-from agentq.store import histories
+from agentq.store import histories, shelf
 from agentq.store.memories import RedisMemory
 from agentq.store.records import Child
 from agentq.store.schema import Question
@@ -67,6 +67,12 @@ class Calls:
 
     def seal_history(self) -> None:
         self._journal.seal()
+
+    def shelve(self, value: Stored) -> Stored:
+        return self._attempt.committer.shelf.put(value)
+
+    def fetch(self, value: Stored) -> Stored:
+        return shelf.take(self._attempt.store, self._run.space, value)
 
     def remember(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
         return self._journal.remember(kind, request, compute)

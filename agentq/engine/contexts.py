@@ -7,7 +7,7 @@ from agentq.context.llm import next_request
 from agentq.context.scope import Scope
 from agentq.core.run_context import RunFacts
 from agentq.graph.blueprint import Blueprint
-from agentq.store import histories
+from agentq.store import histories, shelf
 from agentq.store.schema import RunRecord
 from agentq.store.store import Store
 
@@ -17,6 +17,5 @@ def facts(agent: Blueprint, run: RunRecord) -> RunFacts:
 
 
 def read_only(agent: Blueprint, run: RunRecord, path: str, scope: Scope, store: Store) -> ReadContext:
-    return ReadContext(
-        facts(agent, run), path, scope, partial(histories.view, store, run.space), partial(next_request, agent)
-    )
+    load_history, fetch = partial(histories.view, store, run.space), partial(shelf.take, store, run.space)
+    return ReadContext(facts(agent, run), path, scope, load_history, fetch, partial(next_request, agent))

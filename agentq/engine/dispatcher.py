@@ -22,6 +22,7 @@ from agentq.llm.messages import ToolResult
 from agentq.store import steps
 from agentq.store.records import Child, Claim, Progress
 from agentq.store.schema import ROOT_STEP, Failure, Question, Status
+from agentq.store.shelf import Shelf
 
 # Repeated messages are counted too, so this is far above the limit for a leased step.
 _CRASH_LIMIT = 12
@@ -33,7 +34,7 @@ def dispatch(runtime: Runtime, run: str, step: str) -> Summary:
     if claim is None:
         return STALE
     assert claim.step.token
-    committer = steps.Committer(runtime.store, run, step, claim.step.token)
+    committer = steps.Committer(runtime.store, run, step, claim.step.token, Shelf(claim.texts))
     try:
         if claim.paused:
             raise Park("model_pause", claim.paused, "the model is backing off", model=claim.run.model)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError
 
+from agentq.core.limits import PastLimit
 from agentq.core.signals import Park, back_off
 from agentq.engine.attempt import Attempt, timed_out
 from agentq.errors import RunFailed, Unstorable, describe, encodable
@@ -21,6 +22,7 @@ log = logging.getLogger("agentq")
 CRASH_LIMIT = 2 + 3
 BAD_DATA = (
     Unstorable,
+    PastLimit,
     ValidationError,
     PydanticSerializationError,
     UnicodeError,
@@ -52,17 +54,19 @@ def check_fit_to_run(attempt: Attempt) -> None:
 def retry_if_allowed(attempt: Attempt, error: Exception, retries: int) -> None:
     """Exceptions and time-outs are retried. What has been judged already, such as a refusal, is not."""
     failures = attempt.claim.step.failures
-    final = isinstance(error, Unstorable | Evicted) or (isinstance(error, RunFailed) and error.code != "step_timeout")
+    judged = isinstance(error, RunFailed) and error.code != "step_timeout"
+    final = judged or isinstance(error, Unstorable | PastLimit | Evicted)
     if failures < retries and not final:
         raise Park("retry", back_off(failures), describe(error), "failures")
 
 
 def failure(settings: Settings, error: Exception, where: str, node: str, code: str) -> Failure:
     """Logs the traceback, which the record never holds."""
-    judged = isinstance(error, RunFailed)
+    judged = isinstance(error, RunFailed | PastLimit)
     message = settings.redact(f"{where} failed: {describe(error)}")
     log.error("%s", message, exc_info=None if judged else error)
     code = error.code if isinstance(error, RunFailed) else "evicted" if isinstance(error, Evicted) else code
+    code = "too_large" if isinstance(error, PastLimit) else code
     return Failure(code=encodable(str(code)), message=message, node=node or None)
 
 
@@ -90,6 +94,6 @@ def telling_bad_data(attempt: Attempt, work: Callable[[], Summary]) -> Summary:
 
 def bad_data(settings: Settings, error: Exception, node: str) -> Failure:
     at = f" at {node!r}" if node else ""
-    if isinstance(error, Unstorable | PydanticSerializationError | UnicodeEncodeError):
+    if isinstance(error, Unstorable | PastLimit | PydanticSerializationError | UnicodeEncodeError):
         return failure(settings, error, f"Storing what a step did{at}", node, "invalid_output")
     return failure(settings, error, f"Handling a step's data{at}", node, "unreadable")

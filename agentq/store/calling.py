@@ -2,13 +2,14 @@
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, wraps
 from typing import Annotated, Any, Concatenate, Generic, ParamSpec, TypeVar, cast, get_type_hints
 
 from pydantic import BaseModel, BeforeValidator
 from pydantic_core import from_json
 
+from agentq.core import limits
 from agentq.store.bundling import Bundle, bundle
 from agentq.store.records import Echo, Wakeup
 from agentq.store.store import NewerFormat, Store
@@ -16,6 +17,10 @@ from agentq.store.store import NewerFormat, Store
 P = ParamSpec("P")
 T = TypeVar("T")
 Stub = Callable[Concatenate[Store, P], T]
+
+_PAGE_BYTES = 2_000_000
+_PAGE_TEXTS = 2000
+_PAGE_CHORES = 100
 
 LuaList = Annotated[list[T], BeforeValidator(lambda items: items or [])]
 """Lua writes an empty list as {}."""
@@ -25,10 +30,11 @@ class _Reply(BaseModel, Generic[T]):
     result: T
     wakeups: LuaList[Wakeup] = []
     events: LuaList[Echo] = []
+    chores: LuaList[str] = []
 
 
 def transition(stub: Stub[P, T]) -> Stub[P, T]:
-    """For a script in `lua/transitions/`. The call sends the messages that the script makes due."""
+    """For a script in `lua/transitions/`. The call sends the messages that it makes due, and does its chores."""
     return _caller("transitions", stub)
 
 
@@ -40,20 +46,64 @@ def query(stub: Stub[P, T]) -> Stub[P, T]:
 def _caller(folder: str, stub: Stub[P, T]) -> Stub[P, T]:
     @wraps(stub)
     def call(store: Store, /, *unused: P.args, **arguments: P.kwargs) -> T:
-        script, reply_type = prepare(folder, stub)
-        texts: Any = arguments.pop("texts", {})
-        # Lua takes an absent field for nil, but not a null.
-        given = json.dumps({name: value for name, value in arguments.items() if value is not None}, ensure_ascii=False)
-        words = [store.key.namespace, given, *(word for pair in texts.items() for word in pair)]
-        answer = from_json(store.evaluate(script.source, script.sha, words, writes=folder == "transitions"))
-        newer = answer.get("newer_format")
-        reply = (_Reply[None] if newer else reply_type).model_validate({"result": None} | answer)
-        store.pass_on(reply.wakeups, reply.events)
-        if newer:
-            raise NewerFormat(newer)
+        reply = _evaluate(store, folder, stub, arguments)
+        chores = reply.chores
+        while chores:
+            # The newest first, which keeps the list short.
+            chores, names = chores[:-_PAGE_CHORES], chores[-_PAGE_CHORES:]
+            chores += _evaluate(store, "transitions", carry_on, {"names": names}).chores
         return cast(T, reply.result)
 
     return call
+
+
+# These two scripts serve the others, so their stubs are here.
+
+
+def carry_on(store: Store, *, names: Sequence[str]) -> None: ...
+
+
+def stage(store: Store, *, run_id: str, is_fork: bool, history: Mapping[str, str], texts: Mapping[str, str]) -> None:
+    """Stores texts ahead of the script that refers to them, in pages. A fork has a page of history too."""
+    for page in _pages(texts):
+        _evaluate(
+            store, "transitions", stage, {"run_id": run_id, "is_fork": is_fork, "history": history, "texts": page}
+        )
+        history = {}
+
+
+def _pages(texts: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """At least one."""
+    page: dict[str, str] = {}
+    size = 0
+    for name, text in texts.items():
+        if page and (size + len(text) > _PAGE_BYTES or len(page) == _PAGE_TEXTS):
+            yield page
+            page, size = {}, 0
+        page[name] = text
+        size += len(text)
+    yield page
+
+
+def _evaluate(store: Store, folder: str, stub: Callable[..., object], arguments: dict[str, Any]) -> _Reply[Any]:
+    script, reply_type = prepare(folder, stub)
+    texts = arguments.pop("texts", {})
+    # Lua takes an absent field for nil, but not a null.
+    given = json.dumps({name: value for name, value in arguments.items() if value is not None}, ensure_ascii=False)
+    if commit := arguments.get("commit"):
+        size = sum(map(len, texts.values()))
+        limits.check_stored(len(given) + size, limits.COMMIT_BYTES, "What one step stores at once")
+        if size > _PAGE_BYTES or len(texts) > _PAGE_TEXTS:
+            stage(store, run_id=commit["run"], is_fork=False, history={}, texts=texts)
+            texts = {}
+    words = [store.key.namespace, given, *(word for pair in texts.items() for word in pair)]
+    answer = from_json(store.evaluate(script.source, script.sha, words, writes=folder == "transitions"))
+    newer = answer.get("newer_format")
+    reply = (_Reply[None] if newer else reply_type).model_validate({"result": None} | answer)
+    store.pass_on(reply.wakeups, reply.events)
+    if newer:
+        raise NewerFormat(newer)
+    return reply
 
 
 @cache

@@ -4,12 +4,14 @@ import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pydantic_core import from_json
+
 from agentq.core.codec import digest
 from agentq.errors import InvalidInput, NotFound, choices
 from agentq.store import indexes, schema
 from agentq.store.records import Priority, RunRecord
 from agentq.store.schema import CatalogueEntry
-from agentq.store.store import Store
+from agentq.store.store import NewerFormat, Store
 
 
 class Listing(CatalogueEntry):
@@ -51,6 +53,7 @@ class Listing(CatalogueEntry):
             batch=batch,
             parent=parent.id if parent else None,
             echo=self.echo,
+            format=self.format,
             caps={schema.limit("tenant", digest(tenant)): self.tenant_concurrency}
             if tenant and self.tenant_concurrency
             else {},
@@ -63,7 +66,9 @@ def publish(store: Store, listings: Iterable[Listing]) -> None:
 
 
 def read_all(store: Store) -> list[Listing]:
-    listings = map(Listing.model_validate_json, store.command("HVALS", store.key("catalogue")))
+    """Leaves out the agents whose entries are in a newer format."""
+    entries = map(from_json, store.command("HVALS", store.key("catalogue")))
+    listings = (Listing.model_validate(entry) for entry in entries if entry.get("format", 1) <= schema.FORMAT)
     return sorted(listings, key=lambda listing: listing.name)
 
 
@@ -71,7 +76,9 @@ def read(store: Store, name: str) -> Listing:
     if not isinstance(name, str):
         raise InvalidInput(f"An agent is submitted to by its name, as text, and {name!r:.100} is not one.", "agent")
     if found := store.command("HGET", store.key("catalogue"), name.encode(errors="replace")):
-        return Listing.model_validate_json(found)
+        if (format := (entry := from_json(found)).get("format", 1)) > schema.FORMAT:
+            raise NewerFormat(format)
+        return Listing.model_validate(entry)
     known = [listing.name for listing in read_all(store)]
     hint = "" if known else f" No worker has yet started in the namespace {store.key.namespace!r}: start one."
     raise NotFound(f"No agent is named {name[:100]!r}. {choices(name[:100], known)}{hint}")

@@ -1,7 +1,7 @@
 """Opens Redis from the settings."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakValueDictionary
@@ -13,6 +13,7 @@ from redis.exceptions import MasterDownError, NoScriptError
 from redis.retry import Retry
 
 from agentq.core import redis_url
+from agentq.core.limits import PastLimit
 from agentq.errors import Unavailable
 from agentq.settings import Settings
 from agentq.store.failover.one_address import OneAddress, replica_count
@@ -21,6 +22,8 @@ from agentq.store.failover.sentinels import NoPrimary, Sentinels
 from agentq.store.patches import Demoted, Pool, converse, packed
 
 _CONFIRM_SECONDS = 2
+# The lowest that Redis's limits on a request can be set.
+_ALWAYS_TAKEN = 1024 * 1024
 # Nearly all writes are scripts. These are the rest.
 _PLAIN_WRITES = {"HSET", "HDEL", "SET", "DEL"}
 
@@ -28,6 +31,7 @@ _PLAIN_WRITES = {"HSET", "HDEL", "SET", "DEL"}
 _OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.OutOfMemoryError, MasterDownError)
 # These refusals pass too, but have no class: a full disk, too few replicas, and another client's long script.
 _PASSING = re.compile(r"(?:^|caused error: )(?:MISCONF|NOREPLICAS|BUSY) ")
+_HUNG_UP = re.compile("closed by server|reset by peer|Broken pipe|invalid bulk length|EOF occurred")
 
 _primaries: WeakValueDictionary[tuple[str, str], Primary] = WeakValueDictionary()
 
@@ -73,9 +77,27 @@ class Link:
         send = self._confirmed if writes and self._replicas else self._unconfirmed
         with reaching(self._settings):
             try:
-                return send(packed(b"EVALSHA", sha, b"0", *arguments))
+                return self._send_whole(send, packed(b"EVALSHA", sha, b"0", *arguments))
             except NoScriptError:
-                return send(packed(b"EVAL", source, b"0", *arguments))
+                return self._send_whole(send, packed(b"EVAL", source, b"0", *arguments))
+
+    def _send_whole(self, send: Callable[[bytes], Any], command: bytes) -> Any:
+        """Redis hangs up on a request that is too large. Unlike in an outage, it goes on answering small ones."""
+        generation = self._primary.generation
+        for _ in range(3):
+            try:
+                return send(command)
+            except (redis.ConnectionError, redis.ResponseError) as error:
+                if len(command) <= _ALWAYS_TAKEN or not _HUNG_UP.search(str(error)):
+                    raise
+                self.redis.ping()
+                if self._primary.generation != generation:  # It was a failover.
+                    raise
+        raise PastLimit(
+            f"Redis hangs up on a request of {len(command):,} bytes. "
+            "Raise its proto-max-bulk-len and client-query-buffer-limit, or store less at once.",
+            "",
+        )
 
     def _unconfirmed(self, command: bytes) -> Any:
         def exchange(connection: AbstractConnection) -> Any:

@@ -1,9 +1,12 @@
 """Reads a conversation: a chain of entries that are never changed, each naming the one before it."""
 
-from agentq.errors import NotFound
+from collections.abc import Iterator
+
+from agentq.core import limits
+from agentq.errors import Conflict, NotFound
 from agentq.llm.messages import Message
-from agentq.store import scripts
-from agentq.store.store import Evicted, Store
+from agentq.store import calling, scripts, shelf, texts
+from agentq.store.store import Evicted, NewerFormat, Store
 
 
 def view(store: Store, space: str, head: str | None) -> list[Message]:
@@ -22,6 +25,8 @@ def transcript(store: Store, space: str, head: str | None) -> list[Message]:
 def of_thread(store: Store, space: str, name: str) -> list[Message]:
     """The transcript as the thread's last ended run left it."""
     thread = scripts.read_thread(store, space=space)
+    if thread.state == "newer":
+        raise NewerFormat(thread.format)
     if thread.state == "evicted":
         raise evicted_thread(name)
     if thread.state == "unknown":
@@ -33,9 +38,36 @@ def evicted_thread(name: str | None) -> Evicted:
     return Evicted(f"The history of the thread {name!r}", "Delete the thread to begin it again.")
 
 
+def full_thread(name: str | None) -> Conflict:
+    return Conflict(
+        f"The thread {name!r} has stored more than the limit of {limits.THREAD_BYTES >> 20:,} MB. "
+        "Go on in a new thread, or delete this one to begin it again."
+    )
+
+
+def copy(store: Store, space: str, head: str | None, to_run: str) -> None:
+    """Stages the history up to `head` for a run that is about to be submitted. If none is, the copy expires."""
+    copied: set[str] = set()
+    for page in _pages(store, space, head, whole=True):
+        names = {name for entry in page.values() for name in texts.marks(entry)} - copied
+        copied |= names
+        calling.stage(store, run_id=to_run, is_fork=True, history=page, texts=shelf.fetch(store, space, list(names)))
+
+
 def _read(store: Store, space: str, head: str | None, whole: bool) -> list[Message]:
-    if head is None:
-        return []
-    if (entries := scripts.read_history(store, space=space, head=head, whole=whole)) is None:
-        raise Evicted("A part of this conversation")
-    return [Message.model_validate(item) for messages in reversed(store.unpack(space, entries)) for item in messages]
+    newest_first = [
+        messages
+        for page in _pages(store, space, head, whole)
+        for messages in store.unpack(space, [entry.split(" ", 2)[2] for entry in page.values()])
+    ]
+    return [Message.model_validate(item) for messages in reversed(newest_first) for item in messages]
+
+
+def _pages(store: Store, space: str, head: str | None, whole: bool) -> Iterator[dict[str, str]]:
+    """The stored entries by id, the newest first."""
+    while head:
+        if (page := scripts.read_history(store, space=space, head=head, whole=whole)) is None:
+            raise Evicted("A part of this conversation")
+        ids = [head, *(entry.partition(" ")[0] for entry in page.entries)]
+        yield dict(zip(ids, page.entries, strict=False))
+        head = page.next

@@ -1,6 +1,6 @@
 """What passes between the engine and the store. What is stored is in `schema`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
 from agentq.core.codec import Json
@@ -96,6 +96,8 @@ class Claim:
     run_input: Json = None
     paused: float = 0
     input_notes: Json = None
+    texts: Container[str] = ()
+    """The names of the texts that these refer to."""
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
 from agentq.core.codec import Json, digest
 from agentq.errors import Conflict, NotFound
 from agentq.llm.messages import Message
-from agentq.store import fleet, histories, indexes, schema, scripts
+from agentq.store import fleet, histories, indexes, schema, scripts, weighing
 from agentq.store.records import Question, RunRecord, Status, StepRecord
 from agentq.store.store import Evicted, NewerFormat, Store
 from agentq.store.texts import Packer
@@ -19,6 +20,7 @@ Busy = scripts.Busy
 # Redis serves nobody else while a script runs, so one call takes on only this much.
 _CHUNK = 100
 _CHUNK_BYTES = 1_000_000
+_READS = 500
 _REFUSALS = {
     "other_input": "This key already names the run {id}, which has another input. Use a new key.",
     "other_inputs": "This key already names the batch {id}, which has other inputs. Use a new key.",
@@ -37,8 +39,8 @@ class Submission:
     batch_budget: Mapping[str, int] | None = None
     start_after: int | None = None
     deadline_after: int | None = None
-    fork: tuple[str, Json] | None = None
-    """The space to copy, and the cursor to start from."""
+    cursor: Json = None
+    """Where a fork starts. Its history has been copied already."""
     input_notes: Json = None
     """What the input's JSON leaves out. See `codec.Stored`."""
     opening: Message | None = None
@@ -64,6 +66,10 @@ def submit_all(
         size += len(chunk[-1]["input"]) + len(chunk[-1].get("input_notes", "")) + sum(map(len, pack.texts.values()))
         if count == len(submissions) or len(chunk) == _CHUNK or size > _CHUNK_BYTES:
             last = scripts.submit(store, submissions=chunk, texts=texts)
+            while last.outcome == "thread_deleting":  # The call has finished that.
+                last = scripts.submit(store, submissions=chunk, texts=texts)
+            if last.outcome == "thread_full":
+                raise histories.full_thread(new.run.thread)
             if last.outcome == "thread_evicted":
                 raise histories.evicted_thread(new.run.thread)
             if last.outcome in _REFUSALS:
@@ -89,8 +95,8 @@ def _for_lua(new: Submission, pack: Packer) -> scripts.NewRun:
         packed["start_after"] = new.start_after
     if new.deadline_after is not None:
         packed["deadline_after"] = new.deadline_after
-    if new.fork:
-        packed["fork"] = {"space": new.fork[0], "cursor": pack(new.fork[1])}
+    if new.cursor:
+        packed["cursor"] = pack(new.cursor)
     packed["texts"] = list(pack.texts)
     return packed
 
@@ -105,11 +111,13 @@ def load(store: Store, id: str) -> RunRecord:
 
 def load_many(store: Store, ids: Sequence[str]) -> list[RunRecord]:
     """Leaves out the runs that no longer exist."""
-    return [
-        _record(found)
-        for found in store.commands(("HGET", store.key("run", id), schema.field("record")) for id in ids)
-        if found
-    ]
+    reads = [("HGET", store.key("run", id), schema.field("record")) for id in ids]
+    return [_record(found) for found in _read_all(store, reads) if found]
+
+
+def _read_all(store: Store, reads: Sequence[Sequence[str]]) -> list[Any]:
+    """Redis serves nobody else during a transaction either."""
+    return [found for start in range(0, len(reads), _READS) for found in store.commands(reads[start : start + _READS])]
 
 
 def _missing(store: Store, id: str) -> NotFound:
@@ -134,37 +142,69 @@ def check_has_events(store: Store, run: RunRecord) -> None:
 
 def document(store: Store, run: RunRecord, name: str) -> Json:
     """The run's `input` or `output`, a step's `input:<id>`, or a `checkpoint:<id>`. None where there is none."""
+    weighing.before_reading(lambda: store.command("HSTRLEN", store.key("run", run.id), name))
     found = store.command("HGET", store.key("run", run.id), name)
     return found and store.unpack(run.space, [found.decode()])[0]
 
 
 def steps(store: Store, id: str) -> list[StepRecord]:
     """The steps that the run has not finished, in the order they were made."""
-    found = map(StepRecord.model_validate_json, store.command("HVALS", store.key("steps", id)))
+    return _in_order(store.command("HVALS", store.key("steps", id)))
+
+
+def _in_order(stored: Sequence[bytes]) -> list[StepRecord]:
+    found = map(StepRecord.model_validate_json, stored)
     return sorted(found, key=lambda step: [part.zfill(9) for part in step.id.split(".")])
 
 
 def open_steps(store: Store, run: RunRecord) -> Iterator[tuple[RunRecord, StepRecord]]:
-    """The steps that the run and the child runs that it waits for have not finished."""
-    for step in steps(store, run.id):
-        yield run, step
-        for child in load_many(store, [step.child]) if step.child and step.state == "blocked" else ():
-            yield from open_steps(store, child)
+    """The steps that the run and the child runs that it waits for have not finished. A child's follow its step."""
+    family: dict[str, list[tuple[RunRecord, StepRecord]]] = {}
+    level = [run]
+    while level:
+        stored = _read_all(store, [("HVALS", store.key("steps", owner.id)) for owner in level])
+        for owner, found in zip(level, stored, strict=True):
+            family[owner.id] = [(owner, step) for step in _in_order(found)]
+        waiting = (step for owner in level for _, step in family[owner.id] if step.state == "blocked")
+        level = load_many(store, [step.child for step in waiting if step.child])
+    ahead = family[run.id][::-1]
+    while ahead:
+        owner, step = ahead.pop()
+        yield owner, step
+        ahead += family.get(step.child or "", [])[::-1]
 
 
 def questions(store: Store, run: RunRecord) -> list[tuple[StepRecord, Question]]:
     """What the run and its child runs wait for a person to answer."""
+    asking = [(owner.id, step) for owner, step in open_steps(store, run) if step.ask and step.state == "waiting"]
+    return _asked(store, run.space, asking)
+
+
+def question(store: Store, top: RunRecord, id: str) -> Question | None:
+    """The question with this id in a run's tree, if it is pending."""
+    if address := store.command("HGET", store.key("run", top.id), schema.field("ask", id)):
+        owner, step_id = address.decode().split()
+        found = store.command("HGET", store.key("steps", owner), step_id)
+        if found and (step := StepRecord.model_validate_json(found)).ask == id and step.state == "waiting":
+            return next((asked for _, asked in _asked(store, top.space, [(owner, step)])), None)
+    return None
+
+
+def _asked(store: Store, space: str, asking: Sequence[tuple[str, StepRecord]]) -> list[tuple[StepRecord, Question]]:
+    """Takes each step with its run's id, and leaves out those that were answered meanwhile."""
+    reads = [("HGET", store.key("run", id), schema.field("step_input", step.id)) for id, step in asking]
+    documents = store.unpack(space, [found.decode() if found else "null" for found in _read_all(store, reads)])
     return [
         (step, Question.model_validate(asked | {"id": step.ask}))
-        for owner, step in open_steps(store, run)
-        if step.ask
-        and step.state == "waiting"
-        and (asked := document(store, owner, schema.field("step_input", step.id)))
+        for (_, step), asked in zip(asking, documents, strict=True)
+        if asked
     ]
 
 
 def top(store: Store, run: RunRecord) -> RunRecord:
-    return top(store, load(store, run.parent)) if run.parent else run
+    while run.parent:
+        run = load(store, run.parent)
+    return run
 
 
 def answer(store: Store, run: str, id: str, value: Json) -> None:
@@ -234,7 +274,8 @@ def page(store: Store, names: Sequence[str], limit: int, before: str | None) -> 
     """The newest runs in all of these indexes, and the cursor of the next page."""
     records: list[RunRecord] = []
     while True:
-        found = scripts.list_runs(store, indexes=names or [indexes.ALL], limit=limit - len(records), before=before)
+        wanted = min(limit - len(records), _READS)
+        found = scripts.list_runs(store, indexes=names or [indexes.ALL], limit=wanted, before=before)
         records += found.runs
         before = None if found.next is None else str(found.next)
         if before is None or len(records) == limit:

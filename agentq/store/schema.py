@@ -10,11 +10,22 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from agentq.core import limits
 from agentq.core.codec import Json
 from agentq.store.outline import Outline
 
 FORMAT = 1
-"""The version of what is stored. Code leaves a run in a newer format alone."""
+"""The newest format that this code knows.
+
+A run, a thread and a catalogue entry each have a format, which names the oldest code that may touch it. Code leaves
+anything newer alone. A run begins in the highest format of its agent's entry, its parent and its thread, so it stays at
+1 unless one of those has a shape that older code would misread.
+"""
+
+# The limits that the scripts keep.
+FAN_OUT, JOURNAL_SLOTS, RUN_EVENTS = limits.FAN_OUT, limits.JOURNAL_SLOTS, limits.RUN_EVENTS
+RUN_BYTES, THREAD_BYTES = limits.RUN_BYTES, limits.THREAD_BYTES
+TREE_DEPTH, TREE_RUNS = limits.TREE_DEPTH, limits.TREE_RUNS
 
 KEYS = {
     # One run. These expire once it has ended.
@@ -24,7 +35,7 @@ KEYS = {
     "idempotency": "idempotency:%s",  # A run's id.
     # A conversation: that of a thread, or of a run and its children.
     "history": "space:%s:history",  # A hash, by id, of "<previous id, or -> <+ adds, = replaces> <messages>".
-    "texts": "space:%s:texts",  # A hash of long strings, by digest.
+    "texts": "space:%s:texts",  # A hash of long strings and pieces of large documents, by digest.
     "thread": "thread:%s",  # A hash. See FIELDS.
     "thread_line": "thread:%s:line",  # A list of its unfinished runs, in order.
     "batch": "batch:%s",  # A hash. See FIELDS.
@@ -40,6 +51,7 @@ KEYS = {
     # The whole namespace. A step's address is its run's id, a space, and its own.
     "leases": "leases",  # A sorted set of addresses, by the end of the lease.
     "timers": "timers",  # A sorted set of addresses, by when they are due.
+    "chores": "chores",  # A sorted set of the work that scripts left, by when a sweep may take it up.
     "lanes": "lanes",  # A hash of LaneMarks, by the name of the broker's list.
     "lane": "lane:%s",  # A sorted set of the addresses of queued steps, by when they were sent.
     "windows": "windows",  # A set of the limits whose line waits only for workers.
@@ -58,7 +70,7 @@ KEYS = {
 }
 
 FIELDS = {
-    # Of a run. A document is JSON, with a mark in place of each long string.
+    # Of a run. A document is JSON, with a mark in place of each text. See `texts`.
     "record": "record",  # A RunRecord.
     "input": "input",
     "output": "output",
@@ -75,6 +87,8 @@ FIELDS = {
     "head": "head",  # The id of its history's last entry.
     "last_run": "last_run",
     "kept_until": "kept_until",
+    "format": "format",  # 1 if it is absent.
+    "bytes": "bytes",  # What its ended runs have stored.
     # Of a batch.
     "fingerprint": "fingerprint",  # A digest of its inputs.
     "count": "%s",  # By status: how many of its runs have it.
@@ -209,6 +223,14 @@ class Failure(Record):
     node: str | None = None
 
 
+class Walk(Record):
+    """How far a pass over a run's steps has come."""
+
+    cursor: str | None = None
+    paused: bool = False
+    acted: bool = False
+
+
 class RunRecord(Record):
     id: str
     agent: str
@@ -239,8 +261,8 @@ class RunRecord(Record):
     budgets: dict[str, bool] = Field(default_factory=dict)
     start_at: int | None = None
     deadline: int | None = None
-    # Set by the scripts.
     format: int = 0
+    # Set by the scripts.
     status: Status = Status.QUEUED
     created: int = 0
     started: int | None = None
@@ -269,6 +291,18 @@ class RunRecord(Record):
     """The notices that may have a place reserved under a cap."""
     gone: dict[str, bool] = Field(default_factory=dict)
     """Digests of the webhooks whose receivers want no more."""
+    closing: Walk | None = None
+    reviving: Walk | None = None
+    deleting: Walk | None = None
+    """Each of these three is there while a chore has more of its steps to go through."""
+    bytes: int = 0
+    """The size of the texts, messages and events that it and its ended child runs have stored."""
+    thread_bytes: int = 0
+    """How much of that its thread has counted."""
+    events: int = 0
+    """How many its steps have committed."""
+    descendants: int = 0
+    """For the top of a tree, how many runs have been started below it."""
 
 
 class Bill(Record):
@@ -316,6 +350,8 @@ class StepRecord(Record):
     """The number of this attempt's last commit."""
     slots: int = 0
     """The length of its journal."""
+    readers: dict[str, bool] = Field(default_factory=dict)
+    """The tokens of the claims whose workers may have kept its long journal."""
     streaming: bool = False
     """A model call of its has sent text, and has not finished."""
     open_bill: Bill | None = None
@@ -404,3 +440,4 @@ class CatalogueEntry(Record):
     webhook_hosts: list[str] = []
     echo: bool = False
     graph: Outline
+    format: int = 1

@@ -23,11 +23,6 @@ Fields = dict[str, Json]
 Busy = Literal["queue", "reject", "interrupt"]
 
 
-class Fork(TypedDict):
-    space: str
-    cursor: Document
-
-
 class NewRun(TypedDict):
     run: Fields
     input: Document
@@ -40,7 +35,7 @@ class NewRun(TypedDict):
     batch_budget: NotRequired[Amounts]
     start_after: NotRequired[int]
     deadline_after: NotRequired[int]
-    fork: NotRequired[Fork]
+    cursor: NotRequired[Document]
 
 
 class NewStep(TypedDict):
@@ -78,7 +73,10 @@ class Commit(TypedDict):
 
 
 class Submitted(Record):
-    outcome: Literal["created", "known", "other_input", "other_inputs", "thread_busy", "thread_evicted"]
+    outcome: Literal[
+        "created", "known", "other_input", "other_inputs",
+        "thread_busy", "thread_deleting", "thread_evicted", "thread_full",
+    ]  # fmt: skip
     id: str
     """That of the run, or of the run or batch that stands in its way."""
 
@@ -119,8 +117,22 @@ class RunPage(Record):
 
 
 class ThreadState(Record):
-    state: Literal["stored", "unknown", "evicted"]
+    state: Literal["stored", "unknown", "evicted", "newer"]
     head: str | None = None
+    format: int = 1
+
+
+class HistoryPage(Record):
+    entries: LuaList[str]
+    """The newest first, each as it is stored."""
+    next: str | None = None
+
+
+class JournalPage(Record):
+    first: Document
+    """Slot 0, which may be filled after the others."""
+    start: int
+    entries: LuaList[Document]
 
 
 # What clients do.
@@ -171,6 +183,12 @@ def look(
 def claim(
     store: Store, *, run_id: str, step_id: str, token: str, worker: str, lease: int, versions: Mapping[str, str]
 ) -> Found | None: ...
+
+
+@transition
+def read_journal(
+    store: Store, *, run_id: str, step_id: str, token: str, since: str, start: int
+) -> JournalPage | None: ...
 
 
 @transition
@@ -249,7 +267,7 @@ def list_runs(store: Store, *, indexes: Sequence[str], limit: int, before: str |
 
 
 @query
-def read_history(store: Store, *, space: str, head: str, whole: bool) -> LuaList[Document] | None: ...
+def read_history(store: Store, *, space: str, head: str, whole: bool) -> HistoryPage | None: ...
 
 
 @query

@@ -1,16 +1,17 @@
 """The transitions that workers make. A commit gives False when its token no longer counts, and changes nothing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agentq.core.codec import Json, digest
 from agentq.core.signals import RECHECK_SECONDS, Park
 from agentq.errors import describe
-from agentq.store import scripts
+from agentq.store import journals, scripts, shelf
 from agentq.store.records import Child, Claim, NewEvent, Progress, millis
 from agentq.store.schema import Failure, Status, limit
+from agentq.store.shelf import Shelf
 from agentq.store.store import Evicted, Store
-from agentq.store.texts import Packer
+from agentq.store.texts import Packer, marks
 
 
 def look(store: Store, run: str, step: str, token: str, worker: str, traced: bool = False) -> Claim | None:
@@ -56,6 +57,7 @@ class Committer:
     run: str
     step: str
     token: str
+    shelf: Shelf = field(default_factory=Shelf)
 
     def record(self, progress: Progress) -> bool:
         commit, pack = self._pack(progress)
@@ -142,7 +144,7 @@ class Committer:
         return scripts.finish_run(self.store, commit=commit, texts=pack.texts, status=status, failure=failure.for_lua())
 
     def _pack(self, progress: Progress) -> tuple[scripts.Commit, Packer]:
-        pack = Packer()
+        pack = self.shelf.packer()
         packed = scripts.PackedProgress(
             number=progress.number,
             events=[_event(event, pack) for event in progress.events],
@@ -188,13 +190,16 @@ def _new_step(child: Child, pack: Packer) -> scripts.NewStep:
 
 def _unpacked(store: Store, found: scripts.Found) -> Claim | None:
     run, step = found.run, found.step
-    documents = [found.input, found.run_input, found.input_notes, *found.journal]
+    if (slots := journals.whole(store, found)) is None:
+        return None
+    documents = [found.input, found.run_input, found.input_notes, *slots]
     try:
-        input, run_input, notes, *entries = store.unpack(run.space, documents)
+        input, run_input, notes, *entries = shelf.unpack(store, run.space, documents)
     except (ValueError, Evicted) as error:  # It would otherwise be sent again for ever.
         code = "evicted" if isinstance(error, Evicted) else "unreadable"
         failure = Failure(code=code, message=f"What it stored cannot be read back: {describe(error)}")
         Committer(store, run.id, step.id, step.token or "").fail(Progress(), failure)
         return None
     journal = {slot: (entry[0], entry[1]) for slot, entry in enumerate(entries) if entry}
-    return Claim(run, step, input, journal, run_input, found.paused / 1000, notes)
+    stored = {name for document in documents for name in marks(document)}
+    return Claim(run, step, input, journal, run_input, found.paused / 1000, notes, stored)

@@ -15,8 +15,8 @@ T = TypeVar("T")
 class NewerFormat(Conflict):
     def __init__(self, found: int) -> None:
         super().__init__(
-            f"This run is stored in format {found}, and this agentq knows formats up to {schema.FORMAT}. "
-            "It was left as it is. Upgrade agentq here to work with it."
+            f"This run, thread or agent is stored in format {found}, and this agentq knows formats up to "
+            f"{schema.FORMAT}. It was left as it is. Upgrade agentq here to work with it."
         )
 
 

@@ -22,11 +22,13 @@ RECORDS = {
     "presence": schema.Presence,
     "mark": schema.LaneMark,
     "bill": schema.Bill,
+    "walk": schema.Walk,
 }
 
 
 def test_every_script_has_a_stub_and_every_stub_a_script():
     stubs = [name for name, value in vars(scripts).items() if hasattr(value, "__wrapped__")]
+    stubs += ["carry_on", "stage"]
 
     assert sorted(stubs) == sorted(name.partition("/")[2] for name in SCRIPTS)
 
@@ -34,7 +36,9 @@ def test_every_script_has_a_stub_and_every_stub_a_script():
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_stub_has_its_scripts_parameters_and_every_word_that_it_answers(name):
     folder, _, function = name.partition("/")
-    script, reply = calling.prepare(folder, inspect.unwrap(getattr(scripts, function)))
+    script, reply = calling.prepare(
+        folder, inspect.unwrap(getattr(scripts, function, None) or getattr(calling, function))
+    )
     words = re.findall(r'(?:^ +return|outcome =|state =) "(\w+)"', FILES[name], re.MULTILINE)
 
     assert "return function" in script.source

@@ -5,10 +5,32 @@ local journal = require("journal")
 local limits = require("limits")
 local numbers = require("numbers")
 local records = require("records")
+local runs = require("runs")
 local schema = require("schema")
 
 local key = schema.key
 local commits = {}
+
+-- The limit that a run has passed, in words. It is judged before a commit, so the last one can take it a little past.
+local function excess(run, step)
+  if (run.bytes or 0) > schema.RUN_BYTES then
+    return string.format(
+      "The run has stored more than the limit of %d MB. Keep large data elsewhere.",
+      schema.RUN_BYTES / 2 ^ 20
+    )
+  elseif (run.events or 0) > schema.RUN_EVENTS then
+    return string.format(
+      "The run has more than the limit of %d events. Split its work among several runs.",
+      schema.RUN_EVENTS
+    )
+  elseif (step.slots or 0) > schema.JOURNAL_SLOTS then
+    return string.format(
+      "The node '%s' has made more than the limit of %d context calls. Loop through an edge instead.",
+      step.node or "",
+      schema.JOURNAL_SLOTS
+    )
+  end
+end
 
 -- The run and the step that a commit is for, if its token is still the one that counts.
 function commits.target(commit)
@@ -19,6 +41,17 @@ function commits.target(commit)
   end
   -- A failover can lose a commit. Those that build on it are refused, and the step goes on from what was kept.
   if commit.progress and commit.progress.number > (step.commits or 0) + 1 then
+    return nil
+  end
+  if step.kind == "notice" then
+    return run, step
+  end
+  local problem = excess(run, step)
+  if problem then
+    runs.finish(run, "failed", nil, { code = "too_large", message = problem })
+  end
+  -- The steps of a large run are closed in pages, after it has ended.
+  if records.has_ended(run) then
     return nil
   end
   return run, step
@@ -38,6 +71,8 @@ local function emit(run, step, event)
   elseif event.type == "model_finished" then
     step.streaming = nil
   end
+  run.events = (run.events or 0) + 1
+  records.weigh(run, event.data)
   events.emit(run, event.type, event.step and { id = event.step } or step, event.data, event.node)
 end
 
@@ -60,7 +95,9 @@ function commits.apply(run, step, progress, texts)
     emit(run, step, event)
   end
   for id, entry in pairs(progress.history) do
-    redis.call("HSETNX", key.history(run.space), id, entry)
+    if redis.call("HSETNX", key.history(run.space), id, entry) == 1 then
+      records.weigh(run, entry)
+    end
   end
   run.head = progress.head or run.head
   for _, entry in ipairs(progress.entries) do

@@ -1,22 +1,24 @@
--- Removes an ended run and its child runs.
+-- Removes ended runs, each after its child runs, so that whatever is left of a tree can be found from its top.
+local chores = require("chores")
 local records = require("records")
 local retention = require("retention")
+local runs = require("runs")
 local schema = require("schema")
 local steps = require("steps")
+local threads = require("threads")
 
 local key = schema.key
 local deletion = {}
 
-local function remove(run)
-  for _, id in ipairs(redis.call("ZRANGE", key.index(schema.index.parent(run.id)), 0, -1)) do
-    local child_run = records.load_run(id)
-    if child_run then
-      remove(child_run)
-    end
-  end
-  for _, step in ipairs(records.all_steps(run)) do
-    steps.drop(run, step)
-  end
+local PAGE = 20
+
+local function drop(run, step)
+  steps.drop(run, step)
+  return true
+end
+
+local function erase(run)
+  chores.spend(runs.EFFORT)
   for index in string.gmatch(schema.index.status(run.status) .. " " .. run.indexes, "%S+") do
     redis.call("ZREM", key.index(index), run.id)
   end
@@ -28,16 +30,58 @@ local function remove(run)
   records.forget_run(run)
 end
 
+-- Removes the runs in an index, with their child runs. Gives whether that was all of them.
+local function remove_listed(index, remove)
+  repeat
+    local ids = redis.call("ZRANGE", index, 0, PAGE - 1)
+    for _, id in ipairs(ids) do
+      local run = records.load_run(id)
+      if chores.must_pause() or (run and not remove(run)) then
+        return false
+      elseif not run then -- It has expired.
+        redis.call("ZREM", index, id)
+        chores.spend(1)
+      end
+    end
+  until #ids < PAGE
+  return true
+end
+
+-- Gives whether it is gone.
+local function remove(run)
+  runs.cancel(run, "Its parent run was deleted.") -- The closing of its parent may not have reached it.
+  run.deleting, run.closing = run.deleting or {}, nil
+  records.touch(run)
+  if remove_listed(key.index(schema.index.parent(run.id)), remove) and records.walk_steps(run, run.deleting, drop) then
+    erase(run)
+    return true
+  end
+  return false
+end
+
 function deletion.delete(id)
   local run = records.load_run(id)
   if run and not records.has_ended(run) then
     return "unfinished"
   elseif run and run.parent and records.load_run(run.parent) then
     return "child"
-  elseif run then
-    remove(run)
+  elseif run and not remove(run) then
+    chores.leave("delete", id)
   end
   return "deleted"
+end
+
+-- Gives whether all of its runs had ended.
+function deletion.delete_thread(space)
+  threads.check_format(space)
+  if redis.call("LLEN", key.thread_line(space)) > 0 then
+    return false
+  elseif remove_listed(key.index(schema.index.thread(space)), remove) then
+    redis.call("UNLINK", unpack(retention.thread_keys(space)))
+  else
+    chores.leave("delete_thread", space)
+  end
+  return true
 end
 
 return deletion

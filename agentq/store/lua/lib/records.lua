@@ -1,4 +1,5 @@
 -- Loads runs and steps once, and saves those that were changed.
+local chores = require("chores")
 local schema = require("schema")
 
 local key, field = schema.key, schema.field
@@ -6,7 +7,8 @@ local records = { ROOT = "0", changed_runs = {} }
 
 local ENDED = { succeeded = true, failed = true, cancelled = true }
 local runs, steps = {}, {} -- As loaded, or false where there is none.
-local changed_steps = {} -- The run of each, by address.
+local changed_steps = {} -- For each run's id, the set of their ids.
+local PAGE = 100
 
 local function decoded(text)
   return text and cjson.decode(text)
@@ -54,12 +56,17 @@ function records.add_run(run)
 end
 
 function records.forget_run(run)
-  records.changed_runs[run.id], runs[run.id] = nil, false
+  records.changed_runs[run.id], runs[run.id], changed_steps[run.id] = nil, false, nil
 end
 
+-- Gives the top of a run's tree, and how many levels below it the run is.
 function records.top_of(run)
-  local parent_run = run.parent and records.find_run(run.parent)
-  return parent_run and records.top_of(parent_run) or run
+  local depth, parent_run = 0, run.parent and records.find_run(run.parent)
+  while parent_run do
+    run, depth = parent_run, depth + 1
+    parent_run = run.parent and records.find_run(run.parent)
+  end
+  return run, depth
 end
 
 -- How leases, timers, lanes and lines refer to a step.
@@ -82,31 +89,63 @@ function records.find_step(address)
   return run, run and records.load_step(run, step_id), newer
 end
 
-function records.all_steps(run)
-  local ids, found = {}, {}
-  for _, id in ipairs(redis.call("HKEYS", key.steps(run.id))) do
-    ids[id] = true
+-- The ids of some of a run's steps, in order, and the cursor of the next page if there is one.
+local function page_of_steps(run, cursor)
+  local following, found = unpack(redis.call("HSCAN", key.steps(run.id), cursor or 0, "COUNT", PAGE))
+  local ids, unsaved = {}, not cursor and changed_steps[run.id] or {}
+  for id in pairs(unsaved) do
+    table.insert(ids, id)
   end
-  for address, owner in pairs(changed_steps) do
-    if owner == run then
-      ids[string.sub(address, #run.id + 2)] = true
+  for place = 1, #found, 2 do
+    local id = found[place]
+    local address = run.id .. " " .. id
+    if steps[address] == nil then
+      steps[address] = cjson.decode(found[place + 1])
+    end
+    if not unsaved[id] then
+      table.insert(ids, id)
     end
   end
-  for id in pairs(ids) do
-    found[#found + 1] = records.load_step(run, id)
+  table.sort(ids)
+  return ids, following ~= "0" and following or nil
+end
+
+-- Calls `act(run, step)` for each step, until the script must pause. Gives whether it got to the end.
+-- `walk` is a Walk, which keeps the place. `act` gives whether it had anything to do, and may meet a step twice.
+function records.walk_steps(run, walk, act)
+  while not chores.must_pause() do
+    local ids, following = page_of_steps(run, walk.cursor)
+    for _, id in ipairs(ids) do
+      local step = records.load_step(run, id)
+      if chores.must_pause() then
+        walk.paused = true
+        return false
+      elseif step and act(run, step) then
+        walk.acted = true
+        chores.spend(1)
+      end
+    end
+    chores.spend(#ids / 5)
+    walk.cursor = following
+    if not following then
+      -- During a pause, a step may have changed behind the cursor. So it goes round until it finds nothing to do.
+      if not (walk.paused and walk.acted) then
+        return true
+      end
+      walk.paused, walk.acted = nil, nil
+    end
   end
-  table.sort(found, function(one, other)
-    return one.id < other.id
-  end)
-  return found
+  walk.paused = walk.paused or walk.cursor ~= nil
+  return false
 end
 
 -- Marks a run, and one of its steps, to be saved.
 function records.touch(run, step)
   records.changed_runs[run.id] = run
   if step then
-    local address = records.address(run, step)
-    steps[address], changed_steps[address] = step, run
+    steps[records.address(run, step)] = step
+    changed_steps[run.id] = changed_steps[run.id] or {}
+    changed_steps[run.id][step.id] = true
   end
 end
 
@@ -116,19 +155,29 @@ function records.forget_step(run, step)
 end
 
 function records.save_steps()
-  for address, run in pairs(changed_steps) do
-    local step, id = steps[address], string.sub(address, #run.id + 2)
-    if step then
-      redis.call("HSET", key.steps(run.id), id, cjson.encode(step))
-    else
-      redis.call("HDEL", key.steps(run.id), id)
+  for run_id, ids in pairs(changed_steps) do
+    for id in pairs(ids) do
+      local step = steps[run_id .. " " .. id]
+      if step then
+        redis.call("HSET", key.steps(run_id), id, cjson.encode(step))
+      else
+        redis.call("HDEL", key.steps(run_id), id)
+      end
     end
   end
 end
 
+-- Counts what stays in Redis for as long as the run does.
+function records.weigh(run, text)
+  run.bytes = (run.bytes or 0) + #text
+  records.touch(run)
+end
+
 function records.save_texts(run, texts)
   for digest, text in pairs(texts) do
-    redis.call("HSETNX", key.texts(run.space), digest, text)
+    if redis.call("HSETNX", key.texts(run.space), digest, text) == 1 then
+      records.weigh(run, text)
+    end
   end
 end
 

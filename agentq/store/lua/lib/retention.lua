@@ -6,7 +6,8 @@ local schema = require("schema")
 local key, whole = schema.key, numbers.whole
 local retention = {}
 
-local DELIVERY_GRACE = 30 * 86400000
+-- How long an ended run is kept while there is still work to do for it.
+local GRACE = 30 * 86400000
 
 function retention.run_keys(run)
   local keys = { key.run(run.id), key.steps(run.id), key.events(run.id), key.limit(schema.limit.run_budget(run.id)) }
@@ -53,7 +54,8 @@ end
 
 -- When an ended run's keys go.
 function retention.expiry_of(run)
-  return math.max(run.ended + run.retention, is_delivering(run) and numbers.now + DELIVERY_GRACE or 0)
+  local is_needed = is_delivering(run) or run.closing or run.deleting
+  return math.max(run.ended + run.retention, is_needed and numbers.now + GRACE or 0)
 end
 
 -- What a sweep needs to clear the indexes after the run's own keys have expired.

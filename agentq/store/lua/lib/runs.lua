@@ -1,4 +1,5 @@
 -- A run's beginning, status and end.
+local chores = require("chores")
 local events = require("events")
 local limits = require("limits")
 local notices = require("notices")
@@ -10,7 +11,9 @@ local steps = require("steps")
 local threads = require("threads")
 
 local key, field, now = schema.key, schema.field, numbers.now
-local runs = {}
+local runs = {
+  EFFORT = 3, -- Of ending, reviving or removing a run, besides its steps. See `chores`.
+}
 
 function runs.set_status(run, status)
   if run.status == status then
@@ -49,9 +52,17 @@ function runs.keep_open(run)
 end
 
 function runs.create(run, input, budget)
-  run.format, run.created, run.active, run.visits = schema.FORMAT, now, 0, 0
+  -- Code that may not touch a run may not touch its children, nor the later runs of its thread.
+  local parent_run = run.parent and records.load_run(run.parent)
+  local inherited = parent_run and parent_run.format or run.in_thread and threads.format(run.space) or 1
+  run.format, run.created, run.active, run.visits = math.max(run.format or 1, inherited), now, 0, 0
   run.sequence = redis.call("INCR", key.sequence())
   records.add_run(run)
+  if parent_run then
+    local top = records.top_of(parent_run)
+    top.descendants = (top.descendants or 0) + 1
+    records.touch(top)
+  end
   records.put(run, field.input(), input)
   for index in string.gmatch(run.indexes, "%S+") do
     redis.call("ZADD", key.index(index), run.sequence, run.id)
@@ -74,7 +85,26 @@ function runs.create(run, input, budget)
   })
 end
 
+-- The whole tree fails, since a model that is only told of the limit would try again at every level.
+local function fail_if_overgrown(run)
+  local top, depth = records.top_of(run)
+  local problem
+  if depth > schema.TREE_DEPTH then
+    problem = string.format("Its child runs are nested more than %d deep", schema.TREE_DEPTH)
+  elseif (top.descendants or 0) > schema.TREE_RUNS then
+    problem = string.format("It has started more than %d child runs", schema.TREE_RUNS)
+  else
+    return false
+  end
+  local message = problem .. ", which is the limit. Does the agent '" .. run.agent .. "' call itself without end?"
+  runs.finish(top, "failed", nil, { code = "too_many_child_runs", message = message })
+  return true
+end
+
 function runs.begin(run)
+  if run.parent and fail_if_overgrown(run) then
+    return
+  end
   if run.in_thread then
     run.head = threads.head(run.space)
   end
@@ -88,26 +118,42 @@ function runs.begin(run)
   end
 end
 
-local function close_steps(run)
+local function close_step(run, step)
+  if step.kind == "notice" then
+    return false
+  end
   -- A child run that was cancelled with its parent goes on if the parent is retried.
   local may_be_retried = run.status == "failed" or (run.status == "cancelled" and run.parent)
-  for _, step in ipairs(records.all_steps(run)) do
-    if step.streaming then
-      events.emit(run, "text_partial", step)
-    end
-    local child_run = step.kind == "run" and records.find_run(step.child)
-    if child_run then
-      runs.cancel(child_run, "Its parent run ended.")
-    end
-    local wakes_by_its_children = step.state == "blocked"
-      and step.kind ~= "run"
-      and (step.id ~= records.ROOT or step.pending)
-    if step.kind ~= "notice" and not may_be_retried then
-      steps.drop(run, step)
-    elseif step.kind ~= "notice" and not wakes_by_its_children then
-      steps.move(run, step, "stopped")
-    end
+  local wakes_by_its_children = step.state == "blocked"
+    and step.kind ~= "run"
+    and (step.id ~= records.ROOT or step.pending)
+  if may_be_retried and (step.state == "stopped" or wakes_by_its_children) then
+    return false
   end
+  if step.streaming then
+    events.emit(run, "text_partial", step)
+  end
+  local child_run = step.kind == "run" and records.find_run(step.child)
+  if child_run then
+    runs.cancel(child_run, "Its parent run ended.")
+  end
+  if may_be_retried then
+    steps.move(run, step, "stopped")
+  else
+    steps.drop(run, step)
+  end
+  return true
+end
+
+function runs.close_steps(run)
+  if not run.closing or not records.has_ended(run) then
+    return
+  elseif records.walk_steps(run, run.closing, close_step) then
+    run.closing = nil
+  else
+    chores.leave("close", run.id)
+  end
+  records.touch(run)
 end
 
 local function leave_batch(run)
@@ -121,28 +167,30 @@ local function leave_batch(run)
   end
 end
 
-local function tell_parent(run, output)
+function runs.tell_parent(run, output)
   local parent_run = records.find_run(run.parent)
   local step = parent_run and not records.has_ended(parent_run) and records.load_step(parent_run, run.parent_step)
   if step then
+    parent_run.bytes = (parent_run.bytes or 0) + (run.bytes or 0)
     steps.complete(parent_run, step, output and '{"output":' .. output .. "}" or cjson.encode({ error = run.error }))
   end
 end
 
--- A run that succeeded has an `output`, as JSON. Any other has a `failure`, with a code and a message.
-function runs.finish(run, status, output, failure)
+-- `runs.finish`, except that the next run of its thread is not begun but given.
+function runs.finish_alone(run, status, output, failure)
   if records.has_ended(run) then
-    return
+    return nil
   end
   -- An error undoes no write, so a next run in a newer format must be found out first.
   local newer = threads.newer_follower(run)
   if newer then
     records.refuse_format(newer)
   end
+  chores.spend(runs.EFFORT)
   runs.set_status(run, status)
-  run.ended, run.error = now, failure
+  run.ended, run.error, run.closing, run.reviving = now, failure, {}, nil
   redis.call("ZREM", key.timers(), runs.deadline_address(run))
-  close_steps(run)
+  runs.close_steps(run)
   if output then
     records.put(run, field.output(), output)
   end
@@ -153,14 +201,20 @@ function runs.finish(run, status, output, failure)
   redis.call("ZADD", key.expiring(), now + run.retention, retention.expiring_entry(run))
   events.publish(key.has_ended(run.id))
   local following = run.in_thread and threads.leave(run)
-  if following then
-    runs.begin(following)
-  end
   if run.batch then
     leave_batch(run)
   end
   if run.parent then
-    tell_parent(run, output)
+    runs.tell_parent(run, output)
+  end
+  return following
+end
+
+-- A run that succeeded has an `output`, as JSON. Any other has a `failure`, with a code and a message.
+function runs.finish(run, status, output, failure)
+  local following = runs.finish_alone(run, status, output, failure)
+  if following then
+    runs.begin(following)
   end
 end
 

@@ -11,8 +11,23 @@ function threads.head(space)
   return redis.call("HGET", key.thread(space), field.head()) or nil
 end
 
+function threads.format(space)
+  return tonumber(redis.call("HGET", key.thread(space), field.format()) or 1)
+end
+
+function threads.check_format(space)
+  local format = threads.format(space)
+  if format > schema.FORMAT then
+    records.refuse_format(format)
+  end
+end
+
+function threads.is_full(space)
+  return tonumber(redis.call("HGET", key.thread(space), field.bytes()) or 0) > schema.THREAD_BYTES
+end
+
 function threads.join(run)
-  redis.call("HSET", key.thread(run.space), field.last_run(), run.id)
+  redis.call("HSET", key.thread(run.space), field.last_run(), run.id, field.format(), run.format)
   redis.call("RPUSH", key.thread_line(run.space), run.id)
 end
 
@@ -27,6 +42,10 @@ function threads.leave(run)
   redis.call("HSET", thread, field.kept_until(), numbers.whole(kept_until))
   if not had_turn then
     return nil
+  end
+  if run.bytes then
+    redis.call("HINCRBY", thread, field.bytes(), numbers.whole(run.bytes - (run.thread_bytes or 0)))
+    run.thread_bytes = run.bytes
   end
   if run.head then
     redis.call("HSET", thread, field.head(), run.head)
@@ -44,7 +63,7 @@ function threads.newer_follower(run)
   return following and select(2, records.find_run(following))
 end
 
--- Adds the message that an ended run was submitted with.
+-- Adds the message that a run was submitted with, as it is about to be cancelled.
 function threads.add_opening(run)
   local messages = records.get(run, field.opening())
   if messages then

@@ -1,4 +1,5 @@
 -- Runs a transition, writes what it changed, and tells its caller what to send.
+local chores = require("chores")
 local events = require("events")
 local records = require("records")
 local retention = require("retention")
@@ -25,7 +26,13 @@ local function conclude(result, newer_format)
     save(run)
   end
   events.announce()
-  return { result = result, wakeups = steps.wakeups, events = events.echoed, newer_format = newer_format }
+  return {
+    result = result,
+    wakeups = steps.wakeups,
+    events = events.echoed,
+    chores = chores.left,
+    newer_format = newer_format,
+  }
 end
 
 return function(transition, ...)

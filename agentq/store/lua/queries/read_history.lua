@@ -1,19 +1,23 @@
--- Walks a history back from its head, to its start or else to where it was last replaced. Gives nil if a part is gone.
+-- Walks a page of a history back from `head`, towards its start or else to where it was last replaced.
+-- Gives nil if a part is gone.
 local schema = require("schema")
 
+local PAGE, PAGE_BYTES = 2000, 1000000
+
 return function(space, head, whole)
-  local history, id, documents = schema.key.history(space), head, {}
+  local history, id, entries, bytes = schema.key.history(space), head, {}, 0
   while id ~= "-" do
+    if #entries == PAGE or bytes > PAGE_BYTES then
+      return { entries = entries, next = id }
+    end
     local entry = redis.call("HGET", history, id)
     if not entry then
       return nil
     end
-    local previous, mode, start = string.match(entry, "^(%S+) (.) ()")
-    table.insert(documents, string.sub(entry, start))
-    if mode == "=" and not whole then
-      break
-    end
-    id = previous
+    table.insert(entries, entry)
+    bytes = bytes + #entry
+    local previous, mode = string.match(entry, "^(%S+) (.)")
+    id = (whole or mode ~= "=") and previous or "-"
   end
-  return documents
+  return { entries = entries }
 end

@@ -3,7 +3,10 @@ local schema = require("schema")
 local threads = require("threads")
 
 return function(space)
-  if threads.is_evicted(space) then
+  local format = threads.format(space)
+  if format > schema.FORMAT then
+    return { state = "newer", format = format }
+  elseif threads.is_evicted(space) then
     return { state = "evicted" }
   end
   local exists = redis.call("EXISTS", schema.key.thread(space)) == 1

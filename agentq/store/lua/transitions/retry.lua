@@ -1,45 +1,10 @@
 -- Takes a failed run up again where it stopped.
-local events = require("events")
-local numbers = require("numbers")
 local records = require("records")
-local retention = require("retention")
-local runs = require("runs")
+local retries = require("retries")
 local schema = require("schema")
-local steps = require("steps")
 local threads = require("threads")
 
 local key = schema.key
-
-local function revive(run)
-  redis.call("ZREM", key.expiring(), retention.expiring_entry(run))
-  retention.keep(retention.run_keys(run))
-  run.ended, run.error = nil, nil
-  if run.deadline and run.deadline <= numbers.now then
-    run.deadline = nil
-  end
-  runs.set_status(run, run.started and "running" or "queued")
-  runs.keep_open(run)
-  events.emit(run, "run_retried")
-  for _, step in ipairs(records.all_steps(run)) do
-    if step.state == "stopped" then
-      events.discard_text(run, step)
-      step.lost, step.failures, step.setbacks, step.overdue, step.resumed = nil, nil, nil, nil, nil
-      if step.kind == "run" then
-        steps.move(run, step, "blocked")
-        revive(records.load_run(step.child))
-      elseif step.kind == "sleep" then
-        steps.wait(run, step, step.due, "sleep", "a sleep")
-      elseif step.kind == "ask" then
-        steps.wait(run, step, step.due, "person", "an answer to " .. step.ask)
-      elseif not run.started then
-        runs.begin(run)
-      else
-        step.attempt = (step.attempt or 1) + 1
-        steps.wake(run, step)
-      end
-    end
-  end
-end
 
 local function thread_has_moved(run)
   return redis.call("LLEN", key.thread_line(run.space)) > 0 or (run.started and threads.head(run.space) ~= run.head)
@@ -47,7 +12,7 @@ end
 
 return function(run_id, max_steps)
   local run = records.load_run(run_id)
-  if not run then
+  if not run or run.deleting then
     return "unknown"
   elseif run.status ~= "failed" then
     return "not_failed"
@@ -62,6 +27,6 @@ return function(run_id, max_steps)
     redis.call("RPUSH", key.thread_line(run.space), run.id)
   end
   run.max_steps = max_steps or run.max_steps
-  revive(run)
+  retries.revive(run)
   return "retried"
 end

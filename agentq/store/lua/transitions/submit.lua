@@ -1,4 +1,6 @@
 -- Stores new runs, or finds those that their ids or idempotency keys already name. It stops at the first refusal.
+local chores = require("chores")
+local interrupts = require("interrupts")
 local limits = require("limits")
 local notices = require("notices")
 local numbers = require("numbers")
@@ -14,25 +16,10 @@ local key, field, now = schema.key, schema.field, numbers.now
 -- messages, and a later batch does not wait behind the whole of an earlier one.
 local WINDOW = 100
 
-local function interrupt(space)
-  local ahead, head = redis.call("LRANGE", key.thread_line(space), 0, -1), threads.head(space)
-  -- From the back, so that no run is begun only to be cancelled.
-  for place = #ahead, 1, -1 do
-    runs.cancel(records.load_run(ahead[place]), "A newer run of its thread interrupted it.")
-  end
-  for place, id in ipairs(ahead) do
-    local run = records.load_run(id)
-    if place > 1 or run.head == head then -- It has added nothing yet.
-      threads.add_opening(run)
-    end
-  end
-end
-
-local function copy_fork(run, fork)
-  redis.call("COPY", key.history(fork.space), key.history(run.space))
-  redis.call("COPY", key.texts(fork.space), key.texts(run.space))
+-- The client has staged a copy of the conversation, which would expire.
+local function start_from(run, cursor)
   retention.keep({ key.history(run.space), key.texts(run.space) })
-  records.put(run, field.step_input(records.ROOT), fork.cursor)
+  records.put(run, field.step_input(records.ROOT), cursor)
 end
 
 local function join_batch(run, budget)
@@ -48,14 +35,14 @@ end
 
 local function create(new, texts)
   local run = new.run
-  if new.fork then
-    copy_fork(run, new.fork)
+  if new.cursor then
+    start_from(run, new.cursor)
   end
   run.start_at = new.start_after and now + new.start_after
   run.deadline = new.deadline_after and now + new.deadline_after
   runs.create(run, new.input, new.budget)
   for _, digest in ipairs(new.texts) do
-    redis.call("HSETNX", key.texts(run.space), digest, texts[digest])
+    records.save_texts(run, { [digest] = texts[digest] })
   end
   if new.input_notes then
     records.put(run, field.input_notes(), new.input_notes)
@@ -77,6 +64,19 @@ local function create(new, texts)
   end
 end
 
+-- Why a thread takes no new run now, if it does not.
+local function thread_refusal(run)
+  threads.check_format(run.space)
+  if chores.exists("delete_thread", run.space) then
+    chores.leave("delete_thread", run.space) -- The caller finishes that, and submits again.
+    return { outcome = "thread_deleting", id = run.id }
+  elseif threads.is_evicted(run.space) then
+    return { outcome = "thread_evicted", id = run.id }
+  elseif threads.is_full(run.space) then
+    return { outcome = "thread_full", id = run.id }
+  end
+end
+
 local function submit(new, texts)
   local run = new.run
   local batch_of = run.batch and redis.call("HGET", key.batch(run.batch), field.fingerprint())
@@ -93,19 +93,19 @@ local function submit(new, texts)
     return { outcome = "known", id = known.id }
   end
 
-  if run.in_thread and threads.is_evicted(run.space) then
-    return { outcome = "thread_evicted", id = run.id }
+  local refusal = run.in_thread and thread_refusal(run)
+  if refusal then
+    return refusal
   end
   local in_turn = run.in_thread and redis.call("LINDEX", key.thread_line(run.space), 0)
   if in_turn and new.busy == "reject" then
     return { outcome = "thread_busy", id = in_turn }
-  elseif in_turn and new.busy == "interrupt" then
-    interrupt(run.space)
-    in_turn = false
   end
   create(new, texts)
   if not in_turn then
     runs.begin(run)
+  elseif new.busy == "interrupt" then
+    interrupts.clear_line(run.space, run.sequence)
   end
   return { outcome = "created", id = run.id }
 end

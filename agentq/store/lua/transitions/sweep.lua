@@ -3,6 +3,7 @@ local clock = require("clock")
 local events = require("events")
 local numbers = require("numbers")
 local records = require("records")
+local resuming = require("resuming")
 local runs = require("runs")
 local schema = require("schema")
 local steps = require("steps")
@@ -142,5 +143,6 @@ return function(presence, lease, swept_at, calm_until)
   end
   unlist_expired()
   more = turns.check() or more
+  more = resuming.abandoned() or more
   return { more = more, was_unknown = report(presence, lease), at = now, calm_until = calm_until }
 end

@@ -1,0 +1,79 @@
+-- Takes an ended run up again where it stopped, with the child runs that were cancelled with it.
+local chores = require("chores")
+local events = require("events")
+local numbers = require("numbers")
+local records = require("records")
+local retention = require("retention")
+local runs = require("runs")
+local schema = require("schema")
+local steps = require("steps")
+
+local retries = {}
+
+-- A large run is closed in pages, so a child run may have been missed, or have ended by itself meanwhile.
+local function revive_child(run, step)
+  local child_run = records.load_run(step.child)
+  if not child_run then
+    runs.fail_as_evicted(run, "A child run of this run")
+  elseif step.state == "blocked" and not records.has_ended(child_run) then
+    return false
+  else
+    steps.move(run, step, "blocked")
+    if child_run.status == "cancelled" then
+      retries.revive(child_run)
+    elseif records.has_ended(child_run) then
+      runs.tell_parent(child_run, records.get(child_run, schema.field.output()))
+    end
+  end
+  return true
+end
+
+local function revive_step(run, step)
+  if records.has_ended(run) then
+    return false
+  elseif step.kind == "run" then
+    return revive_child(run, step)
+  elseif step.state ~= "stopped" then
+    return false
+  end
+  events.discard_text(run, step)
+  step.lost, step.failures, step.setbacks, step.overdue, step.resumed = nil, nil, nil, nil, nil
+  if step.kind == "sleep" then
+    steps.wait(run, step, step.due, "sleep", "a sleep")
+  elseif step.kind == "ask" then
+    steps.wait(run, step, step.due, "person", "an answer to " .. step.ask)
+  elseif not run.started then
+    runs.begin(run)
+  else
+    step.attempt = (step.attempt or 1) + 1
+    steps.wake(run, step)
+  end
+  return true
+end
+
+function retries.revive_steps(run)
+  if not run.reviving or records.has_ended(run) then
+    return
+  elseif records.walk_steps(run, run.reviving, revive_step) then
+    run.reviving = nil
+  else
+    chores.leave("revive", run.id)
+  end
+  records.touch(run)
+end
+
+function retries.revive(run)
+  chores.spend(runs.EFFORT)
+  redis.call("ZREM", schema.key.expiring(), retention.expiring_entry(run))
+  retention.keep(retention.run_keys(run))
+  run.ended, run.error, run.closing, run.reviving = nil, nil, nil, {}
+  if run.deadline and run.deadline <= numbers.now then
+    run.deadline = nil
+  end
+  runs.set_status(run, run.started and "running" or "queued")
+  runs.keep_open(run)
+  events.emit(run, "run_retried")
+  retries.revive_steps(run)
+end
+
+return retries
