@@ -17,6 +17,7 @@ from .context.context import Branch as Branch
 from .context.context import Context as Context
 from .context.storage import StorageKey as StorageKey
 from .core.budget import Budget as Budget
+from .core.run_context import RunContext as RunContext
 from .errors import AgentqError as AgentqError
 from .errors import ConfigError as ConfigError
 from .errors import Conflict as Conflict

@@ -32,7 +32,7 @@ from agentq.settings import Settings
 from agentq.tools.context import run_agent
 from agentq.tools.parameters import Checked
 from agentq.tools.registry import ToolRegistry, Tools
-from agentq.tools.tool import AnyTool, ApprovalRule, Tool
+from agentq.tools.tool import AnyTool, ApprovalRule, EnabledRule, Tool
 
 if TYPE_CHECKING:
     from agentq.client.client import SubmitOptions
@@ -148,7 +148,12 @@ class Agent(Generic[Out]):
         return Agent(self.name, strategy=self.graph, **(self._options | options))
 
     def as_tool(
-        self, *, name: str | None = None, description: str | None = None, approval: ApprovalRule = False
+        self,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        approval: ApprovalRule = False,
+        enabled: EnabledRule = True,
     ) -> AnyTool:
         """A tool that runs this agent as a child run, which is cancelled with its parent and counted in its usage.
 
@@ -158,6 +163,7 @@ class Agent(Generic[Out]):
             name: What the model calls it. By default, the agent's name.
             description: What the model is told of it. By default, the agent's description.
             approval: Whether a call waits for a person first, as for `@tool`.
+            enabled: Whether a run is offered it and may call it, as for `@tool`.
         """
         kind = self.graph.start.input
         arguments = create_model(self.name, input=(kind.annotation, ...))
@@ -174,6 +180,7 @@ class Agent(Generic[Out]):
             function=self.invoke,
             bind=bind,
             approval=approval,
+            enabled=enabled,
             agent=self,
         )
 

@@ -18,7 +18,7 @@ from dotenv.parser import parse_stream
 from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
-from agentq.core import redis_url, textfile
+from agentq.core import callback_tokens, redis_url, textfile
 from agentq.errors import ConfigError, InvalidInput, choices
 
 DEV_URL_FILE = Path(".agentq/redis.url")
@@ -164,7 +164,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
         return _json(table) if isinstance(table, str) else table
 
     def redact(self, text: str) -> str:
-        """`text` without the model's key, the secrets among the settings, or the password in any URL."""
+        """`text` without the model's key, the secrets among the settings, a callback token or a URL's password."""
         secrets = [os.environ.get(name, "") for name in MODEL_KEYS]
         secrets += [secret.get_secret_value() for secret in (self.api_token, self.webhook_secret) if secret]
         secrets += self.webhook_secret.get_secret_value().split() if self.webhook_secret else []
@@ -174,7 +174,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
             # Masking a very short secret would garble ordinary words, and so reveal it.
             if len(secret) >= 6:
                 text = text.replace(secret, "***")
-        return _URL_PASSWORD.sub(r"\1***@", _QUERY_PASSWORD.sub(r"\1***", text))
+        return _URL_PASSWORD.sub(r"\1***@", _QUERY_PASSWORD.sub(r"\1***", callback_tokens.masked(text)))
 
 
 def load_provider_variables() -> None:

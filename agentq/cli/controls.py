@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
@@ -76,6 +77,27 @@ def resume(
         if id is None and not any(item.kind == "interrupt" for item in found.pending()):
             raise Stop(f"The run is not at an interrupt. `agentq status {run}` shows where it is.", Code.CONFLICT)
         found.resume(id)
+
+
+def complete(
+    token: Annotated[str, Argument(metavar="TOKEN", help="The tool's ctx.callback_token.")],
+    result: Annotated[str | None, Argument(metavar="RESULT", help="Text for the model, or - to read stdin.")] = None,
+    error: Annotated[str | None, Option(metavar="TEXT", help="What went wrong, in place of a result.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Give a deferred tool call its result."""
+    from agentq.core import textfile
+
+    if result is None and error is None:
+        raise Stop("Give a result, or - to read it from stdin, or --error TEXT.")
+    if result is not None and result.startswith("--") and result[2:3].isalpha():
+        raise Stop(f"No such option: {result[:40]}. To send that as the result, pass it on stdin.")
+    if result == "-":
+        result = textfile.decode(sys.stdin.buffer.read(), "stdin")
+    with agentq.Client() as client:
+        accepted = client.complete(token, result, error=error)
+    said = "Completed." if accepted else "The call already had another outcome, which stands."
+    terminal.show(terminal.as_json({"accepted": accepted}) if json else said)
 
 
 def cancel(run: options.RunId, json: options.Json = False) -> None:

@@ -20,7 +20,7 @@ _SECTIONS: dict[str, Commands] = {
     ],
     "Control a run": [
         controls.approve, controls.deny, controls.answer, controls.resume, controls.cancel, controls.retry,
-        controls.top_up, controls.fork, controls.delete,
+        controls.complete, controls.top_up, controls.fork, controls.delete,
     ],
     "Operate": [services.worker, services.serve, services.flower, services.doctor],
 }  # fmt: skip
@@ -90,8 +90,8 @@ def _build() -> Typer:
     root = Typer(cls=_Root, callback=_main, **_PLAIN)
     for title, commands in _SECTIONS.items():
         for command in commands:
-            # An answer may be a negative number.
-            lenient = {"ignore_unknown_options": command is controls.answer}
+            # An answer or a result may be a negative number.
+            lenient = {"ignore_unknown_options": command in (controls.answer, controls.complete)}
             root.command(rich_help_panel=title, context_settings=lenient)(command)
     root.add_typer(_group(_BATCH), name="batch", help="Follow and control a batch.", rich_help_panel=_SEVERAL)
     root.add_typer(_group(_THREAD), name="thread", help="Read or delete a conversation.", rich_help_panel=_SEVERAL)

@@ -24,7 +24,7 @@ from agentq.core.budget import Budget
 from agentq.core.codec import digest
 from agentq.errors import InvalidInput, choices
 from agentq.settings import Settings
-from agentq.store import batches, catalogue, indexes, runs
+from agentq.store import batches, callbacks, catalogue, indexes, runs
 from agentq.store.records import Status
 
 T = TypeVar("T")
@@ -200,6 +200,20 @@ class Client:
         )
         return Page(runs=[RunSummary.of(record) for record in records], next=following)
 
+    def complete(self, token: str, result: Any = None, *, error: str | None = None) -> bool:
+        """Ends the tool call that handed out `token`, its `ctx.callback_token`, with a result or an error's text.
+
+        The model gets text as it is, and anything else as JSON. Only the first outcome counts, so this is safe to
+        repeat. It gives False if the call already had another.
+
+            client.complete(token, {"frames": 240})
+            client.complete(token, error="The scene has no camera.")
+
+        Raises `NotFound` for an unknown token, `Conflict` if the call has timed out or its run was cancelled, and
+        `InvalidInput` for a result that is not JSON or is over 8 MiB.
+        """
+        return callbacks.complete(self._core.store, token, result, error)
+
     def agents(self) -> list[AgentInfo]:
         """Every agent that a worker has published, whether or not one is up now."""
         return [AgentInfo.model_validate(dict(listing)) for listing in catalogue.read_all(self._core.store)]
@@ -275,6 +289,7 @@ class AsyncClient:
         return AsyncThread(self._sync.thread(name, tenant=tenant))
 
     runs = threaded(Client.runs)
+    complete = threaded(Client.complete)
     agents = threaded(Client.agents)
     close = threaded(Client.close)
 

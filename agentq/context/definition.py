@@ -1,9 +1,10 @@
 """What a node's context reads of its agent's definition. `graph/blueprint.py` provides it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
 from agentq.context.base import ReadContext
+from agentq.core.run_context import RunContext
 from agentq.llm.model import Model
 from agentq.tools.registry import ToolRegistry
 from agentq.tools.tool import AnyTool
@@ -24,3 +25,4 @@ class Definition(Protocol):
     def graphs(self) -> Mapping[str, object]: ...
 
     def tools_at(self, path: str) -> dict[str, AnyTool]: ...
+    def enabled_tools(self, ctx: RunContext, names: Iterable[str] | None) -> dict[str, AnyTool]: ...

@@ -285,8 +285,7 @@ def _system(agent: Definition, ctx: ReadContext, scope: Scope) -> str:
 
 
 def _tools(agent: Definition, ctx: ReadContext, scope: Scope) -> list[AnyTool]:
-    known, names = agent.tools_at(ctx.node), scope.options.tools
-    return [known[name] for name in (agent.tools.by_name() if names is None else names) if name in known]
+    return list(agent.enabled_tools(ctx, scope.options.tools).values())
 
 
 def _as_message(prompt: Content | Message) -> Message:

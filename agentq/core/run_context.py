@@ -29,6 +29,8 @@ class RunFacts:
 
 
 class RunContext:
+    """What every context knows of its run. A tool's `enabled` test can count on this much."""
+
     def __init__(self, run: RunFacts, node: str) -> None:
         self._dependencies = run.dependencies
         self.run_id = run.id

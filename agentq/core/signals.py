@@ -9,7 +9,7 @@ RECHECK_SECONDS = 2
 """How soon a step looks again for code that fits it, or for a tool server that is away."""
 
 WaitCode = Literal[
-    "sleep", "person", "child_run", "start_time", "retry", "suspect", "misfit", "tool_server",
+    "sleep", "person", "child_run", "start_time", "retry", "suspect", "misfit", "tool_server", "callback", "task",
     "budget", "model_pause", "rate_limit", "tool_cap", "tenant_cap", "batch_window", "webhook_cap", "worker",
 ]  # fmt: skip
 """Why a step waits. It is stored beside the sentence, which is for people alone."""

@@ -107,7 +107,7 @@ class Calls:
         results = self._journal.wait_for(
             "tool",
             [[call.name, call.arguments] for call in calls],
-            lambda: children.tools(self._attempt.runtime, self._agent, self._path, options, calls),
+            lambda: children.tools(self._attempt.runtime, self._agent, self._run, self._path, options, calls),
             in_sequence=not parallel,
         )
         return [ToolResult.model_validate(result) for result in results]

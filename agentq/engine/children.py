@@ -7,13 +7,15 @@ from typing import Any
 
 from agentq.context.scope import Cursor, Options
 from agentq.core import limits
+from agentq.core.run_context import RunContext
+from agentq.engine import contexts
 from agentq.engine.runtime import Runtime
 from agentq.errors import RunFailed
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.kinds import FunctionNode
 from agentq.llm.messages import ToolCall
 from agentq.store.records import Child, millis
-from agentq.store.schema import Priority, Question, StepKind, StepRecord, limit
+from agentq.store.schema import Priority, Question, RunRecord, StepKind, StepRecord, limit
 
 
 def node(runtime: Runtime, agent: Blueprint, function: FunctionNode[Any, Any], cursor: Cursor) -> Child:
@@ -27,26 +29,25 @@ def node(runtime: Runtime, agent: Blueprint, function: FunctionNode[Any, Any], c
     return Child(step, cursor.for_lua())
 
 
-def tools(runtime: Runtime, agent: Blueprint, path: str, options: Options, calls: Sequence[ToolCall]) -> list[Child]:
+def tools(
+    runtime: Runtime, agent: Blueprint, run: RunRecord, path: str, options: Options, calls: Sequence[ToolCall]
+) -> list[Child]:
     check_fan_out(len(calls), "tool calls")
-    known = agent.tools_at(path)
-    own = owner.tools.by_name() if isinstance(owner := agent.nodes[path], FunctionNode) else {}
-    offered = [
-        name for name in (*(agent.tools.by_name() if options.tools is None else options.tools), *own) if name in known
-    ]
+    offered = agent.enabled_tools(RunContext(contexts.facts(agent, run), path), options.tools, own=True)
     children = []
     for call in calls:
-        tool = known[call.name] if call.name in offered else None
+        tool = offered.get(call.name)
+        timeout = tool.timeout if tool and not tool._task else None  # A task's is for its outcome, not for sending it.
         step = _step(
             "tool",
             path,
             # A name that the model made up stays out of task names and metric labels.
             name=f"tool.{tool.name}" if tool else "tool.unknown",
             queue=runtime.queue((tool and tool.queue) or agent.name),
-            timeout=millis((tool and tool.timeout) or runtime.settings.step_timeout_seconds),
+            timeout=millis(timeout or runtime.settings.step_timeout_seconds),
             caps={limit("tool", tool.name): tool.concurrency} if tool and tool.concurrency else {},
         )
-        children.append(Child(step, {"call": call} if tool else {"call": call, "offered": offered}))
+        children.append(Child(step, {"call": call} if tool else {"call": call, "offered": list(offered)}))
     return children
 
 

@@ -126,7 +126,7 @@ class _Dispatch:
             assert isinstance(node, ExecuteNode)
             value = node.input.check(walk.hook("before_node", path, value))
             calls, in_sequence = value if node.many else [value], not node.parallel
-            started = children.tools(self.runtime, self.agent, path, walk.scope.options, calls)
+            started = children.tools(self.runtime, self.agent, self.claim.run, path, walk.scope.options, calls)
             for number, child in enumerate(started, 1):
                 child.step.id = f"{visit}.{number}"
             walk.emit("node_started", path, visit, worker=self.runtime.worker)

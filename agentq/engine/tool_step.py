@@ -2,14 +2,18 @@
 
 import logging
 import time
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 from agentq.core.callables import completed
+from agentq.core.callback_tokens import masked
+from agentq.core.codec import Json
 from agentq.core.signals import Misfit, NotRun
 from agentq.engine import contexts, failures
 from agentq.engine.approval import Approval
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
+from agentq.engine.deferral import Deferral, Waiting, call_of
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Journal
 from agentq.errors import ToolError, choices, describe
@@ -17,7 +21,8 @@ from agentq.graph.blueprint import Blueprint
 from agentq.llm.messages import ToolCall, ToolResult
 from agentq.llm.tool_input import unreadable_input
 from agentq.settings import Settings
-from agentq.tools import results
+from agentq.store.schema import StepRecord
+from agentq.tools import results, tasks
 from agentq.tools.context import ToolContext
 from agentq.tools.tool import AnyTool
 
@@ -27,30 +32,35 @@ UNKNOWN_OUTCOME = (
     "The call was interrupted, and whether it took effect is unknown. It was not started again: "
     "check before you repeat it."
 )
-UNREADABLE_RESULT = "The call ran to its end, so do not repeat it, but its result could not be read:"
 
 
 def run(attempt: Attempt, in_chord: bool) -> Summary:
     claim, settings, began = attempt.claim, attempt.store.settings, time.monotonic()
     agent = attempt.runtime.agent(claim.run.agent)
-    call = ToolCall.model_validate(claim.input["call"])
-    tool = None if "offered" in claim.input else fit(agent, claim.step.node, call)
+    call, tool, deferral = call_of(claim.input), fit(agent, claim.step, claim.input), Deferral(attempt)
     journal = Journal(attempt, agent.version)
     calls = Calls(agent, journal, claim.step.node)
-    ctx = ToolContext(contexts.facts(agent, claim.run), claim.step.node, call.id, calls)
+    ctx = ToolContext(contexts.facts(agent, claim.run), claim.step.node, call.id, calls, deferral)
     approval, returned = Approval(journal, calls, tool, ctx) if tool else None, False
 
-    def work() -> ToolResult:
+    def work() -> ToolResult | None:
         nonlocal returned
         if tool is None or approval is None:
             raise ToolError(f"There is no tool named {call.name!r} here. {choices(call.name, claim.input['offered'])}")
-        value = journal.run(lambda: _use(journal, approval, agent, ctx, tool, call))
+        value = journal.run(lambda: _use(journal, approval, deferral, agent, ctx, tool, call))
+        if deferral.was_asked:
+            return None
         returned = True
         return results.success(call, value)
 
     try:
-        failures.check_fit_to_run(attempt)
-        result = attempt.supervise(work)
+        result = None
+        if not deferral.is_past_body:
+            failures.check_fit_to_run(attempt)
+            result = attempt.supervise(work)
+        result = result or results.success(call, deferral.outcome().value())
+    except Waiting:
+        return Summary("deferred")
     except Exception as error:
         if tool and not isinstance(error, ToolError):
             log.warning("The tool %r failed.", tool.name, exc_info=error)
@@ -58,13 +68,15 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
                 failures.retry_if_allowed(attempt, error, tool.retries)
         problem = settings.redact(_text(error))
         if returned:
-            problem = f"{UNREADABLE_RESULT} {problem}"
+            problem = f"{results.UNREADABLE} {problem}"
         elif tool and tool.at_most_once and attempt.abandoned:
             problem = f"{problem} {UNKNOWN_OUTCOME}"
         result = _through_hooks(settings, agent, "on_tool_error", ctx, call, error, problem)
+    if deferral.has_token:  # A service's answer often repeats the request.
+        result = result.model_copy(update={"text": masked(result.text)})
     result = _through_hooks(settings, agent, "after_tool", ctx, call, result)
-    if approval and approval.note:  # Added last, so that no hook's replacement can drop it.
-        result = result.model_copy(update={"note": approval.note})
+    if note := (approval and approval.note) or deferral.note:  # Added last, so that no hook's replacement can drop it.
+        result = result.model_copy(update={"note": note})
     result = results.shortened(result, settings.tool_result_characters)
     seconds = round(time.monotonic() - began, 3)
     attempt.emit(
@@ -80,14 +92,24 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
     return Summary(("error" if result.is_error else f"{len(result.text):,} characters") + details, result.is_error)
 
 
-def fit(agent: Blueprint, path: str, call: ToolCall) -> AnyTool:
-    if tool := agent.tools_at(agent.current_path(path)).get(call.name):
+def fit(agent: Blueprint, step: StepRecord, input: Json) -> AnyTool | None:
+    """The step's tool. It needs none if the model was not offered it, or if only the call's outcome is left to read."""
+    if "offered" in input or step.deferral or step.has_outcome:
+        return None
+    name = call_of(input).name
+    if tool := agent.tool_at(agent.current_path(step.node), name):
         return tool
-    raise Misfit(f"the agent {agent.name!r} has no tool {call.name!r}.")
+    raise Misfit(f"the agent {agent.name!r} has no tool {name!r}.")
 
 
 def _use(
-    journal: Journal, approval: Approval, agent: Blueprint, ctx: ToolContext, tool: AnyTool, call: ToolCall
+    journal: Journal,
+    approval: Approval,
+    deferral: Deferral,
+    agent: Blueprint,
+    ctx: ToolContext,
+    tool: AnyTool,
+    call: ToolCall,
 ) -> Any:
     if problem := unreadable_input(call):
         raise ToolError(problem)
@@ -97,18 +119,32 @@ def _use(
     arguments, checked = approval.obtain(arguments)
     while tool.at_most_once and journal.is_repeat("started"):
         if not journal.comes_next("mark"):
+            if tool._task and deferral.has_token:  # It may have been sent, and would then still report.
+                return deferral.run_body(partial(_await_task, ctx, tool._task, tool.timeout), approval.note)
             raise ToolError(UNKNOWN_OUTCOME)
         journal.is_repeat("not run")
     if approval.outdated and not journal.replaying:
         raise ToolError("The call was not run: its values have changed since a person approved them.")
+    if not journal.replaying and not tool._is_enabled(ctx):  # It may have waited long since it was offered.
+        raise ToolError("The call was not run: this tool is no longer enabled.")
     worker = journal.attempt.runtime.worker
     journal.emit("tool_started", tool=tool.name, call_id=call.id, arguments=arguments, worker=worker)
+
+    def body() -> Any:
+        value = completed(checked(ctx))
+        return _await_task(ctx, tool._task, tool.timeout) if tool._task and value is tasks.SENT else value
+
     try:
-        return completed(checked(ctx))
+        return deferral.run_body(body, approval.note)
     except NotRun:
         if tool.at_most_once:
             journal.is_repeat("not run")  # So that the next attempt may start it.
         raise
+
+
+def _await_task(ctx: ToolContext, task: tasks.TaskCalls, timeout: float | None) -> NoReturn:
+    awaited = task.awaited(ctx._callback.return_address().task_id)
+    ctx._callback.defer(timeout or tasks.TIMEOUT_SECONDS, "task", awaited)
 
 
 def _text(error: Exception) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from agentq.context.memory import MemoryStore
 from agentq.core.budget import Budget
 from agentq.core.callables import defining
 from agentq.core.codec import digest
-from agentq.core.run_context import Dependencies
+from agentq.core.run_context import Dependencies, RunContext
 from agentq.core.signals import Misfit
 from agentq.errors import ConfigError, choices
 from agentq.graph.graph import all_graphs, join, parent
@@ -86,6 +86,17 @@ class Blueprint:
     def tools_at(self, path: str) -> dict[str, AnyTool]:
         """The tools that are declared around a node. An inner one hides an outer one of its name."""
         return {name: tool for registry in self._registries(path) for name, tool in registry.by_name().items()}
+
+    def enabled_tools(self, ctx: RunContext, names: Iterable[str] | None, own: bool = False) -> dict[str, AnyTool]:
+        """Those of these tools, or else of the agent's, that a run may use at its node. `own` adds the node's."""
+        known = {name: tool for each in self._registries(ctx.node) for name, tool in each.by_name(ctx).items()}
+        wanted = [*(self.tools.by_name(ctx) if names is None else names)]
+        if own and isinstance(node := self.nodes[ctx.node], FunctionNode):
+            wanted += node.tools.by_name(ctx)
+        return {name: known[name] for name in wanted if name in known and known[name]._is_enabled(ctx)}
+
+    def tool_at(self, path: str, name: str) -> AnyTool | None:
+        return next((tool for each in reversed(self._registries(path)) if (tool := each._find(name))), None)
 
     def declared_tools(self) -> Iterator[AnyTool]:
         registries = {id(registry): registry for path in self.nodes for registry in self._registries(path)}

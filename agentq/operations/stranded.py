@@ -11,7 +11,6 @@ from agentq.core.signals import Misfit, Park
 from agentq.engine import fitting, node_step, tool_step
 from agentq.engine.runtime import Runtime
 from agentq.errors import NotFound, RunFailed
-from agentq.llm.messages import ToolCall
 from agentq.store import fleet, runs
 from agentq.store.schema import RunRecord, StepRecord, field
 from agentq.store.store import Store
@@ -71,7 +70,7 @@ def _fit(runtime: Runtime, store: Store, run: RunRecord, step: StepRecord) -> No
                 fitting.output(agent, path, Outcome.model_validate(outcome))
     elif step.kind == "node" and given:
         node_step.fit(agent, Cursor.model_validate(given))
-    elif step.kind == "tool" and given and "offered" not in given:
-        tool_step.fit(agent, step.node, ToolCall.model_validate(given["call"]))
+    elif step.kind == "tool" and given:
+        tool_step.fit(agent, step, given)
     if step.queue and step.queue not in runtime.queues(agent):
         raise Misfit(f"{step.name} goes to the queue {step.queue}, which the agent no longer uses.")

@@ -92,7 +92,9 @@ class Guard:
             return
         if request.method not in ("GET", "HEAD") and _may_be_forged(request):
             raise HTTPException(403, "This request did not come from this server's own pages, so it was refused.")
-        if self._token and not _is_open(request) and not (is_viewer(request) and self._has_session(request)):
+        if _is_open(request) or _is_callback(request):
+            return
+        if self._token and not (is_viewer(request) and self._has_session(request)):
             raise HTTPException(401, "Send the server's AGENTQ_API_TOKEN as `Authorization: Bearer <token>`.")
 
     def _has_token(self, request: Request) -> bool:
@@ -109,6 +111,11 @@ class Guard:
 def _is_open(request: Request) -> bool:
     path: str = request.scope["path"]
     return path in _OPEN or path.startswith("/static/")
+
+
+def _is_callback(request: Request) -> bool:
+    """Its route checks the token in its path, before it reads the body."""
+    return request.method == "POST" and request.scope["path"].rpartition("/")[0] == "/v1/callbacks"
 
 
 def _host(request: Request) -> str:

@@ -83,6 +83,8 @@ FIELDS = {
     "target": "target:%s",  # By number: who is told of its end.
     "ask": "ask:%s",  # By question: the address of the step that asks.
     "answered": "answered:%s",  # By question: the answer's digest.
+    "callback": "callback:%s",  # By step: the secret in its callback token.
+    "outcome": "outcome:%s",  # By step: the `result` or `error` that its callback gave, or null after its time-out.
     # Of a thread.
     "head": "head",  # The id of its history's last entry.
     "last_run": "last_run",
@@ -314,6 +316,14 @@ class Bill(Record):
     rate_correction: float | None = None
 
 
+class Deferral(Record):
+    """What a tool call waits for once its body has run, and until when."""
+
+    code: str
+    reason: str
+    due: int
+
+
 class StepRecord(Record):
     """A piece of a run's unfinished work. A `dispatch` step is one line of control: the run's own, or a branch."""
 
@@ -356,6 +366,9 @@ class StepRecord(Record):
     """A model call of its has sent text, and has not finished."""
     open_bill: Bill | None = None
     """What the call in flight has used so far. It is charged if the attempt ends without the call's own bill."""
+    deferral: Deferral | None = None
+    has_outcome: bool = False
+    """A tool call with either of these does not run its body again."""
     # Its family.
     parent: str | None = None
     pending: int | None = None

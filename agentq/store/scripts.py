@@ -72,6 +72,17 @@ class Commit(TypedDict):
     progress: NotRequired[PackedProgress]
 
 
+class Wait(TypedDict):
+    timeout: int
+    code: str
+    reason: str
+
+
+class Deferred(Record):
+    state: Literal["waiting", "settled"]
+    document: Document = "null"
+
+
 class Submitted(Record):
     outcome: Literal[
         "created", "known", "other_input", "other_inputs",
@@ -146,6 +157,12 @@ def submit(store: Store, *, submissions: Sequence[NewRun], texts: Texts) -> Subm
 def answer(
     store: Store, *, run_id: str, id: str, value: Document, digest: str, texts: Texts
 ) -> Literal["answered", "unknown", "closed"]: ...
+
+
+@transition
+def complete(
+    store: Store, *, run_id: str, step_id: str, secret: str, outcome: Document, texts: Texts
+) -> Literal["completed", "other_outcome", "unknown", "timed_out", "cancelled", "ended"]: ...
 
 
 @transition
@@ -234,6 +251,14 @@ def park(
     gate: str | None = None,
     cost: float | None = None,
 ) -> bool: ...
+
+
+@transition
+def open_callback(store: Store, *, commit: Commit, texts: Texts, secret: str, input: Document) -> str | None: ...
+
+
+@transition
+def defer(store: Store, *, commit: Commit, texts: Texts, wait: Wait | None) -> Deferred | None: ...
 
 
 @transition

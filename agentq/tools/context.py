@@ -1,10 +1,15 @@
 """What a tool can know of the call that it serves."""
 
-from typing import Protocol
+import math
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import NoReturn, Protocol
 
+from agentq.core.callback_tokens import masked
 from agentq.core.codec import Json
 from agentq.core.run_context import RunContext, RunFacts
-from agentq.errors import ToolError
+from agentq.core.signals import WaitCode
+from agentq.errors import ConfigError, ToolError
 
 
 class RunningCall(Protocol):
@@ -23,6 +28,28 @@ class RunningCall(Protocol):
         """A child run's `output`, or its `error`."""
 
 
+@dataclass(frozen=True, repr=False)
+class ReturnAddress:
+    """What a Celery task needs so that its outcome reaches the call that sent it."""
+
+    token: str
+    namespace: str
+    private_url: str | None
+    """The Redis of a local run. Any other is named by the settings of the task's workers."""
+    task_id: str
+
+
+class Callback(Protocol):
+    """How a call's work can end elsewhere. `engine/deferral.py` provides it."""
+
+    @property
+    def tool(self) -> str: ...
+
+    def token(self) -> str: ...
+    def return_address(self) -> ReturnAddress: ...
+    def defer(self, timeout: float | None, code: WaitCode, reason: str) -> NoReturn: ...
+
+
 class ToolContext(RunContext):
     """What a tool knows of its call and its run. A tool gets it through a parameter of this type.
 
@@ -31,9 +58,10 @@ class ToolContext(RunContext):
         return ctx.dependency(Bank).charge(ctx.tenant, cents, key=ctx.idempotency_key)
     """
 
-    def __init__(self, run: RunFacts, node: str, call_id: str, call: RunningCall) -> None:
+    def __init__(self, run: RunFacts, node: str, call_id: str, call: RunningCall, callback: Callback) -> None:
         super().__init__(run, node)
         self._call = call
+        self._callback = callback
         self.call_id = call_id
         """The model's id for the call. Unlike `idempotency_key`, it may recur."""
         self.attempt = call.attempt_number
@@ -48,7 +76,32 @@ class ToolContext(RunContext):
 
     def progress(self, message: str) -> None:
         """Adds a `tool_progress` event for whoever follows the run. The model does not see it."""
-        self._call.report_progress(message.encode(errors="replace").decode())
+        self._call.report_progress(masked(message.encode(errors="replace").decode()))
+
+    @property
+    def callback_token(self) -> str:
+        """A secret with which any service can end this call, by `client.complete` or `POST /v1/callbacks/{token}`.
+
+        It works from the moment that it is read, and is the same in every attempt. Hand it out, then call `defer`.
+        """
+        return self._callback.token()
+
+    def defer(self, timeout: float | timedelta | None = None) -> NoReturn:
+        """Leaves the tool, whose call then waits on no worker for someone to complete it with its `callback_token`.
+
+        It never returns, and the tool's function is not run again. It leaves by an exception, so call it after any
+        `with` block that must commit.
+
+            farm.start(scene, callback=ctx.callback_token)
+            ctx.defer(timeout=3600)
+
+        Args:
+            timeout: Seconds after which the model is told that the outcome is unknown. By default, there is no limit.
+        """
+        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        if seconds is not None and (not isinstance(seconds, int | float) or math.isnan(seconds)):
+            raise ConfigError(f"ctx.defer() has timeout={timeout!r}. Give seconds or a timedelta.")
+        self._callback.defer(seconds, "callback", f"the callback of the tool {self._callback.tool}")
 
 
 def run_agent(ctx: ToolContext, name: str, input: Json) -> Json:

@@ -15,10 +15,11 @@ from urllib.parse import urlsplit
 from agentq.core import limits
 from agentq.core.codec import digest
 from agentq.core.loop import resolve
+from agentq.core.run_context import RunContext
 from agentq.core.signals import RECHECK_SECONDS, NotRun, Park
 from agentq.errors import ConfigError, ToolError, Unavailable, choices
 from agentq.tools.context import ToolContext
-from agentq.tools.tool import AnyTool, Bound, Tool
+from agentq.tools.tool import AnyTool, Bound, EnabledRule, Tool
 
 if TYPE_CHECKING:
     from agentq.tools.mcp_connection import Connection, Listed
@@ -30,7 +31,8 @@ class McpTools:
     """Goes in a `tools=` list. `server` is a URL for streamable HTTP, or a command as a list for stdio.
 
     Each process connects when it first needs the tools, and again after a failure. `only` and `approval` take the
-    server's names for its tools. The other options are those of `@tool`, for each of them.
+    server's names for its tools. The other options are those of `@tool`, for each of them. A run for which `enabled` is
+    false does not wait for the server.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class McpTools:
         timeout: float | None = None,
         at_most_once: bool = False,
         concurrency: int | None = None,
+        enabled: EnabledRule = True,
     ) -> None:
         if find_spec("mcp") is None:
             raise ConfigError("MCP tools need the `mcp` package. Install agentq with its extra: agentq-celery[mcp].")
@@ -69,10 +72,12 @@ class McpTools:
             "timeout": timeout,
             "at_most_once": at_most_once,
             "concurrency": concurrency,
+            "enabled": enabled,
             # A call that lost its server runs again, as one that lost its worker does.
             "retries": 0 if at_most_once else 1,
         }
-        self._tool("options", "", {})  # A bad option is refused now, and not at the first run.
+        sample = self._tool("options", "", {})  # A bad option is refused now, and not at the first run.
+        self._is_enabled: Callable[[RunContext], bool] = sample._is_enabled
         self._tools: list[AnyTool] | None = None
         self._connections: dict[int, Connection] = {}
         self._failure = (0.0, "")

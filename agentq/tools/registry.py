@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
 
+from agentq.core.run_context import RunContext
 from agentq.core.signals import RECHECK_SECONDS, Park
 from agentq.errors import ConfigError, Unavailable
 from agentq.tools.tool import AnyTool, Tool, tool
@@ -22,7 +23,7 @@ class ToolRegistry:
     """A list of tools with distinct names. `tools=` takes one anywhere, and `+` merges two, or one and a list.
 
     Args:
-        tools: Tools, plain functions, which become tools with the default options, and MCP servers.
+        tools: Tools, MCP servers, and functions or Celery tasks, which become tools with the default options.
 
     Raises:
         ConfigError: If two tools have one name, or an item cannot be a tool.
@@ -36,15 +37,27 @@ class ToolRegistry:
         self.declared = _by_name(item for item in self._items if isinstance(item, Tool))
         """The tools that are known without asking a source."""
 
-    def by_name(self) -> dict[str, AnyTool]:
-        """All of its tools. This connects to any MCP servers, to learn theirs."""
+    def by_name(self, ctx: RunContext | None = None) -> dict[str, AnyTool]:
+        """All of its tools. This connects to any MCP servers to learn theirs, unless they are not enabled for `ctx`."""
         if len(self.declared) == len(self._items):
             return self.declared
-        try:
-            groups = [[item] if isinstance(item, Tool) else item.list_tools() for item in self._items]
-        except Unavailable as error:
-            raise Park("tool_server", RECHECK_SECONDS, str(error)) from None
+        groups = [[item] if isinstance(item, Tool) else _listed(item, ctx) for item in self._items]
         return _by_name(tool for group in groups for tool in group)
+
+    def _find(self, name: str) -> AnyTool | None:
+        """One tool. It waits for a server that is away only if no other has the tool."""
+        if name in self.declared:
+            return self.declared[name]
+        away = None
+        for source in (item for item in self._items if not isinstance(item, Tool)):
+            try:
+                if found := next((tool for tool in _listed(source) if tool.name == name), None):
+                    return found
+            except Park as park:
+                away = park
+        if away:
+            raise away
+        return None
 
     def __iter__(self) -> Iterator[AnyTool]:
         return iter(self.by_name().values())
@@ -54,6 +67,15 @@ class ToolRegistry:
 
     def __radd__(self, other: Tools) -> "ToolRegistry":
         return ToolRegistry(other) + self
+
+
+def _listed(source: ToolSource, ctx: RunContext | None = None) -> Sequence[AnyTool]:
+    if ctx is not None and hasattr(source, "_is_enabled") and not source._is_enabled(ctx):
+        return []
+    try:
+        return source.list_tools()
+    except Unavailable as error:
+        raise Park("tool_server", RECHECK_SECONDS, str(error)) from None
 
 
 def _as_tool(item: Any) -> AnyTool | ToolSource:

@@ -13,6 +13,8 @@ from agentq.core.callables import YIELDS
 from agentq.core.codec import Json, readable
 from agentq.llm.messages import Document, Image, ToolCall, ToolResult
 
+UNREADABLE = "The call ran to its end, so do not repeat it, but its result could not be read:"
+
 _MEDIA: dict[str, type[Image | Document]] = {"image": Image, "document": Document}
 _MEDIA_KEYS = {"type", "data", "media_type", "url", "file_id"}
 

@@ -11,9 +11,10 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVa
 from agentq.core.annotations import defining, layers
 from agentq.core.callables import Callback, check_cache, check_options, name_of
 from agentq.core.limits import check_name
+from agentq.core.run_context import RunContext
 from agentq.errors import ConfigError
 from agentq.llm.model import ToolSpec
-from agentq.tools import docstrings
+from agentq.tools import docstrings, tasks
 from agentq.tools.context import ToolContext
 from agentq.tools.parameters import Bound as Bound
 from agentq.tools.parameters import Checked, Parameters
@@ -24,6 +25,7 @@ R = TypeVar("R", covariant=True)
 S = TypeVar("S")
 
 ApprovalRule = bool | Callable[[dict[str, Any]], object] | Callable[[ToolContext, dict[str, Any]], object]
+EnabledRule = bool | Callable[[RunContext], object]
 
 
 class ToolOptions(TypedDict, total=False):
@@ -47,6 +49,8 @@ class ToolOptions(TypedDict, total=False):
     """Asks the API to enforce the schema."""
     concurrency: int
     """The most calls that run at once, over all workers."""
+    enabled: EnabledRule
+    """Whether a run is offered it and may call it: False, or a test of `(ctx)`, such as of its tenant."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -71,8 +75,11 @@ class Tool(Generic[P, R]):
     at_most_once: bool = False
     strict: bool = False
     concurrency: int | None = None
+    enabled: EnabledRule = True
     agent: Any = None
     """The agent that this tool runs as a child run, which every app with the tool must host too."""
+    _task: tasks.TaskCalls | None = None
+    """Set if its function is a Celery task, which other workers run."""
     _method: Parameters | None = None
     """Set on a method that has no `self` or `cls` yet."""
     _mocks: list[tuple[object, Callable[[dict[str, Any]], Any]]] = field(default_factory=list)
@@ -87,7 +94,10 @@ class Tool(Generic[P, R]):
         for option in ("timeout", "approval_timeout", "concurrency"):
             if (value := getattr(self, option)) is not None and not value > 0:
                 raise ConfigError(f"The tool {self.name!r} has {option}={value!r}. Use a number above 0, or none.")
-        _ = self._approval_test  # A test that cannot be called is refused now.
+        for option, instead in tasks.OWN_OPTIONS.items() if self._task else ():
+            if getattr(self, option):
+                raise ConfigError(f"The tool {self.name!r} is a Celery task, so it takes no {option}=. Set {instead}.")
+        _ = self._approval_test, self._enabled_test  # A test that cannot be called is refused now.
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -117,6 +127,15 @@ class Tool(Generic[P, R]):
             return Callback(self.approval, f"The approval test of the tool {self.name!r}", "arguments")
         return None
 
+    @cached_property
+    def _enabled_test(self) -> Callback | None:
+        if isinstance(self.enabled, bool):
+            return None
+        return Callback(self.enabled, f"The enabled test of the tool {self.name!r}", plain=True)
+
+    def _is_enabled(self, ctx: RunContext) -> bool:
+        return bool(self._enabled_test(ctx) if self._enabled_test else self.enabled)
+
     def _prepare(self, given: dict[str, Any]) -> Checked:
         """Raises `ValueError` if the arguments are not valid."""
         if not isinstance(call := self.bind(given), Checked):
@@ -137,7 +156,7 @@ def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P,
 @overload
 def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
-    """Makes a tool of a function or a method, plain or async. Each call of it runs as its own task.
+    """Makes a tool of a function or a method, plain or async, or of a Celery task. Each call runs as its own task.
 
     The model is told its name, its docstring and the types of its parameters, and its arguments are validated before it
     runs. A parameter of the type `ToolContext` gets the call's context. A generator's result is the list of its items.
@@ -151,7 +170,7 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         name: What the model calls it. By default, the function's name.
         description: What the model is told of it. By default, the docstring.
         queue: Runs its calls on the workers of this queue.
-        timeout: Seconds for each attempt.
+        timeout: Seconds for each attempt. For a Celery task, how long to wait for its outcome: a day by default.
         retries: More attempts after an exception or a time-out.
         approval: Whether a call waits for a person: True, or a test of `(arguments)` or `(ctx, arguments)`. The test
             gets a dict of the validated values in their JSON form, with the defaults filled in.
@@ -159,6 +178,7 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         at_most_once: Never starts a call again, even after a crash.
         strict: Asks the API to enforce the schema.
         concurrency: The most calls that run at once, over all workers.
+        enabled: False, or a test of `(ctx)`. A run for which it is false is not offered the tool, and cannot call it.
 
     Raises:
         ConfigError: If a model could not fill one of its parameters, or an option is wrong.
@@ -170,6 +190,9 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         function = function.__func__.__get__(function.__self__)
     if isinstance(function, Tool):
         return replace(function, _mocks=[], **options) if options else function
+    if tasks.is_task(function):
+        return _of_task(function, options)
+    tasks.check_not_signature(function)
     is_method = isinstance(function, classmethod) or _awaits_self(function)
     if isinstance(function, staticmethod):
         function = function.__func__
@@ -192,12 +215,21 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     )
 
 
+def _of_task(task: Any, options: ToolOptions) -> AnyTool:
+    name = options.get("name") or task.__name__
+    calls = tasks.TaskCalls(task, name)
+    fields: dict[str, Any] = {"name": name, "description": calls.description, **options}
+    return Tool(function=task, schema=calls.schema, bind=calls.bind, _task=calls, **fields)
+
+
 def _signature(function: Callable[..., Any], name: str) -> inspect.Signature:
     if any(isinstance(layer, Tool) for layer in layers(function)):
         raise ConfigError(
             f"{function!r} wraps a tool, whose options, such as approval, would be lost. "
             "Wrap the plain function, and put @tool outermost."
         )
+    if any(map(tasks.is_task, layers(function))):
+        raise ConfigError(f"{function!r} wraps a Celery task, which would run in the agent's worker. List the task.")
     if name == "<lambda>":
         raise ConfigError("A lambda has no name and no types for a model to read. Write the tool with `def`.")
     check_cache(function, f"The tool {name!r}")

@@ -1,0 +1,79 @@
+"""A Celery task of the user's own project as a tool. Celery is imported only once there is such a task."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from inspect import Parameter
+from typing import Any
+
+from agentq.core.callables import names_context
+from agentq.errors import ConfigError
+from agentq.tools import docstrings
+from agentq.tools.context import ToolContext
+from agentq.tools.parameters import Checked, Parameters
+
+TIMEOUT_SECONDS = 86400
+"""How long a call waits by default. On Redis, Celery takes an hour to redeliver a killed worker's task."""
+
+SENT = object()
+"""What a call gives once its task is on its way."""
+
+OWN_OPTIONS = {"retries": "autoretry_for", "queue": "its queue, or task_routes", "concurrency": "rate_limit"}
+"""The options of a tool that are the task's own business, and what a task has in their place."""
+
+
+def is_task(item: object) -> bool:
+    return "celery.app.task" in sys.modules and isinstance(item, sys.modules["celery.app.task"].Task)
+
+
+def check_not_signature(item: object) -> None:
+    """It is callable, but a call would run its task in the agent's worker."""
+    if "celery.canvas" in sys.modules and isinstance(item, sys.modules["celery.canvas"].Signature):
+        raise ConfigError(f"{item!r} is a signature. List the task itself, without .s(), or send it from a tool.")
+
+
+class TaskCalls:
+    """What a tool needs of a task: its description, its schema, and the way to send it."""
+
+    def __init__(self, task: Any, name: str) -> None:
+        from agentq.celery.project_tasks import ProjectTask
+
+        self._task = ProjectTask(task)
+        function: Callable[..., Any] = task.run
+        signature = inspect.signature(function)
+        # A task is taken as it stands, so a parameter needs no type, and *args and **kwargs are left empty.
+        self._listed = [
+            item.replace(annotation=Any) if item.annotation is Parameter.empty else item
+            for item in signature.parameters.values()
+            if item.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+        ]
+        for item in self._listed:
+            if names_context(item.annotation):
+                raise ConfigError(f"The task {task.name!r} runs on other workers, which have no {item.name!r} to give.")
+        self.description, descriptions = docstrings.read(function, signature.parameters)
+        self.description = self.description or inspect.cleandoc(vars(task.__class__).get("__doc__") or "")
+        self._parameters = Parameters(name, function, signature.replace(parameters=self._listed), descriptions)
+        self.schema = self._parameters.schema
+
+    def bind(self, given: dict[str, Any]) -> Checked:
+        """Raises `ValueError` if the arguments are not valid."""
+        checked = self._parameters.bind(dict, given)
+        args, kwargs = [], {}
+        for item, (name, value) in zip(self._listed, checked.values.items(), strict=True):
+            sent = self._task.sendable(value, given[name]) if name in given else value
+            if item.kind is Parameter.POSITIONAL_ONLY:
+                args.append(sent)
+            elif name in given:
+                kwargs[item.name] = sent
+
+        def run(ctx: ToolContext) -> Any:
+            if self._task.is_eager:
+                return self._task.run_here(args, kwargs)
+            self._task.send(args, kwargs, ctx._callback.return_address())
+            return SENT
+
+        return replace(checked, run=run)
+
+    def awaited(self, task_id: str) -> str:
+        return f"the Celery task {self._task.name}[{task_id}]"
