@@ -25,6 +25,18 @@ def defining(function: Callable[..., Any]) -> Any:
     return inner if inspect.isroutine(inner) or inspect.isclass(inner) else inspect.unwrap(type(inner).__call__)
 
 
+def signature_of(function: Callable[..., Any], wrapped: bool = True) -> inspect.Signature:
+    """Python 3.14 evaluates annotations when they are read. If one fails, all are text, as postponed ones are."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        try:
+            return inspect.signature(function, follow_wrapped=wrapped)
+        except NameError:
+            return inspect.signature(function, follow_wrapped=wrapped, annotation_format=Format.STRING)
+    return inspect.signature(function, follow_wrapped=wrapped)
+
+
 class Annotations:
     """Evaluates a callable's annotations one at a time, so that one which nobody needs cannot fail the others."""
 

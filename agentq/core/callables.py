@@ -10,7 +10,7 @@ from inspect import Parameter, Signature
 from typing import Any, Literal
 
 from agentq.core import threads
-from agentq.core.annotations import Annotations, defining, layers
+from agentq.core.annotations import Annotations, defining, layers, signature_of
 from agentq.core.loop import on_shared_loop, resolve
 from agentq.core.signals import Abandoned
 from agentq.errors import ConfigError, RunFailed, choices
@@ -216,7 +216,7 @@ def _context_place(
 
 def _signature(function: Callable[..., Any], wrapped: bool = True) -> Signature | None:
     try:
-        return inspect.signature(function, follow_wrapped=wrapped)
+        return signature_of(function, wrapped)
     except (TypeError, ValueError):  # Some built-ins, such as `str`, have none.
         return None
 

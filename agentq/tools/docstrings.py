@@ -37,7 +37,7 @@ def read(function: Callable[..., Any], parameters: Collection[str]) -> tuple[str
 
 def _docstring(function: Callable[..., Any]) -> str | None:
     for layer in layers(function):
-        if inspect.isroutine(layer):
+        if inspect.isroutine(layer) and not isinstance(layer, functools.partial):  # Python 3.14 counts it as one.
             text = inspect.getdoc(layer)
         elif "__doc__" in getattr(layer, "__dict__", ()):
             text = layer.__doc__
