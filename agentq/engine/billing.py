@@ -61,10 +61,11 @@ class Meter:
         self._save_at = 0.0
 
     def text(self, delta: str) -> None:
+        first = not self._written
         self._written += len(delta)
         self._keep_open()
         if self._streams:
-            self._attempt.text(delta)
+            self._attempt.text(delta, first)
 
     def used(self, usage: Usage) -> None:
         self._reported = usage
@@ -83,10 +84,10 @@ class Meter:
             self._close(self._bill_so_far())
 
     def _keep_open(self) -> None:
-        with self._attempt.progress() as progress:
-            progress.open_bill = self._bill_so_far
-            if (now := time.monotonic()) >= self._save_at:
-                progress.urgent, self._save_at = True, now + _SAVE_SECONDS
+        self._attempt.check_wanted()
+        if (now := time.monotonic()) >= self._save_at:
+            self._save_at = now + _SAVE_SECONDS
+            self._attempt.save_open_bill(self._bill_so_far)
 
     def _close(self, bill: Bill) -> None:
         with self._attempt.progress() as progress:

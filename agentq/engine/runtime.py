@@ -13,6 +13,7 @@ from agentq.core import budget
 from agentq.core.loop import resolve
 from agentq.core.signals import Abandoned, Misfit
 from agentq.engine.outbound import Outbound
+from agentq.engine.relay import Relay
 from agentq.errors import ConfigError, Unavailable
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.outline import outline
@@ -69,6 +70,7 @@ class Runtime:
         send = partial(outbound.send_wakeups, settings.namespace)
         self.store = PatientStore(settings, send, self._echo)
         self.store.giving_up = self.giving_up
+        self.relay = Relay(self.store)
         # Renewals have a connection of their own, so that they never wait behind the steps' commits.
         self.keeper_store = Store(settings, send, self._echo, 2)
         for agent in self.agents.values():

@@ -12,7 +12,6 @@ LUA = files(__package__) / "lua"
 
 _REQUIRE = re.compile(r'require\("(\w+)"\)')
 _PARAMETERS = re.compile(r"^return function\((.*?)\)", re.MULTILINE | re.DOTALL)
-_RUNNERS = {"transitions": "transition", "queries": "query"}
 _TABLES = {"key": schema.KEYS, "field": schema.FIELDS, "limit": schema.LIMITS, "index": schema.INDEXES}
 
 # ARGV has the namespace, the arguments as JSON, and then each long text after its digest, so that none is decoded.
@@ -32,9 +31,12 @@ class Bundle:
 
 
 def bundle(folder: str, name: str) -> Bundle:
-    body, runner = (LUA / folder / f"{name}.lua").read_text(), _RUNNERS[folder]
+    body = (LUA / folder / f"{name}.lua").read_text()
     modules: dict[str, str] = {}
-    _gather([*_REQUIRE.findall(body), runner], modules)
+    _gather(_REQUIRE.findall(body), modules)
+    # A script that loads no record leaves nothing to be saved or sent, so it is spared the modules that do that.
+    runner = "transition" if folder == "transitions" and "records" in modules else "query"
+    _gather([runner], modules)
     parameters = re.findall(r"\w+", _PARAMETERS.findall(body)[0])
     source = "".join(
         [

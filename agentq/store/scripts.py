@@ -20,6 +20,8 @@ Texts = Mapping[str, str]
 Amounts = Mapping[str, int]
 Fields = dict[str, Json]
 """A record's `for_lua()`."""
+TextPiece = tuple[str | Fields, ...]
+"""The arguments of `append` in `append_text.lua`. Names would make it slower to decode."""
 Busy = Literal["queue", "reject", "interrupt"]
 
 
@@ -214,6 +216,10 @@ def renew(store: Store, *, addresses: Mapping[str, str], lease: int) -> Renewed:
 
 @transition
 def record(store: Store, *, commit: Commit, texts: Texts) -> bool: ...
+
+
+@transition
+def append_text(store: Store, *, pieces: Sequence[TextPiece]) -> LuaList[str]: ...
 
 
 @transition

@@ -27,7 +27,7 @@ def redis_server():
 @contextmanager
 def fleet(workers, *options, environment=None):
     with redis_server() as server:
-        made = Fleet(server.url, server.folder)
+        made = Fleet(server.url, server.folder, fresh=True)
         del made.environment["AGENTQ_LEASE_SECONDS"]
         try:
             made.start(APP, *options, count=workers, environment=environment)
@@ -35,6 +35,27 @@ def fleet(workers, *options, environment=None):
         finally:
             with redirect_stdout(io.StringIO()):
                 made.__exit__()
+
+
+@contextmanager
+def cpu_of(fleet):
+    """Gives a dict that is then filled with the milliseconds of CPU that the workers and Redis took in the block."""
+
+    def so_far():
+        redis = fleet.store.redis.info("cpu")
+        return {
+            "worker": sum(cpu_millis(worker.pid) for worker in fleet.workers),
+            "redis": (redis["used_cpu_user"] + redis["used_cpu_sys"]) * 1000,
+        }
+
+    used, before = {}, so_far()
+    yield used
+    used |= {name: millis - before[name] for name, millis in so_far().items()}
+
+
+def cpu_millis(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")
 
 
 def run_all(client, count, job, agent="loop"):

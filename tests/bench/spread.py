@@ -1,6 +1,5 @@
 """How work spreads over workers. Each function gives its figures."""
 
-import os
 import statistics
 import threading
 from pathlib import Path
@@ -30,10 +29,11 @@ def tasks_per_round():
 def cpu_per_run(runs=300):
     with rig.fleet(1) as fleet:
         rig.run_all(fleet.client, 8, job())
-        pids = {"worker_ms": fleet.workers[0].pid, "redis_ms": fleet.store.redis.info()["process_id"]}
-        before = {name: _cpu_millis(pid) for name, pid in pids.items()}
-        rig.run_all(fleet.client, runs, job())
-        return {name: (_cpu_millis(pid) - before[name]) / runs for name, pid in pids.items()}
+        reads = fleet.store.redis.info("stats")["total_reads_processed"]
+        with rig.cpu_of(fleet) as used:
+            rig.run_all(fleet.client, runs, job())
+        reads = fleet.store.redis.info("stats")["total_reads_processed"] - reads
+        return {f"{name}_ms": millis / runs for name, millis in used.items()} | {"round_trips": reads / runs}
 
 
 def fan_out():
@@ -79,11 +79,6 @@ def in_flight(calls=1000):
             "leases_lost": sum(len(events_of(run, "step_retried")) for run in runs),
             "calls_repeated": len(server.requests) - calls,
         }
-
-
-def _cpu_millis(pid):
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")
 
 
 def _peak_megabytes(pid):

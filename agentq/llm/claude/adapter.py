@@ -1,10 +1,12 @@
 """Makes one call through the Anthropic SDK."""
 
 import atexit
+import json
 import os
 import socket
 import threading
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +16,7 @@ import httpx2
 from agentq.core.codec import digest
 from agentq.errors import ModelError
 from agentq.llm.claude import events, refusals
-from agentq.llm.claude.wire import Exchange
+from agentq.llm.claude.wire import Block, Exchange
 from agentq.llm.messages import Reply
 from agentq.llm.model import ModelRequest, ReplyStream
 from agentq.settings import load_provider_variables
@@ -54,7 +56,7 @@ def shared_client(api_key: str | None, base_url: str | None) -> anthropic.Anthro
             # The worker's concurrency bounds the connections. The engine does the retries, without holding a worker.
             http = anthropic.DefaultHttpxClient(limits=httpx2.Limits(max_keepalive_connections=100))
             # The engine makes the span of a call, and one from the SDK too would count its tokens twice.
-            spans: Any = None if os.environ.get("ANTHROPIC_OPEN_TELEMETRY") else False
+            spans: Any = None if _sdk_traces() else False
             client = anthropic.Anthropic(
                 api_key=api_key, base_url=base_url, max_retries=0, http_client=http, open_telemetry=spans
             )
@@ -71,7 +73,7 @@ def _send(exchange: Exchange, stream: ReplyStream, client: anthropic.Anthropic, 
     try:
         with client.messages.create(**body, stream=True) as received:
             stream.on_abandon(lambda: _hang_up(received.response))
-            return exchange.reply(events.assemble((event.to_dict(warnings=False) for event in received), stream))
+            return exchange.reply(events.assemble(_events(received), stream))
     except (anthropic.APIConnectionError, httpx2.RequestError) as error:
         raise ModelError(f"Could not reach the model at {client.base_url.host}: {error}", transient=True) from None
     except anthropic.WorkloadIdentityError as error:
@@ -79,6 +81,29 @@ def _send(exchange: Exchange, stream: ReplyStream, client: anthropic.Anthropic, 
         raise ModelError(reason, "model_auth", transient=(error.status_code or 0) >= 500) from None
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ModelError(f"The model's reply could not be read: {error!r}", transient=True) from None
+
+
+def _events(received: anthropic.Stream[Any]) -> Iterator[Block]:
+    """The stream's events as plain JSON. Building the SDK's objects would be a quarter of the cost of reading them."""
+    if _sdk_traces():  # Its span is filled in from those objects.
+        yield from (event.to_dict(warnings=False) for event in received)
+        return
+    for sent in anthropic.Stream.raw_events(received.response):
+        if sent.event == "error":
+            raise _error_in_stream(sent.data, received.response)
+        if sent.data and sent.event not in (None, "ping"):
+            yield json.loads(sent.data)
+
+
+def _error_in_stream(data: str, response: httpx2.Response) -> anthropic.APIStatusError:
+    body: object = data
+    with suppress(ValueError):
+        body = json.loads(data)
+    return anthropic.APIStatusError(data, response=response, body=body)
+
+
+def _sdk_traces() -> bool:
+    return bool(os.environ.get("ANTHROPIC_OPEN_TELEMETRY"))
 
 
 def _hang_up(response: httpx2.Response) -> None:

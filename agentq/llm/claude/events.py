@@ -20,13 +20,14 @@ def assemble(events: Iterable[Block], stream: ReplyStream) -> Block:
     message: Block = {}
     blocks: dict[int, Block] = {}
     written = reported = 0
+    meter = stream if isinstance(stream, Metered) else None
 
     def report() -> None:
-        if message and isinstance(stream, Metered):
+        if message and meter:
             usage = wire.usage(message)
             if not message.get("stop_reason"):
                 usage = usage.model_copy(update={"output_tokens": max(usage.output_tokens, TYPICAL.of_size(written))})
-            stream.used(usage)
+            meter.used(usage)
 
     try:
         for event in events:
@@ -56,14 +57,16 @@ def assemble(events: Iterable[Block], stream: ReplyStream) -> Block:
 
 def _extend(block: Block, delta: Block, stream: ReplyStream) -> int:
     """Gives how many characters the model wrote for this."""
+    if delta["type"] == "text_delta":
+        block["text"] = (block.get("text") or "") + delta["text"]
+        stream.text(_encodable(delta["text"]))
+        return len(delta["text"])
     if delta["type"] == "citations_delta":
         block["citations"] = [*(block.get("citations") or []), delta["citation"]]
         return 0
     pieces = {field: piece for field, piece in delta.items() if field != "type" and isinstance(piece, str)}
     for field, piece in pieces.items():
         block[field] = (block.get(field) or "") + piece
-    if delta["type"] == "text_delta":
-        stream.text(_encodable(delta["text"]))
     return sum(len(piece) for field, piece in pieces.items() if field != "signature")
 
 

@@ -1,0 +1,65 @@
+"""Sends the text of all the replies that a process is streaming, a few times a second, in one round trip."""
+
+import threading
+import time
+from typing import Protocol
+
+from agentq.store import streaming
+from agentq.store.store import Store
+from agentq.store.streaming import Piece
+
+PERIOD = 0.15
+"""How often a reader gets more text. Each piece costs some of Redis's time, and about 50 bytes beside its text."""
+# So many pieces keep Redis for a few milliseconds.
+_PAGE = 100
+
+
+class Source(Protocol):
+    def take_piece(self) -> Piece | None:
+        """After giving a piece, it makes no other commit until `settle` is called."""
+
+    def settle(self, piece: Piece, committed: bool) -> None:
+        """A piece that may not have been committed is the source's to send again."""
+
+
+class Relay:
+    """Its thread lives only while there is text to send."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._due: set[Source] = set()
+        self._running = False
+
+    def add(self, source: Source) -> None:
+        """Asks it for a piece within `PERIOD`."""
+        with self._lock:
+            if not self._running:
+                threading.Thread(target=self._run, name="agentq-relay", daemon=True).start()
+                self._running = True
+            self._due.add(source)
+
+    def _run(self) -> None:
+        began = time.monotonic()
+        while True:
+            time.sleep(max(began + PERIOD - time.monotonic(), 0))
+            began = time.monotonic()
+            with self._lock:
+                due, self._due = list(self._due), set()
+                if not due:
+                    self._running = False
+                    return
+            for start in range(0, len(due), _PAGE):
+                self._send(due[start : start + _PAGE])
+
+    def _send(self, sources: list[Source]) -> None:
+        pieces = {source: piece for source in sources if (piece := source.take_piece())}
+        if not pieces:
+            return
+        try:
+            declined = streaming.append(self._store, list(pieces.values()))
+        except BaseException:
+            # As each sends its piece again, the error reaches the step that caused it, and no other.
+            declined = {piece.token for piece in pieces.values()}
+        for source, piece in pieces.items():
+            source.settle(piece, committed=piece.token not in declined)
