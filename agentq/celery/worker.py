@@ -13,6 +13,7 @@ from agentq.celery.patches.program import Program
 from agentq.celery.supervisor import silence_limit
 from agentq.core import logs, scheduling, telemetry
 from agentq.core.processes.guardian import Guardian
+from agentq.engine.warm_up import warm_up
 from agentq.settings import load_provider_variables
 
 
@@ -26,6 +27,8 @@ class Worker(Program):
         signals.worker_process_shutdown.connect(telemetry.flush)
 
     def ready(self) -> None:
+        for runtime in self.app.runtimes.values():
+            warm_up(runtime)
         # What was imported lives as long as the worker, and a task's objects are freed by their reference counts.
         gc.freeze()
         gc.set_threshold(max(gc.get_threshold()[0], 20_000))

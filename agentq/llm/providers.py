@@ -1,5 +1,6 @@
 """The models that ship with agentq. Naming one imports no SDK."""
 
+import os
 from dataclasses import KW_ONLY, dataclass, field
 
 from agentq.llm.messages import Reply
@@ -27,3 +28,14 @@ class Claude:
         from agentq.llm.claude import adapter
 
         return adapter.complete(request, stream, adapter.shared_client(self.api_key, self.base_url), self.cache)
+
+
+def warm_up(model: Claude) -> None:
+    """Loads the SDK, which takes seconds, if it has been given any setting.
+
+    An agent that never calls a model still names the default one, and its worker then has no use for the SDK.
+    """
+    if model.api_key or any(name.startswith("ANTHROPIC_") for name in os.environ):
+        from agentq.llm.claude import adapter
+
+        adapter.warm_up(model.api_key, model.base_url)

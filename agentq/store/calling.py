@@ -26,6 +26,9 @@ LuaList = Annotated[list[T], BeforeValidator(lambda items: items or [])]
 """Lua writes an empty list as {}."""
 
 
+_stubs: list[tuple[str, Callable[..., object]]] = []
+
+
 class _Reply(BaseModel, Generic[T]):
     result: T
     wakeups: LuaList[Wakeup] = []
@@ -43,7 +46,15 @@ def query(stub: Stub[P, T]) -> Stub[P, T]:
     return _caller("queries", stub)
 
 
+def prepare_all() -> None:
+    """Builds every script and the type of its reply, which would otherwise be done at its first call."""
+    for folder, stub in _stubs:
+        prepare(folder, stub)
+
+
 def _caller(folder: str, stub: Stub[P, T]) -> Stub[P, T]:
+    _stubs.append((folder, stub))
+
     @wraps(stub)
     def call(store: Store, /, *unused: P.args, **arguments: P.kwargs) -> T:
         reply = _evaluate(store, folder, stub, arguments)

@@ -68,6 +68,12 @@ def shared_client(api_key: str | None, base_url: str | None) -> anthropic.Anthro
         return _clients[identity]
 
 
+def warm_up(api_key: str | None, base_url: str | None) -> None:
+    """Builds the client, and the part of it that the SDK imports at its first use."""
+    with suppress(Exception):  # A call meets the same problem, and its run reports it.
+        _ = shared_client(api_key, base_url).messages
+
+
 def _send(exchange: Exchange, stream: ReplyStream, client: anthropic.Anthropic, cache: bool) -> Reply:
     body: dict[str, Any] = exchange.body | ({"cache_control": {"type": "ephemeral"}} if cache else {})
     try:

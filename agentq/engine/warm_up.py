@@ -1,0 +1,22 @@
+"""Does before a worker takes work what its first runs would otherwise wait for."""
+
+from pydantic import BaseModel
+
+from agentq.engine.runtime import Runtime
+from agentq.llm import messages, providers
+from agentq.store import calling, schema
+
+
+def warm_up(runtime: Runtime) -> None:
+    """It connects to nothing, and starts no thread, so a pool may fork after it."""
+    calling.prepare_all()
+    # Clients need few of these validators, so each is built at its first use.
+    for module in (messages, schema):
+        for kind in vars(module).values():
+            if isinstance(kind, type) and issubclass(kind, BaseModel) and kind is not BaseModel:
+                kind.model_rebuild()
+    # A listing has the agent's schemas, and says whether its model has a price, for which it loads the prices.
+    _ = runtime.versions, runtime.listings
+    for agent in runtime.agents.values():
+        if isinstance(agent.model, providers.Claude):
+            providers.warm_up(agent.model)
