@@ -7,9 +7,10 @@ import sys
 import uuid
 
 import redis
-from celery import Celery, chord
+from celery import Celery, chord, signals
 from celery.backends.redis import RedisBackend
 
+from agentq.core import scheduling
 from agentq.local import processes
 from tests.bench.workload import CALLS, STEPS, TEXT, measure
 
@@ -40,6 +41,11 @@ app.conf.update(
     worker_send_task_events=True,
 )
 state = redis.Redis.from_url(URL)
+
+
+@signals.worker_init.connect
+def schedule_as_agentq_does(**unused):
+    scheduling.take_batch_policy()
 
 
 @app.task(name="work")
