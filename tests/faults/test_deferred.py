@@ -2,18 +2,15 @@
 
 import json
 import os
-import shutil
-import socket
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
 
 import pytest
 
 from agentq import Status
-from agentq.core.network import free_port
 from agentq.local import processes
 from agentq.local.redis_server import RedisServer
+from tests.support import rabbitmq
 from tests.support.fleet import Fleet, Worker
 from tests.support.runs import waits_for
 from tests.support.waiting import PATIENCE, until
@@ -69,39 +66,9 @@ def office(fleet, other_redis):
 
 
 @pytest.fixture(scope="module")
-def rabbitmq(tmp_path_factory):
-    if not (program := shutil.which("rabbitmq-server")):
-        pytest.skip("rabbitmq-server is not on PATH")
-    folder, port = tmp_path_factory.mktemp("rabbitmq"), free_port()
-    (folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{port}\n")
-    (folder / "plugins").write_text("[].")
-    environment = os.environ | {
-        "HOME": str(folder),
-        "ERL_EPMD_ADDRESS": "127.0.0.1",
-        "ERL_EPMD_PORT": str(free_port()),
-        "RABBITMQ_NODENAME": "agentq-test@localhost",
-        "RABBITMQ_DIST_PORT": str(free_port()),
-        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}",
-        "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
-        "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
-        "RABBITMQ_MNESIA_BASE": str(folder / "data"),
-        "RABBITMQ_LOG_BASE": str(folder / "log"),
-    }
-
-    def accepts():
-        assert server.poll() is None, (folder / "output").read_text()
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-        return False
-
-    with ExitStack() as stack:
-        output = stack.enter_context((folder / "output").open("w"))
-        # Erlang would otherwise start its port mapper as a daemon, which outlives the test.
-        for command in (["epmd"], [program]):
-            server = processes.start(command, env=environment, cwd=folder, stdout=output, stderr=subprocess.STDOUT)
-            stack.callback(processes.stop, server, grace=0)
-        until(accepts, "RabbitMQ being up")
-        yield f"amqp://guest:guest@127.0.0.1:{port}//"
+def rabbit(tmp_path_factory):
+    with rabbitmq.serving(tmp_path_factory.mktemp("rabbitmq")) as url:
+        yield url
 
 
 def test_a_deferred_call_outlives_every_worker_and_its_body_runs_once(office):
@@ -201,7 +168,7 @@ def test_a_task_that_vanishes_ends_at_its_time_out_as_unknown(office):
     assert "Whether it took effect is unknown" in run.result()
 
 
-@pytest.mark.parametrize("broker", ["other_redis", "rabbitmq"])
+@pytest.mark.parametrize("broker", ["other_redis", "rabbit"])
 def test_with_acks_late_a_kill_on_both_sides_loses_nothing(fleet, broker, request):
     office = Office(fleet, request.getfixturevalue(broker))
     billing, agents = office.billing(), office.agents()
