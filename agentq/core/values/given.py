@@ -4,6 +4,7 @@ Its JSON is validated, as that of any other sender is. Only a model that the typ
 already, and a secret, which JSON masks, are then taken from the snapshot.
 """
 
+from collections import deque
 from contextlib import suppress
 from typing import Any
 
@@ -32,9 +33,13 @@ def refined(snapshot: Snapshot, slot: Slot, loaded: Any) -> Any:
             by_text = {key: item for key, item in pairs if isinstance(key, str)}
             return _by_name(by_text if by_text.keys() == loaded.keys() else given, slot, loaded)
         return _by_name({key: item for key, item in pairs if isinstance(key, str)}, slot, loaded)
-    if "items" in snapshot and isinstance(loaded, list | tuple) and len(loaded) == len(snapshot["items"]):
+    if "items" in snapshot and isinstance(loaded, list | tuple | deque) and len(loaded) == len(snapshot["items"]):
         kind, twins = type(loaded), enumerate(zip(snapshot["items"], loaded, strict=True))
         return snapshots.sequence(kind, [refined(item, slot.inside(kind, at), twin) for at, (item, twin) in twins])
+    if "items" in snapshot and isinstance(loaded, set | frozenset) and len(loaded) == 1:
+        # Secrets all have one mask, so a set of them has become a single item.
+        inner, (only,) = slot.inside(type(loaded), 0), loaded
+        return type(loaded)(refined(item, inner, only) for item in snapshot["items"])
     if "text" in snapshot and not slot.is_open:
         value = snapshots.rebuild(snapshot, slot, loaded)
         return value if loaded is None or value == loaded else loaded  # JSON drops NaN, and the name of a time zone.
@@ -45,7 +50,8 @@ def _by_name(given: dict[Any, Snapshot], slot: Slot, loaded: Any) -> Any:
     kind = type(loaded)
     if isinstance(loaded, dict):
         twin = loaded.copy()
-        twin.update({key: refined(given[key], slot.inside(kind, key), twin[key]) for key in given if key in twin})
+        for key in given.keys() & twin.keys():  # Not `update`, with which a Counter would add.
+            twin[key] = refined(given[key], slot.inside(kind, key), twin[key])
         return twin
     if not instances.is_instance(loaded):
         return loaded
