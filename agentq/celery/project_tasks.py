@@ -55,7 +55,7 @@ class ProjectTask:
                 raise Park("tool_server", RECHECK_SECONDS, f"{away}: {describe(error)}") from None
 
     def _task(self) -> Task:
-        if _is_projects(self._at_definition):
+        if type(self._given) is not Proxy or _is_projects(self._at_definition):
             return self._at_definition
         if _is_projects(task := _resolved(self._given)):
             return task

@@ -10,6 +10,7 @@ from pydantic_core import to_json, to_jsonable_python
 from agentq.errors import ModelError
 from agentq.llm.messages import Message, Part, Reply, Text, ToolCall, Usage
 from agentq.llm.model import ModelRequest, ReplyStream
+from agentq.tools.tasks import is_task
 from agentq.tools.tool import AnyTool
 
 Answer = Any
@@ -19,7 +20,8 @@ function of the request that gives one of these."""
 
 def call(tool: AnyTool | str, /, **arguments: Any) -> ToolCall:
     """A tool call for a scripted model to make, as in `call(refund, order="A-17")`."""
-    return ToolCall(name=tool if isinstance(tool, str) else tool.name, arguments=to_jsonable_python(arguments))
+    name = tool if isinstance(tool, str) else getattr(tool, "__name__" if is_task(tool) else "name")
+    return ToolCall(name=name, arguments=to_jsonable_python(arguments))
 
 
 class ScriptedModel:

@@ -33,6 +33,13 @@ def check_not_signature(item: object) -> None:
         raise ConfigError(f"{item!r} is a signature. List the task itself, without .s(), or send it from a tool.")
 
 
+def _documented(text: str | None) -> Callable[[], None]:
+    def stand_in() -> None: ...
+
+    stand_in.__doc__ = text
+    return stand_in
+
+
 class TaskCalls:
     """What a tool needs of a task: its description, its schema, and the way to send it."""
 
@@ -51,8 +58,9 @@ class TaskCalls:
         for item in self._listed:
             if names_context(item.annotation):
                 raise ConfigError(f"The task {task.name!r} runs on other workers, which have no {item.name!r} to give.")
-        self.description, descriptions = docstrings.read(function, signature.parameters)
-        self.description = self.description or inspect.cleandoc(vars(task.__class__).get("__doc__") or "")
+        # Without a docstring of its own, a task would inherit the one that Celery gives every task.
+        documented = function if function.__doc__ else _documented(vars(task.__class__).get("__doc__"))
+        self.description, descriptions = docstrings.read(documented, signature.parameters)
         self._parameters = Parameters(name, function, signature.replace(parameters=self._listed), descriptions)
         self.schema = self._parameters.schema
 

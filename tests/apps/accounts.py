@@ -35,6 +35,8 @@ def asked(request):
 
 tools = [
     render, billing.send_invoice, billing.flaky, billing.double, billing.hand_over, billing.hang, billing.odd,
-    billing.stale, tool(billing.vanish, timeout=4), tool(billing.send_invoice, name="send_once", at_most_once=True),
+    billing.crash, billing.stale, tool(billing.vanish, timeout=4),
+    tool(billing.send_invoice, name="send_once", at_most_once=True),
 ]  # fmt: skip
-app = App(Agent("accounts", tools=tools, model=ScriptedModel(default=asked).when(has_results, last_results)))
+agent = Agent("accounts", tools=tools, model=ScriptedModel(default=asked).when(has_results, last_results))
+app = App(agent)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from tests.support.ledger import ledger
 
-app = Celery("billing", broker=os.environ["TEST_BILLING_BROKER"])
+app = Celery("billing", broker=os.environ["TEST_BILLING_BROKER"], backend=os.environ.get("TEST_BILLING_BACKEND"))
 app.conf.update(
     task_routes={"tests.apps.billing.*": {"queue": os.environ["TEST_BILLING_QUEUE"]}},
     broker_transport_options={"visibility_timeout": float(os.environ.get("TEST_REDELIVERY", 3600))},
@@ -50,6 +50,11 @@ def hand_over(self, failures: int):
 @app.task(time_limit=1)
 def hang():
     ledger.wait_at("never")
+
+
+@app.task
+def crash():
+    os._exit(1)
 
 
 @app.task

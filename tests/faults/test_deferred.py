@@ -109,8 +109,9 @@ class TestOutcomes:
     def office(redis_url, other_redis, tmp_path_factory):
         with Fleet(redis_url, tmp_path_factory.mktemp("office"), lease_seconds=10) as fleet:
             office = Office(fleet, other_redis)
+            fleet.environment["TEST_BILLING_BACKEND"] = other_redis  # The other tests' app has none.
             office.log = office.billing("prefork").log
-            office.agents()
+            fleet.start(AGENTS, "-P", "prefork", "-c", "1")  # The other tests' agents run on threads.
             yield office
 
     @pytest.mark.parametrize(
@@ -124,6 +125,7 @@ class TestOutcomes:
             ("hand_over", {"failures": 1}, "after 1 retries"),
             ("hand_over", {"failures": 3}, "ConnectionError: The bank is away."),
             ("hang", {}, "TimeLimitExceeded"),
+            ("crash", {}, "WorkerLostError"),
             ("odd", {}, "The call ran to its end, so do not repeat it"),
             ("stale", {}, "The task expired"),
         ],
@@ -185,9 +187,31 @@ def test_with_acks_late_a_kill_on_both_sides_loses_nothing(fleet, broker, reques
     assert office.call("flaky", failures=3).result(PATIENCE) == "ConnectionError: The bank is away."
 
 
+def test_an_outcome_waits_while_the_agents_redis_is_away(other_redis, tmp_path):
+    with RedisServer(tmp_path / "redis", durable=True) as server, Fleet(server.url, tmp_path) as fleet:
+        office = Office(fleet, other_redis)
+        billing, _ = office.billing(), office.agents()
+        run = office.call("send_invoice", **INVOICE, gate="go")
+        waits_for(run, "Celery")
+        server.stop()
+        office.ledger.open("go")
+        until(lambda: "retry: Retry in" in billing.log.read_text(), "the reply being retried")
+        server.start()
+        assert (run.result(PATIENCE), office.ledger.count("send_invoice")) == (SENT, 1)
+        assert "aqcb_" not in billing.log.read_text()
+
+
+def test_a_local_run_hears_from_the_tasks_real_worker(office):
+    office.billing()
+    program = f"from {AGENTS} import agent; import sys; print(agent.invoke(sys.argv[1], timeout={PATIENCE}))"
+    command = [sys.executable, "-c", program, json.dumps(["send_invoice", INVOICE])]
+    ended = subprocess.run(command, env=os.environ | office.fleet.environment, capture_output=True, text=True)
+    assert ended.stdout.strip() == SENT, ended.stderr
+
+
 def test_a_call_waits_while_its_tasks_broker_is_away(fleet, tmp_path_factory):
-    broker = RedisServer(tmp_path_factory.mktemp("late"))
-    office = Office(fleet, broker.url)
+    with RedisServer(tmp_path_factory.mktemp("late")) as broker:
+        office = Office(fleet, broker.url)
     office.agents()
     run = office.call("send_once", **INVOICE)
     assert broker.password not in waits_for(run, "the broker of the Celery task")

@@ -3,47 +3,20 @@
 import asyncio
 import json
 import logging
-import queue
 from contextlib import suppress
 from datetime import timedelta
 
 import pytest
 
-from agentq import Agent, AsyncClient, Conflict, Hooks, InvalidInput, NotFound, Status, ToolContext, tool
+from agentq import Agent, AsyncClient, Conflict, Hooks, Image, InvalidInput, NotFound, Status, ToolContext, tool
 from agentq.core import limits
 from agentq.core.callback_tokens import Token
 from agentq.testing import ScriptedModel, call
+from tests.support.farm import Farm
 from tests.support.runs import failure_of, has_results, last_results, waits_for
 from tests.support.waiting import PATIENCE, events_of, until
 
-
-class Farm:
-    """A service that takes a token, and an agent that repeats what its tool calls gave."""
-
-    def __init__(self, local):
-        self.local, self.tokens, self.bodies = local, queue.Queue(), 0
-
-    def accept(self, ctx):
-        self.bodies += 1
-        self.tokens.put(ctx.callback_token)
-
-    def token(self):
-        return self.tokens.get(timeout=PATIENCE)
-
-    def tool(self, timeout=None, **options):
-        def render(ctx: ToolContext, scene: str = "intro") -> str:
-            self.accept(ctx)
-            ctx.defer(timeout=timeout)
-
-        return tool(render, **options)
-
-    def agent(self, render, calls=1, **options):
-        model = ScriptedModel([call("render") for _ in range(calls)]).when(has_results, last_results)
-        return Agent("studio", tools=[render], model=model, **options)
-
-    def start(self, render=None, calls=1, submit=None, **options):
-        self.client = self.local(self.agent(render or self.tool(), calls, **options))
-        return self.client.submit("studio", "go", **submit or {})
+PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
 
 
 @pytest.fixture
@@ -152,6 +125,22 @@ def test_a_token_opens_only_its_own_call(farm):
     farm.client.complete(f" {second.text}\n", "two")
     farm.client.complete(first.text, "one")
     assert run.result(PATIENCE) == "one | two"
+
+
+def test_many_calls_wait_at_once_beside_a_cap_and_keep_their_order(farm):
+    run = farm.start(farm.tool(concurrency=2), calls=60)
+    tokens = sorted((Token.parse(farm.token()) for _ in range(60)), key=lambda token: int(token.step.split(".")[-1]))
+    for number, token in reversed(list(enumerate(tokens))):
+        farm.client.complete(token.text, number)
+    assert (run.result(PATIENCE), farm.bodies) == (" | ".join(map(str, range(60))), 60)
+
+
+def test_a_large_result_and_an_image_arrive_as_a_tools_own_would(farm):
+    run = farm.start()
+    token, result = farm.token(), {"rows": list(range(500_000)), "still": Image(data=PNG, media_type="image/png")}
+    assert [farm.client.complete(token, result) for _ in range(2)] == [True, True]
+    assert "characters left out" in run.result(PATIENCE)
+    assert len(next(filter(has_results, run.history())).tool_results[0].media) == 1
 
 
 def test_a_bad_outcome_is_refused_and_the_call_still_waits(farm):
