@@ -14,12 +14,34 @@ _REQUIRE = re.compile(r'require\("(\w+)"\)')
 _PARAMETERS = re.compile(r"^return function\((.*?)\)", re.MULTILINE | re.DOTALL)
 _TABLES = {"key": schema.KEYS, "field": schema.FIELDS, "limit": schema.LIMITS, "index": schema.INDEXES}
 
+# Redis runs a script from its top at every call, and most calls use few of its modules. So `require` gives a stand-in,
+# and a module is run when one of its members is first used.
+_REQUIRE_LAZILY = """
+local modules, loaders = {}, {}
+local function loaded(stand_in)
+  local module = loaders[loaders[stand_in]]()
+  setmetatable(stand_in, {__index = module, __newindex = module})
+  return module
+end
+local NOT_LOADED = {
+  __index = function(stand_in, name) return loaded(stand_in)[name] end,
+  __newindex = function(stand_in, name, value) loaded(stand_in)[name] = value end,
+}
+local function require(name)
+  if not modules[name] then
+    modules[name] = setmetatable({}, NOT_LOADED)
+    loaders[modules[name]] = name
+  end
+  return modules[name]
+end
+"""
+
 # ARGV has the namespace, the arguments as JSON, and then each long text after its digest, so that none is decoded.
 _MAIN = """
 local arguments = cjson.decode(ARGV[2])
 arguments.texts = {}
 for place = 3, #ARGV, 2 do arguments.texts[ARGV[place]] = ARGV[place + 1] end
-return cjson.encode(require("%s")(script, %s))
+return cjson.encode(loaders.%s()(script, %s))
 """
 
 
@@ -34,15 +56,15 @@ def bundle(folder: str, name: str) -> Bundle:
     body = (LUA / folder / f"{name}.lua").read_text()
     modules: dict[str, str] = {}
     _gather(_REQUIRE.findall(body), modules)
-    # A script that loads no record leaves nothing to be saved or sent, so it is spared the modules that do that.
-    runner = "transition" if folder == "transitions" and "records" in modules else "query"
+    # A script that touches no record and no limit leaves nothing to be saved or sent, so it is spared that work.
+    runner = "transition" if folder == "transitions" and modules.keys() & {"records", "limits"} else "query"
     _gather([runner], modules)
     parameters = re.findall(r"\w+", _PARAMETERS.findall(body)[0])
     source = "".join(
         [
-            "local modules = {}\nlocal function require(name) return modules[name] end\n",
+            _REQUIRE_LAZILY,
             f"modules.schema = {_schema_for(''.join([*modules.values(), body]))}\n",
-            *(f"modules.{module} = (function()\n{text}end)()\n" for module, text in modules.items()),
+            *(f"function loaders.{module}()\n{text}end\n" for module, text in modules.items()),
             f"local script = (function()\n{body}end)()",
             _MAIN % (runner, ", ".join(f"arguments.{parameter}" for parameter in parameters)),
         ]

@@ -206,6 +206,8 @@ class Status(StrEnum):
 
 
 class Priority(IntEnum):
+    """The broker's. `lua/lib/windows.lua` gives a step its own each time that it is sent."""
+
     STARTED = 0
     NEW = 3
     BATCH = 6

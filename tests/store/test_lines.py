@@ -227,6 +227,21 @@ def test_a_call_passes_another_tenants_line_for_the_rate_but_not_its_own(stage):
     assert {task.name: bool(call(task)) for task in stage.tasks()} == {"flood": False, "chat": True}
 
 
+def test_a_top_up_itself_sends_the_steps_that_wait_for_the_budget(stage):
+    run = stage.listing.new_run("spender-1")
+    runs.submit(stage.store, runs.Submission(run, "input", budget={"tokens": 10}))
+    (budget,) = runs.load(stage.store, run.id).budgets
+    stage.redis.hset(stage.key("limit", budget), "spent:tokens", 10)
+    stage.take().start("node", "node")
+    for task in stage.tasks():
+        task.park(Park("budget", 0, "its budget", wants={"tokens": 5}))
+    assert stage.waits(run.id) == ["budget"]
+
+    runs.top_up(stage.store, [budget], {"tokens": 10})
+
+    assert len(stage.messages) == 2
+
+
 WAITS = {
     "rate_limit": lambda: Park("rate_limit", 1, "the rate", model="m", cost=100),
     "model_pause": lambda: Park("model_pause", 1, "a pause", model="m"),

@@ -15,11 +15,18 @@ local function store(...)
   redis.call("HSET", key.clock(), ...)
 end
 
+local last_ticket
+
 -- The time, but later than every ticket before it.
 function clock.ticket()
-  local ticket = math.max(now, (redis.call("HGET", key.clock(), field.ticket()) or 0) + TICKET_SPACING)
-  store(field.ticket(), string.format("%.6f", ticket))
-  return ticket
+  last_ticket = math.max(now, (last_ticket or redis.call("HGET", key.clock(), field.ticket()) or 0) + TICKET_SPACING)
+  return last_ticket
+end
+
+function clock.save_ticket()
+  if last_ticket then
+    store(field.ticket(), string.format("%.6f", last_ticket))
+  end
 end
 
 -- Gives whether there may be more.

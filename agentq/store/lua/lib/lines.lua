@@ -18,8 +18,10 @@ local BATCH_TURN = 10
 -- Version 0.1 knows no groups or gates. It takes each for a cap of this size, and so moves their lines as steps end.
 local CAP_FOR_OLD_WORKERS = 1000
 
+local listed = {} -- The lines that this script has joined and not seen empty.
+
 function lines.exists(id)
-  return redis.call("EXISTS", key.limit_line(id)) == 1
+  return listed[id] or redis.call("EXISTS", key.limit_line(id)) == 1
 end
 
 -- The ids, sorted, of the limits that all steps of a group need. A batch's own cap counts only its first steps.
@@ -58,13 +60,16 @@ function lines.join(run, step, id, place)
     step.caps[id] = CAP_FOR_OLD_WORKERS
   end
   step.line = id
+  if not listed[id] then
+    redis.call("ZADD", key.lines(), "NX", numbers.now, id)
+  end
   redis.call("ZADD", key.limit_line(id), string.format("%.6f", place), records.address(run, step))
-  redis.call("ZADD", key.lines(), "NX", numbers.now, id)
-  limits.freed[id] = true
+  listed[id], limits.freed[id] = true, true
   records.touch(run, step)
 end
 
 function lines.unlist_if_empty(id)
+  listed[id] = nil
   if not lines.exists(id) then
     redis.call("ZREM", key.lines(), id)
     redis.call("SREM", key.windows(), id)

@@ -1,4 +1,5 @@
 -- Moves the lines of the limits that have changed. Every transition ends with this.
+local clock = require("clock")
 local gates = require("gates")
 local limits = require("limits")
 local lines = require("lines")
@@ -142,6 +143,7 @@ function turns.take()
     end
   end
   waits.announce()
+  clock.save_ticket()
 end
 
 -- The timer that a step keeps for its gate is due.

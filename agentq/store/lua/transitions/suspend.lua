@@ -99,7 +99,8 @@ return function(commit, texts, children, in_sequence, cursor, visit)
   commits.apply(run, step, commit.progress, texts)
   steps.move(run, step, "blocked")
   step.pending, step.loose, step.lost, step.resumed = #children, nil, nil, true
-  step.priority = windows.priority_of(run, step)
+  -- For the body of a chord. Any other message gets its priority when it is sent.
+  step.priority = #children > 1 and windows.priority_of(run, step) or windows.class_of(run)
   if step.id == records.ROOT then
     step.caps = nil -- A batch's window counts an item only until it starts.
   end
