@@ -4,6 +4,7 @@ import json
 import sys
 
 from tests.bench import failover, growth, loop, spread, streams
+from tests.bench.fairness import fairness
 from tests.bench.peers import servers
 from tests.bench.server_memory import server_memory
 
@@ -20,6 +21,7 @@ ALL = (
     *(streams.streamed_turn, streams.reading),
     failover.replica_wait,
     server_memory,
+    fairness,
 )
 
 known = {benchmark.__name__: benchmark for benchmark in ALL}

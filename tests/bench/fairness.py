@@ -3,29 +3,14 @@
 import statistics
 import time
 
-from agentq import Agent, App, Graph, Status
+from agentq import Status
 from agentq.store import figures
-from agentq.testing import ScriptedModel
 from tests.bench import rig
 from tests.bench.workload import timed
 
 FLOOD = 10_000
 SLOTS = 16
 STEPS = 3
-
-countdown = Graph("countdown", input=int, output=int)
-
-
-@countdown.node
-def step(left: int) -> int:
-    time.sleep(0.1)
-    return left - 1
-
-
-countdown.start.to(step)
-step.to(step, when=lambda left: left > 0)
-step.to(countdown.finish)
-app = App(Agent("countdown", strategy=countdown, model=ScriptedModel()))
 
 
 def fairness(seconds=5, rounds=3):
@@ -43,7 +28,7 @@ def fairness(seconds=5, rounds=3):
 
 def _beside(flood, seconds, rounds):
     with rig.fleet(0) as fleet:
-        fleet.start(__name__, "-c", str(SLOTS))
+        fleet.start("tests.bench.countdown", "-c", str(SLOTS))
 
         def interactive(steps):
             return timed(lambda: fleet.client.submit("countdown", steps, tenant="small").result(60))
