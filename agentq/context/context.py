@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin, get_type_hints, overload
+from inspect import Signature
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin, overload
 
 from pydantic import PydanticUserError
 from typing_extensions import TypeForm
@@ -19,7 +20,7 @@ from agentq.context.llm import LLM, next_request
 from agentq.context.memory import Memory
 from agentq.context.scope import Cursor, Scope, load
 from agentq.context.storage import Storage
-from agentq.core.callables import defining
+from agentq.core.annotations import Annotations, defining, signature_of
 from agentq.core.codec import Stored, value_type
 from agentq.core.loop import awaitable, offload, resolve
 from agentq.core.run_context import RunFacts
@@ -203,9 +204,11 @@ def _return_type(function: Callable[..., Any]) -> Any:
         declared = defined
     else:
         try:
-            declared = get_type_hints(defined).get("return", Any)
+            declared = Annotations(function).evaluate(signature_of(defined).return_annotation)
         except Exception:
             return Any
+    if declared is Signature.empty:
+        return Any
     origin = get_origin(declared) or declared
     if isinstance(origin, type) and issubclass(origin, Awaitable):
         declared = get_args(declared)[-1] if get_args(declared) else Any

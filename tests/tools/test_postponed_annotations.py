@@ -99,3 +99,20 @@ def test_a_users_own_class_called_context_is_a_value(start):
 
     assert start(quote, {"passage": "abc"}).result(60) == "ab"
     assert texts_of(start, [quote], call("quote", context={"passage": "abc"})) == ["ab"]
+
+
+def test_once_gives_a_local_class_or_one_that_only_a_type_checker_imports(start):
+    def work(ctx: Context, text: str) -> str:
+        @dataclass
+        class Quote:
+            cents: int
+
+        def quote() -> Quote:
+            return {"cents": "5"}
+
+        def price() -> decimal.Decimal:
+            return "1.10"
+
+        return repr((ctx.once("quote", quote).cents, ctx.once("price", price)))
+
+    assert start(work, "Go.").result(60) == "(5, Decimal('1.10'))"
