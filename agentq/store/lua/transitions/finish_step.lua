@@ -23,7 +23,7 @@ return function(commit, texts, result, in_chord)
   commits.apply(run, step, commit.progress, texts)
   events.discard_text(run, step)
   if step.claimed then
-    local seconds = (numbers.now - step.claimed) / 1000
+    local seconds = math.max(numbers.now - step.claimed, 0) / 1000 -- Redis's clock may have stepped back.
     events.count(run, "steps:" .. step.kind .. ":" .. bucket_of(seconds))
     events.count(run, "step_seconds:" .. step.kind, seconds)
   end
