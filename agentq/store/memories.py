@@ -2,6 +2,7 @@
 
 from pydantic_core import from_json, to_json
 
+from agentq.core import limits
 from agentq.core.codec import Json, digest
 from agentq.store.store import Store
 
@@ -14,7 +15,9 @@ class RedisMemory:
         return from_json(self._store.command("HGET", self._key(tenant), key) or "null")
 
     def set(self, tenant: str | None, key: str, value: Json) -> None:
-        self._store.command("HSET", self._key(tenant), key, to_json(value))
+        encoded = to_json(value)
+        limits.check_stored(len(encoded), limits.VALUE_BYTES, "A value in the memory")
+        self._store.command("HSET", self._key(tenant), key, encoded)
 
     def delete(self, tenant: str | None, key: str) -> None:
         self._store.command("HDEL", self._key(tenant), key)

@@ -21,6 +21,8 @@ def sized(ctx: Context, where: str) -> str:
     text = "x" * 200_000
     if where == "storage":
         ctx.storage.set(TEXT, text)
+    elif where == "memory":
+        ctx.memory.set("text", text)
     elif where == "once":
         ctx.once("large", lambda: text)
     elif where == "history":
@@ -28,7 +30,7 @@ def sized(ctx: Context, where: str) -> str:
     return text if where == "output" else "done"
 
 
-@pytest.mark.parametrize("where", ["output", "storage", "once", "history"])
+@pytest.mark.parametrize("where", ["output", "storage", "memory", "once", "history"])
 def test_a_value_past_the_limit_fails_its_run_at_once(start, monkeypatch, where):
     monkeypatch.setattr(limits, "VALUE_BYTES", 100_000)
     run = start(sized, where, model=ScriptedModel(default="hi"))
