@@ -39,7 +39,7 @@ def test_status_prints_the_command_that_approves_a_call(agentq, host):
     shown = agentq("status", run.id).out
     approve = shlex.split(re.search(r"agentq (approve .*)", shown)[1])
 
-    assert 'Approval needed: refund({"amount": 90})' in shown
+    assert 'Approval needed: refund({"amount": 90, "note": ""})' in shown
     assert agentq("result", run.id, "--timeout", 0).code == 7
     refused = agentq(*approve, "--arguments", '{"amount": "all"}')
     assert (refused.code, "arguments.amount" in refused.err) == (2, True)

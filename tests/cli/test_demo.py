@@ -54,7 +54,7 @@ def test_the_demo_runs_from_a_built_wheel_and_recovers_from_a_killed_worker(proj
     with Command(tmp_path, "demo", project, "--kill-worker", **installed, **elsewhere.environment) as demo:
         assert demo.wait() == 0
 
-    assert (tmp_path / "uses").read_text() == "..."
+    assert (tmp_path / "uses").read_text() == "....."  # The command, two workers and their guardians.
     assert demo.out.startswith("3 text files, 39 lines (.py 37, .md 2).")
     assert "src/util.py: 7 lines; 'util' appears in 3 files" in demo.out
     assert r"import \x1b[2J util" in demo.out

@@ -25,7 +25,7 @@ REACHED = (LLM, Environment, Memory, Storage, AgentInfo, BudgetInfo, Page, RunEr
 # Users are given these, or implement them, and do not construct them.
 HANDED_OUT = {
     *("Run", "Batch", "Thread", "AsyncRun", "AsyncBatch", "AsyncThread", "Node", "Tool", "ToolMock", "Branch"),
-    *("Context", "ReadContext", "ToolContext", "Model", "ReplyStream"),
+    *("Context", "ReadContext", "RunContext", "ToolContext", "Model", "ReplyStream"),
 }
 
 
