@@ -18,7 +18,7 @@ from dotenv.parser import parse_stream
 from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
-from agentq.core import callback_tokens, redis_url, textfile
+from agentq.core import callback_tokens, masking, redis_url, textfile
 from agentq.errors import ConfigError, InvalidInput, choices
 
 DEV_URL_FILE = Path(".agentq/redis.url")
@@ -95,6 +95,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     server_memory_mb: _Count = Field(512, ge=384)
     webhook_hosts: list[str] = []
     webhook_secret: SecretStr | None = None
+    secrets_key: SecretStr | None = None
 
     def __init__(self, **arguments: Any) -> None:
         sources = {
@@ -158,16 +159,26 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
             raise ValueError("use at least 16 bytes in base64, as from `echo whsec_$(openssl rand -base64 32)`")
         return secret
 
+    @field_validator("secrets_key")
+    @classmethod
+    def _is_long_enough(cls, secret: SecretStr) -> SecretStr:
+        """During a rotation it is several keys, with spaces between them."""
+        if min(map(len, secret.get_secret_value().split()), default=0) < 32:
+            raise ValueError("use at least 32 random characters with no space, as from `openssl rand -base64 32`")
+        return secret
+
     @field_validator(*_TABLES, mode="before")
     @classmethod
     def _decode(cls, table: Any) -> Any:
         return _json(table) if isinstance(table, str) else table
 
     def redact(self, text: str) -> str:
-        """`text` without the model's key, the secrets among the settings, a callback token or a URL's password."""
+        """`text` without the model's key, the settings' or the run's secrets, a callback token or a URL's password."""
         secrets = [os.environ.get(name, "") for name in MODEL_KEYS]
         secrets += [secret.get_secret_value() for secret in (self.api_token, self.webhook_secret) if secret]
         secrets += self.webhook_secret.get_secret_value().split() if self.webhook_secret else []
+        secrets += self.secrets_key.get_secret_value().split() if self.secrets_key else []
+        text = masking.text(text)
         for password in redis_url.parse(self.redis_url).secrets:
             secrets += [password, quote(password), quote(password, safe="")]
         for secret in sorted(secrets, key=len, reverse=True):

@@ -33,14 +33,31 @@ def _route(app: Celery, name: str, *unused: object, **options: object) -> dict[s
 def _accept(task: Task, submit: Submit, passed: tuple[Any, ...], fields: dict[str, Any]) -> str:
     """In a chain, the result of the task before is the input."""
     request, store = task.request, task.app.runtime.store
+    links = requests.links(request)
+    if fields.get("secrets") or _passes_secrets_on(links):
+        raise InvalidInput(
+            "agentq.run takes no secrets, since a Celery message lies in the broker in clear. "
+            "Submit the run with Client.submit or POST /v1/runs, which encrypt them.",
+            "secrets",
+        )
     if len(passed) == 1 and "input" not in fields:
         fields["input"], passed = passed[0], ()
     if passed or not {"agent", "input"} <= fields.keys():
         raise InvalidInput('agentq.run takes kwargs={"agent": ..., "input": ...}.')
     agent, input = str(fields.pop("agent")), fields.pop("input")
-    target = {"kind": "celery", "id": request.id} | requests.links(request)
+    target = {"kind": "celery", "id": request.id} | links
     with telemetry.continuing(vars(request)):
         id = submit(store, agent, input, fields, request.id, target)
     # Its result and its links are now the run's to deliver.
     requests.leave_unfinished(request)
     return f"accepted as run {id}"
+
+
+def _passes_secrets_on(part: Json) -> bool:
+    """Whether a later `agentq.run` of the canvas has any. They would be stored with this run."""
+    if isinstance(part, list):
+        return any(map(_passes_secrets_on, part))
+    if not isinstance(part, dict):
+        return False
+    kwargs = part.get("kwargs") if part.get("task") == "agentq.run" else None
+    return bool(isinstance(kwargs, dict) and kwargs.get("secrets")) or any(map(_passes_secrets_on, part.values()))

@@ -63,6 +63,7 @@ def run(
     decimal: options.Decimal = None,
     timeout: options.Timeout = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+    secret: options.Secret = None,
     json: options.Json = False,
 ) -> None:
     """Run an agent once, on a private Redis, and print its answer."""
@@ -81,7 +82,7 @@ def run(
     logging.lastResort = terminal.LogNotes(logging.WARNING)
     with app.local() as client:
         with terminal.stdout_kept_clear(), View(sys.stderr, quiet) as view:
-            started = client.submit(name, item.value)
+            started = client.submit(name, item.value, secrets=options.secrets_of(secret))
             following.show(started, view, timeout, attend=lambda: asking.attend(started, view))
         reading.show_ending(started, json)
 

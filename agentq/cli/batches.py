@@ -34,10 +34,13 @@ def cancel(batch: BatchId, json: options.Json = False) -> None:
         _show_number(batch, "cancelled", client.batch(batch).cancel(), json)
 
 
-def retry(batch: BatchId, max_steps: options.MaxSteps = None, json: options.Json = False) -> None:
+def retry(
+    batch: BatchId, max_steps: options.MaxSteps = None, secret: options.Secret = None, json: options.Json = False
+) -> None:
     """Retry the items that failed."""
     with agentq.Client() as client:
-        _show_number(batch, "retried", client.batch(batch).retry(max_steps=max_steps), json)
+        retried = client.batch(batch).retry(max_steps=max_steps, secrets=options.secrets_of(secret))
+        _show_number(batch, "retried", retried, json)
 
 
 def top_up(batch: BatchId, tokens: options.Tokens = None, usd: options.Usd = None, json: options.Json = False) -> None:

@@ -107,10 +107,12 @@ def cancel(run: options.RunId, json: options.Json = False) -> None:
             raise Stop(f"The run had already {status}.", Code.CONFLICT)
 
 
-def retry(run: options.RunId, max_steps: options.MaxSteps = None, json: options.Json = False) -> None:
+def retry(
+    run: options.RunId, max_steps: options.MaxSteps = None, secret: options.Secret = None, json: options.Json = False
+) -> None:
     """Take a failed run up again at the step that failed."""
     with _changing(run, "Retrying.", json) as found:
-        found.retry(max_steps=max_steps)
+        found.retry(max_steps=max_steps, secrets=options.secrets_of(secret))
 
 
 def top_up(
@@ -125,13 +127,14 @@ def fork(
     run: options.RunId,
     step: Annotated[str | None, Argument(metavar="STEP", help="Leave it out to list the run's steps.")] = None,
     input: Annotated[str | None, Option(metavar="JSON", help="Another input for the step: JSON, or else text.")] = None,
+    secret: options.Secret = None,
     json: options.Json = False,
 ) -> None:
     """Start a new run from a step of another, and print its id."""
     with agentq.Client() as client:
         found = client.get(run)
         if step is not None:
-            return reading.show_started(_forked(found, step, input), json)
+            return reading.show_started(_forked(found, step, input, options.secrets_of(secret)), json)
         steps = {event.step: event.node for event in found.events(follow=False) if event.type == "node_started"}
     if input is not None:
         raise Stop(f"--input needs a step. `agentq fork {run}` lists them.")
@@ -147,21 +150,21 @@ def delete(run: options.RunId, json: options.Json = False) -> None:
     terminal.show(terminal.as_json({"id": run, "deleted": True}) if json else f"Deleted the run {run}.")
 
 
-def _forked(run: Run[Any], step: str, input: str | None) -> Run[Any]:
+def _forked(run: Run[Any], step: str, input: str | None, secrets: dict[str, str]) -> Run[Any]:
     from agentq.cli import inputs
 
     if input is None:
-        return run.fork(step)
+        return run.fork(step, secrets=secrets)
     if os.path.isfile(input) and os.path.splitext(input)[1]:
         raise Stop(
             f'--input takes the value itself, and {input} is a file. For its contents, write "$(cat FILE)". '
             """For its name, write that as JSON, as in '"notes.txt"'."""
         )
     try:
-        return run.fork(step, input=inputs.parse(input, "--input"))
+        return run.fork(step, input=inputs.parse(input, "--input"), secrets=secrets)
     except (Stop, agentq.InvalidInput) as error:
         try:
-            return run.fork(step, input=input)
+            return run.fork(step, input=input, secrets=secrets)
         except agentq.InvalidInput:
             raise error from None
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
 from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -56,6 +58,14 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Timeout = Annotated[float | None, Option(min=0, max=10**9, metavar="SECONDS", help="Stop waiting after this long.")]
 Tenant = Annotated[str | None, Option(metavar="NAME", help="The tenant that it belongs to.")]
 Metadata = Annotated[list[str] | None, Option("--metadata", "-m", metavar="KEY=VALUE", help="May be repeated.")]
+Secret = Annotated[
+    list[str] | None,
+    Option(
+        "--secret",
+        metavar="NAME[=SOURCE]",
+        help="A secret for the run, from the variable NAME, or from env:VARIABLE or file:PATH. May be repeated.",
+    ),
+]
 MaxSteps = Annotated[int | None, Option(min=1, metavar="N", help="A limit on node visits, in place of the agent's.")]
 Tokens = Annotated[int | None, Option(metavar="N", help="Tokens to add.")]
 Usd = Annotated[float | None, Option(metavar="DOLLARS", help="US dollars to add.")]
@@ -81,6 +91,33 @@ def metadata_of(pairs: list[str] | None) -> dict[str, str]:
         if not equals or found.setdefault(key, value) != value:
             raise Stop(f"--metadata takes KEY=VALUE, with each key once, and got {pair!r}.")
     return found
+
+
+def secrets_of(sources: list[str] | None) -> dict[str, str]:
+    """A value on the command line would show in `ps` and the shell's history. No message repeats one that is."""
+    found: dict[str, str] = {}
+    for number, given in enumerate(sources or (), 1):
+        name, equals, source = given.partition("=")
+        kind, _, place = source.partition(":") if equals else ("env", "", name)
+        if kind not in ("env", "file") or not place or name in found:
+            raise Stop(
+                "--secret takes each name once, and never the value itself, which other users could see. "
+                "Write --secret NAME for the variable NAME, NAME=env:VARIABLE or NAME=file:PATH."
+            )
+        found[name] = os.environ.get(place, "") if kind == "env" else _secret_in(Path(place))
+        if not found[name]:
+            which = f"The {'variable' if kind == 'env' else 'file'} that --secret number {number} names"
+            raise Stop(f"{which} is {'not set, or not exported' if kind == 'env' else 'empty'}.")
+    return found
+
+
+def _secret_in(path: Path) -> str:
+    from agentq.core import textfile
+
+    try:
+        return textfile.decode(path.expanduser().read_bytes(), str(path)).rstrip("\r\n")
+    except OSError as error:
+        raise Stop(f"The secret in {path} cannot be read: {error.strerror}.") from None
 
 
 def budget_of(tokens: int | None, usd: float | None) -> Budget:

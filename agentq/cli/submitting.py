@@ -49,6 +49,7 @@ def submit(
     budget_tokens: Annotated[int | None, Option(metavar="N", help="A cap. A batch shares one.")] = None,
     budget_usd: Annotated[float | None, Option(metavar="DOLLARS", help="A cap. A batch shares one.")] = None,
     webhook: Annotated[str | None, Option(metavar="URL", help="Told when the run ends or waits.")] = None,
+    secret: options.Secret = None,
     json: options.Json = False,
 ) -> None:
     """Enqueue a run or a batch, and print its id."""
@@ -69,6 +70,7 @@ def submit(
         if budget_tokens is None and budget_usd is None
         else options.budget_of(budget_tokens, budget_usd),
         "webhook": webhook,
+        "secrets": options.secrets_of(secret),
     }
     with agentq.Client() as client:
         schema = _input_schema(client, agent)

@@ -14,6 +14,7 @@ from agentq.client.run import AsyncRun, Run
 from agentq.client.views import RunError
 from agentq.core.budget import Budget, measures
 from agentq.core.codec import digest
+from agentq.core.secrets import Given
 from agentq.errors import Conflict, NotFound, encodable
 from agentq.store import batches, indexes, runs
 from agentq.store.schema import RunRecord, Status, limit
@@ -74,12 +75,12 @@ class Batch(Generic[T]):
             cancelled += runs.cancel_all(self._store, unfinished, "Its batch was cancelled.")
         return cancelled
 
-    def retry(self, *, max_steps: int | None = None) -> int:
-        """Retries the items that failed, and gives their number."""
+    def retry(self, *, max_steps: int | None = None, secrets: Given | None = None) -> int:
+        """Retries the items that failed, and gives their number. Each gets these `secrets`."""
         retried = 0
         for id in runs.ids(self._store, indexes.names(batch=self.id, status=Status.FAILED)):
             with suppress(Conflict, NotFound):
-                Run(self._core, id).retry(max_steps=max_steps)
+                Run(self._core, id).retry(max_steps=max_steps, secrets=secrets)
                 retried += 1
         return retried
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
-from agentq.client import submission
+from agentq.client import committing, submission
 from agentq.client.batch import AsyncBatch, Batch, item_id
 from agentq.client.core import Core
 from agentq.client.following import threaded
@@ -50,6 +50,8 @@ class _Options(TypedDict, total=False):
     """A cap on its model calls, its child runs' included. For a batch it is one cap for all the items."""
     webhook: str | None
     """A URL that is told when it ends or needs a person. The workers' `webhook_hosts` must allow its host."""
+    secrets: Mapping[str, str | SecretStr] | None
+    """What its code reads as `ctx.secrets`. They are encrypted under `secrets_key`, and deleted when it ends."""
 
 
 class BatchOptions(_Options, total=False):
@@ -102,6 +104,21 @@ class Client:
         thread, and `Unavailable` while Redis is away.
         """
         id = submission.submit(self._core.store, agent, input, options, self._core.new_run_id(agent))
+        return Run(self._core, id, output)
+
+    def submit_on_commit(
+        self, agent: str, input: Any, *, using: str | None = None, output: Any = Any, **options: Unpack[SubmitOptions]
+    ) -> Run[Any]:
+        """`submit`, once Django's transaction on the database `using` commits. After a rollback there is no run.
+
+        The job is checked at once, and raises what `submit` would. The handle has its `id`, to be saved in the same
+        transaction, and finds the run after the commit. It takes no `idempotency_key`, which may name another run.
+
+            with transaction.atomic():
+                ticket.run_id = client.submit_on_commit("support", ticket.pk).id
+                ticket.save()
+        """
+        id = committing.submit(self._core.store, agent, input, options, self._core.new_run_id(agent), using)
         return Run(self._core, id, output)
 
     @overload

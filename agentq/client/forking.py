@@ -3,13 +3,14 @@
 from typing import Any
 
 from agentq.core import payloads
+from agentq.core.secrets import Secrets
 from agentq.errors import NotFound
 from agentq.store import catalogue, histories, runs
 from agentq.store.schema import BUDGET_MEASURES, RunRecord, field, limit
 from agentq.store.store import Store
 
 
-def fork(store: Store, original: RunRecord, step: str, input: Any) -> str:
+def fork(store: Store, original: RunRecord, step: str, input: Any, secrets: Secrets) -> str:
     from agentq.core import telemetry  # OpenTelemetry is slow to import, and reading runs does not need it.
 
     cursor = runs.document(store, original, field("checkpoint", step)) if step.isascii() else None
@@ -30,6 +31,7 @@ def fork(store: Store, original: RunRecord, step: str, input: Any) -> str:
     figures = runs.budget_figures(store, limit("run_budget", original.id))
     caps = {measure: figures[name] for measure in BUDGET_MEASURES if (name := field("cap", measure)) in figures}
     new = runs.Submission(run, runs.document(store, original, "input"), budget=caps or listing.budget, cursor=cursor)
+    new.secrets = secrets
     try:
         histories.copy(store, original.space, run.head, run.id)
     finally:

@@ -16,6 +16,7 @@ from agentq.client.views import Pending, RunInfo, moment
 from agentq.core import payloads
 from agentq.core.budget import Budget, measures
 from agentq.core.codec import Json, notes, value_type, with_notes
+from agentq.core.secrets import Given, checked
 from agentq.errors import Conflict, RunCancelled, RunFailed, encodable
 from agentq.events import Event
 from agentq.llm.messages import Message
@@ -126,17 +127,20 @@ class Run(Generic[T]):
         """Ends it and its child runs. Gives its status, which is not `cancelled` if it had ended already."""
         return runs.cancel(self._store, self.id, "The run was cancelled.")
 
-    def retry(self, *, max_steps: int | None = None) -> None:
-        """Takes a failed run up again at the step that failed."""
-        runs.retry(self._store, self.id, submission.Options.of({"max_steps": max_steps}).max_steps)
+    def retry(self, *, max_steps: int | None = None, secrets: Given | None = None) -> None:
+        """Takes a failed run up again at the step that failed. Its secrets went when it ended, so give them again."""
+        runs.retry(self._store, self.id, submission.Options.of({"max_steps": max_steps}).max_steps, checked(secrets))
 
     def top_up(self, budget: Budget) -> None:
         """Adds to its budget, its batch's or a child run's. Where there are several, to those that are spent."""
         runs.top_up(self._store, inspection.budgets(self._store, self._record()), measures(budget))
 
-    def fork(self, step: str, *, input: Any = ...) -> Run[T]:
-        """A new run that begins at one of this run's steps, with all that came before it and maybe another input."""
-        return Run(self._core, forking.fork(self._store, self._record(), step, input), self._output)
+    def fork(self, step: str, *, input: Any = ..., secrets: Given | None = None) -> Run[T]:
+        """A new run that begins at one of this run's steps, with all that came before it and maybe another input.
+
+        It has none of this run's secrets, so give it its own.
+        """
+        return Run(self._core, forking.fork(self._store, self._record(), step, input, checked(secrets)), self._output)
 
     def export(self) -> dict[str, Any]:
         """All that is stored of it and its child runs, as plain JSON."""
@@ -230,9 +234,9 @@ class AsyncRun(Generic[T]):
             if text.add(event):
                 yield str(text)
 
-    async def fork(self, step: str, *, input: Any = ...) -> AsyncRun[T]:
+    async def fork(self, step: str, *, input: Any = ..., secrets: Given | None = None) -> AsyncRun[T]:
         """See `Run.fork`."""
-        return AsyncRun(await asyncio.to_thread(self._sync.fork, step, input=input))
+        return AsyncRun(await asyncio.to_thread(self._sync.fork, step, input=input, secrets=secrets))
 
     status = threaded(Run.status)
     info = threaded(Run.info)

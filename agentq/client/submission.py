@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
 from agentq.client.openings import opening_message
-from agentq.core import limits, payloads
+from agentq.core import limits, payloads, secrets
 from agentq.core.budget import Budget, measures, unpriced
 from agentq.core.codec import Json, digest, notes
 from agentq.engine import webhooks
@@ -51,11 +51,13 @@ class Options(BaseModel):
     max_steps: Annotated[int, Field(ge=1, le=10**9)] | None = None
     budget: Budget | None = None
     webhook: str | None = None
+    secrets: Any = Field(None, repr=False)
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> Self:
         for name in fields.keys() - cls.model_fields.keys():
             raise InvalidInput(f"There is no option {name[:100]!r}. {choices(name[:100], cls.model_fields)}", name)
+        fields = {**fields, "secrets": secrets.checked(fields.get("secrets"))}
         try:
             return cls.model_validate({name: value for name, value in fields.items() if value is not None})
         except ValidationError as error:
@@ -126,6 +128,7 @@ def build(
         start_after=start_after,
         deadline_after=deadline_after,
         input_notes=notes(sent),
+        secrets=options.secrets or secrets.NONE,
         opening=opening_message(input, listing.input_schema, run.id) if options.thread else None,
     )
 

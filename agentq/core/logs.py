@@ -5,11 +5,15 @@ import json
 import logging
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from functools import cache
+from typing import Any
 
 from opentelemetry import trace
+
+from agentq.core import masking
 
 Redact = Callable[[str], str]
 
@@ -33,6 +37,35 @@ def set_up(redact: Redact, as_json: bool) -> None:
         if not isinstance(handler.formatter, _Json | _Text):
             layout = handler.formatter or logging.Formatter()
             handler.setFormatter(_Json(redact) if as_json else _Text(redact, layout))
+
+
+@cache
+def mask_records() -> None:
+    """From now on, a record that is made in a step has none of its run's secrets, whichever handlers it goes to."""
+    make = logging.getLogRecordFactory()
+
+    def make_masked(*args: Any, **options: Any) -> logging.LogRecord:
+        record = make(*args, **options)
+        if mask := masking.current():
+            _mask(record, mask)
+        return record
+
+    logging.setLogRecordFactory(make_masked)
+
+
+def _mask(record: logging.LogRecord, mask: masking.Mask) -> None:
+    """A record that quotes no secret stays as it is, for the handlers that read its arguments or its exception."""
+    message = None
+    with suppress(Exception):
+        message = record.getMessage()
+    if message is None:  # Its arguments do not fit it, and logging would print them to say so.
+        with suppress(Exception):
+            message = f"{record.msg} {record.args}"
+    if message and (masked := mask.text(message)) != message:
+        record.msg, record.args = masked, None
+    traceback = _traceback(logging.Formatter(), record)
+    if (masked := mask.text(traceback)) != traceback:
+        record.exc_text, record.exc_info = masked, None
 
 
 class _Text(logging.Formatter):

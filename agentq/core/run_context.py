@@ -1,7 +1,7 @@
 """What every context knows: which run it serves, and the agent's dependencies."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from agentq.errors import ConfigError
@@ -26,6 +26,7 @@ class RunFacts:
     thread: str | None
     metadata: Mapping[str, str]
     dependencies: Dependencies
+    secrets: Mapping[str, str] = field(default_factory=dict)
 
 
 class RunContext:
@@ -43,6 +44,9 @@ class RunContext:
         """The name of the run's thread, if it has one."""
         self.metadata: Mapping[str, str] = run.metadata
         """What was passed as `metadata=` when the run was submitted."""
+        self.secrets: Mapping[str, str] = run.secrets
+        """What was passed as `secrets=` for the run, or for its parent. Read one where it is used: in anything that
+        is stored, such as a node's output or a tool's result, it becomes `***`."""
         self.node = node
         """The path of the node or subgraph, such as `research/ask`."""
 

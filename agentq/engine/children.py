@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentq.context.scope import Cursor, Options
-from agentq.core import limits
+from agentq.core import limits, masking
 from agentq.core.run_context import RunContext
 from agentq.engine import contexts
 from agentq.engine.runtime import Runtime
@@ -60,6 +60,7 @@ def sleep(path: str, seconds: float) -> Child:
 
 
 def ask(path: str, question: Question, timeout: float | None) -> Child:
+    question.name = masking.text(question.name)
     return Child(_step("ask", path, timeout=None if timeout is None else _duration(timeout)), question=question)
 
 

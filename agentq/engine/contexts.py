@@ -5,6 +5,7 @@ from functools import partial
 from agentq.context.base import ReadContext
 from agentq.context.llm import next_request
 from agentq.context.scope import Scope
+from agentq.core import secrets
 from agentq.core.run_context import RunFacts
 from agentq.graph.blueprint import Blueprint
 from agentq.store import histories, shelf
@@ -13,7 +14,7 @@ from agentq.store.store import Store
 
 
 def facts(agent: Blueprint, run: RunRecord) -> RunFacts:
-    return RunFacts(run.id, run.agent, run.tenant, run.thread, run.metadata, agent.dependencies)
+    return RunFacts(run.id, run.agent, run.tenant, run.thread, run.metadata, agent.dependencies, secrets.of_step.get())
 
 
 def read_only(agent: Blueprint, run: RunRecord, path: str, scope: Scope, store: Store) -> ReadContext:

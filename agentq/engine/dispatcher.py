@@ -12,7 +12,7 @@ from agentq.context.scope import Cursor, Outcome, Scope
 from agentq.core import telemetry
 from agentq.core.codec import Stored, notes, with_notes
 from agentq.core.signals import Park
-from agentq.engine import children, failures, fitting, spans
+from agentq.engine import children, failures, fitting, spans, unsealing
 from agentq.engine.failures import Summary
 from agentq.engine.runtime import Runtime
 from agentq.engine.walk import Arrival, Walk
@@ -33,9 +33,14 @@ def dispatch(runtime: Runtime, run: str, step: str) -> Summary:
     claim = steps.look(runtime.store, run, step, uuid.uuid4().hex, runtime.worker, telemetry.is_tracing())
     if claim is None:
         return STALE
+    return unsealing.with_secrets(runtime, claim, lambda: _dispatch(runtime, claim))
+
+
+def _dispatch(runtime: Runtime, claim: Claim) -> Summary:
     assert claim.step.token
-    committer = steps.Committer(runtime.store, run, step, claim.step.token, Shelf(claim.texts))
+    committer = steps.Committer(runtime.store, claim.run.id, claim.step.id, claim.step.token, Shelf(claim.texts))
     try:
+        unsealing.check_opened(runtime, claim)
         if claim.paused:
             raise Park("model_pause", claim.paused, "the model is backing off", model=claim.run.model)
         with spans.step_span(claim) as conclude:

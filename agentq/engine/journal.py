@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
 from agentq.context.history import History
+from agentq.core import masking
 from agentq.core.codec import Json, digest
 from agentq.core.loop import on_shared_loop
 from agentq.core.signals import Misfit, Signal
@@ -77,7 +78,7 @@ class Journal:
     def entry(self, compute: Callable[[], Json]) -> Json:
         """The step's input as its hooks left it."""
         if 0 not in self._recorded:
-            self._recorded[0] = ("entry", compute())
+            self._recorded[0] = ("entry", masking.value(compute()))
             self._record(0, *self._recorded[0])
         return self._recorded[0][1]
 
@@ -87,7 +88,7 @@ class Journal:
             return self._recorded[slot][1]
         self._busy = True
         try:
-            value = compute()
+            value = masking.value(compute())  # As a replay will have it.
         except Signal as signal:
             self._stop(signal)
         finally:
@@ -208,4 +209,4 @@ class Journal:
 
 
 def _label(kind: str, request: Json) -> str:
-    return f"{kind} {digest(request, size=6)}"
+    return f"{kind} {digest(masking.value(request), size=6)}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from agentq.context.base import ReadContext
 from agentq.core.codec import digest
 from agentq.core.signals import Park, back_off
-from agentq.engine import billing, resending, spans
+from agentq.engine import billing, resending, spans, unsealing
 from agentq.engine.attempt import Attempt
 from agentq.errors import ModelError
 from agentq.graph.blueprint import Blueprint
@@ -61,8 +61,9 @@ def _complete(
         meter = billing.Meter(attempt, request, estimate, stream)
         with spans.model_span(request, agent.model) as describe_reply:
             try:
-                with attempt.model_deadline(attempt.store.settings.model_timeout_seconds):
-                    reply = agent.model.complete(request, meter)
+                seconds = attempt.store.settings.model_timeout_seconds
+                with attempt.model_deadline(seconds), unsealing.masked_stream(meter) as masked:
+                    reply = agent.model.complete(request, masked)
             except Exception:
                 meter.charge_cut_off()
                 raise

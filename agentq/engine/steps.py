@@ -3,29 +3,36 @@
 import logging
 import os
 import time
+from functools import partial
 
 from agentq.core import telemetry, threads
 from agentq.core.signals import Park
-from agentq.engine import dispatcher, failures, node_step, notices, spans, tool_step
+from agentq.engine import dispatcher, failures, node_step, notices, spans, tool_step, unsealing
 from agentq.engine.attempt import Attempt
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Suspend
 from agentq.engine.runtime import Runtime
 from agentq.store import steps
+from agentq.store.records import millis
 
 log = logging.getLogger("agentq")
 
 _HANDLERS = {"node": node_step.run, "tool": tool_step.run, "notice": notices.run}
 
 
-def perform(runtime: Runtime, run: str, step: str, token: str, in_chord: bool) -> Summary:
+def perform(
+    runtime: Runtime, run: str, step: str, token: str, in_chord: bool, time_limit: float | None = None
+) -> Summary:
     claim = steps.claim(runtime.store, run, step, token, runtime.worker, runtime.versions)
     if claim is None:
         return dispatcher.STALE
+    if time_limit and claim.step.timeout:
+        claim.step.timeout = min(claim.step.timeout, millis(time_limit))
     attempt = runtime.attempts[token] = Attempt(runtime, claim, token)
+    work = partial(failures.telling_bad_data, attempt, partial(_attempt, attempt, in_chord))
     try:
         with spans.step_span(claim) as conclude:
-            summary = failures.telling_bad_data(attempt, lambda: _attempt(attempt, in_chord))
+            summary = unsealing.with_secrets(runtime, claim, work)
             conclude(summary.text, summary.failed)
             return summary
     finally:
@@ -36,6 +43,7 @@ def perform(runtime: Runtime, run: str, step: str, token: str, in_chord: bool) -
 
 def _attempt(attempt: Attempt, in_chord: bool) -> Summary:
     try:
+        unsealing.check_opened(attempt.runtime, attempt.claim)
         return _HANDLERS[attempt.claim.step.kind](attempt, in_chord)
     except Suspend as suspend:
         children, in_sequence = suspend.children, suspend.in_sequence

@@ -3,6 +3,7 @@
 import atexit
 import itertools
 import os
+import secrets
 import shutil
 import tempfile
 import threading
@@ -11,7 +12,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import SecretStr
+
 from agentq.celery.embedded import EmbeddedHost, refuse_inside_a_task
+from agentq.celery.patches import project
 from agentq.client.client import Client
 from agentq.core.processes import starts
 from agentq.engine.runtime import Runtime
@@ -28,6 +32,7 @@ _numbers = itertools.count(1)
 
 class Session:
     def __init__(self, agents: Iterable[Blueprint], settings: Settings) -> None:
+        project.adopt()
         self._host = host = _embedded_host(settings)
         settings = _made_private(settings, host.settings.redis_url, f"local-{next(_numbers)}")
         self._runtime = Runtime(settings, agents, host.outbound, only_queue=host.settings.namespace)
@@ -52,7 +57,9 @@ class Session:
 
 
 def _made_private(settings: Settings, redis_url: str, namespace: str) -> Settings:
-    return settings.model_copy(update={"redis_url": redis_url, "redis_replicas": 0, "namespace": namespace})
+    key = settings.secrets_key or SecretStr(secrets.token_urlsafe(32))
+    own = {"redis_url": redis_url, "redis_replicas": 0, "namespace": namespace, "secrets_key": key}
+    return settings.model_copy(update=own)
 
 
 def _embedded_host(settings: Settings) -> EmbeddedHost:

@@ -1,8 +1,8 @@
 """Long-term memory, kept in Redis with no expiry."""
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
-from agentq.core import limits
+from agentq.core import limits, masking
 from agentq.core.codec import Json, digest
 from agentq.store.store import Store
 
@@ -12,15 +12,15 @@ class RedisMemory:
         self._store = store
 
     def get(self, tenant: str | None, key: str) -> Json:
-        return from_json(self._store.command("HGET", self._key(tenant), key) or "null")
+        return from_json(self._store.command("HGET", self._key(tenant), masking.text(key)) or "null")
 
     def set(self, tenant: str | None, key: str, value: Json) -> None:
-        encoded = to_json(value)
+        encoded = masking.encode(value)
         limits.check_stored(len(encoded), limits.VALUE_BYTES, "A value in the memory")
-        self._store.command("HSET", self._key(tenant), key, encoded)
+        self._store.command("HSET", self._key(tenant), masking.text(key), encoded)
 
     def delete(self, tenant: str | None, key: str) -> None:
-        self._store.command("HDEL", self._key(tenant), key)
+        self._store.command("HDEL", self._key(tenant), masking.text(key))
 
     def keys(self, tenant: str | None) -> list[str]:
         return sorted(key.decode() for key in self._store.command("HKEYS", self._key(tenant)))

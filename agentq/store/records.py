@@ -98,6 +98,8 @@ class Claim:
     input_notes: Json = None
     texts: Container[str] = ()
     """The names of the texts that these refer to."""
+    secrets: str | None = None
+    """Those of its run, encrypted."""
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from agentq.core.codec import Json, digest
+from agentq.core.secrets import NONE, Secrets
 from agentq.errors import Conflict, NotFound
 from agentq.llm.messages import Message
-from agentq.store import fleet, histories, indexes, schema, scripts, weighing
+from agentq.store import fleet, histories, indexes, schema, scripts, sealing, weighing
 from agentq.store.records import Question, RunRecord, Status, StepRecord
 from agentq.store.store import Evicted, NewerFormat, Store
 from agentq.store.texts import Packer
@@ -45,6 +46,7 @@ class Submission:
     """What the input's JSON leaves out. See `codec.Stored`."""
     opening: Message | None = None
     """What its thread is given if it is interrupted before it has added anything."""
+    secrets: Secrets = field(default_factory=lambda: NONE)
 
 
 def submit(store: Store, new: Submission) -> tuple[str, bool]:
@@ -62,6 +64,9 @@ def submit_all(
     for count, new in enumerate(submissions, 1):
         pack = Packer()
         chunk.append(_for_lua(new, pack))
+        if sealed := sealing.seal(store.settings, new.secrets):
+            chunk[-1]["secrets"] = sealed
+            size += len(sealed)
         texts |= pack.texts
         size += len(chunk[-1]["input"]) + len(chunk[-1].get("input_notes", "")) + sum(map(len, pack.texts.values()))
         if count == len(submissions) or len(chunk) == _CHUNK or size > _CHUNK_BYTES:
@@ -230,8 +235,8 @@ def cancel_all(store: Store, ids: Sequence[str], reason: str) -> int:
     return statuses.count(Status.CANCELLED)
 
 
-def retry(store: Store, id: str, max_steps: int | None) -> None:
-    outcome = scripts.retry(store, run_id=id, max_steps=max_steps)
+def retry(store: Store, id: str, max_steps: int | None, secrets: Secrets = NONE) -> None:
+    outcome = scripts.retry(store, run_id=id, max_steps=max_steps, sealed=sealing.seal(store.settings, secrets))
     if outcome == "unknown":
         raise _missing(store, id)
     if outcome == "evicted":

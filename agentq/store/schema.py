@@ -60,6 +60,7 @@ KEYS = {
     "index": "index:%s",  # A sorted set of runs, by their sequence numbers. See INDEXES.
     "sequence": "sequence",  # The last sequence number that a run was given.
     "expiring": "expiring",  # A sorted set of "<run> <its indexes>", by when the run expires.
+    "with_secrets": "with-secrets",  # A set of the runs that have secrets.
     "catalogue": "catalogue",  # A hash of CatalogueEntries, by agent.
     "workers": "workers",  # A hash of Presences, by worker.
     "counters": "counters",  # A hash. See FIELDS.
@@ -76,6 +77,7 @@ FIELDS = {
     "output": "output",
     "input_notes": "input_notes",  # What plain JSON leaves out of each. It may be secret, and is never shown.
     "output_notes": "output_notes",
+    "secrets": "secrets",  # Those of its whole tree, encrypted. They go when it ends.
     "opening": "opening",  # Its input as a message, which its thread gets if it is interrupted before it speaks.
     "step_input": "input:%s",  # By step. For a dispatcher and a node it is a Cursor.
     "slot": "slot:%s:%s",  # By step and slot: [what the step asked for, what it got].
@@ -283,6 +285,7 @@ class RunRecord(Record):
     """The step that last joined a line for a worker. While it stands there, the run counts as running."""
     top_batch: str | None = None
     """For a child run, the batch that its top run is an item of."""
+    has_secrets: bool = False
     sent: bool = False
     """Its first message, which has the run's id as its task id, has been made."""
     parent_step: str | None = None

@@ -33,6 +33,7 @@ class NewRun(TypedDict):
     busy: Busy
     input_notes: NotRequired[Document]
     opening: NotRequired[Document]
+    secrets: NotRequired[str]
     budget: NotRequired[Amounts]
     batch_budget: NotRequired[Amounts]
     start_after: NotRequired[int]
@@ -100,6 +101,7 @@ class Found(Record):
     input: Document = "null"
     run_input: Document = "null"
     input_notes: Document = "null"
+    secrets: str | None = None
     journal: LuaList[Document]
     paused: int
     """For how long the run's model is still backing off."""
@@ -173,7 +175,7 @@ def cancel(store: Store, *, run_ids: Sequence[str], reason: str) -> dict[str, St
 
 @transition
 def retry(
-    store: Store, *, run_id: str, max_steps: int | None
+    store: Store, *, run_id: str, max_steps: int | None, sealed: str | None = None
 ) -> Literal["retried", "unknown", "not_failed", "child", "evicted", "thread_moved"]: ...
 
 

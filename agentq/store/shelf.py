@@ -6,8 +6,8 @@ from collections.abc import Container, Sequence
 from cachetools import LRUCache
 from pydantic_core import from_json
 
-from agentq.core import limits
-from agentq.core.codec import Json, Stored, encode
+from agentq.core import limits, masking
+from agentq.core.codec import Json, Stored
 from agentq.store import texts
 from agentq.store.cutting import cut
 from agentq.store.store import Evicted, Store
@@ -33,7 +33,7 @@ class Shelf:
 
     def put(self, value: Stored) -> Stored:
         """Gives a stand-in for a large value, whose texts go with the commit that has it. Any other is given back."""
-        encoded = encode(value)
+        encoded = masking.encode(value)
         limits.check_stored(len(encoded), limits.VALUE_BYTES, "A value in the storage")
         if len(encoded) <= texts.LARGE:
             return value

@@ -15,7 +15,7 @@ from collections.abc import Container, Iterable, Mapping
 
 from pydantic_core import from_json
 
-from agentq.core import allowance, limits
+from agentq.core import allowance, limits, masking
 from agentq.core.codec import Json, Stored, encode
 from agentq.store.cutting import cut
 
@@ -47,7 +47,7 @@ class Packer:
 
     def __call__(self, value: Json) -> str:
         """Raises `PastLimit` for a value that is too large."""
-        encoded = encode(value)
+        encoded = masking.encode(value)
         limits.check_stored(len(encoded), limits.VALUE_BYTES, "A value")
         document = encoded.decode()
         if _SECRET in document:

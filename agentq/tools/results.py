@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from agentq.core import masking
 from agentq.core.callables import YIELDS
 from agentq.core.codec import Json, readable
 from agentq.llm.messages import Document, Image, ToolCall, ToolResult
@@ -38,6 +39,7 @@ def shortened(result: ToolResult, limit: int) -> ToolResult:
 
 
 def _cut(text: str, limit: int) -> str:
+    text = masking.text(text)  # First, since half of a secret would not be found.
     if len(text) <= limit:
         return text
     return f"{text[: limit - limit // 4]}\n[... {len(text) - limit:,} characters left out ...]\n{text[-(limit // 4) :]}"

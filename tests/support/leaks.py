@@ -14,7 +14,7 @@ SHARED = (
     "clock",
 )
 WHILE_BUSY = (
-    *("leases", "windows", "timers", "lane:", "lines"),
+    *("leases", "windows", "with-secrets", "timers", "lane:", "lines"),
     *(f"limit:{kind}:" for kind in ("tenant", "tool", "window", "group", "model", "trial")),
 )
 

@@ -28,9 +28,14 @@ class DiscreetRequest(Request):  # type: ignore[misc]
     """Keeps the input out of Flower and the log, unless `flower_details` asks for it. Celery shows what was sent."""
 
     def __init__(self, message: Message, *, app: Any, headers: dict[str, Json], **options: Any) -> None:
-        if not app.settings.flower_details:
+        if not app.settings.flower_details or _has_secrets(options.get("body")):
             headers = headers | {"argsrepr": "()", "kwargsrepr": repr({"run": headers["id"]})}
         super().__init__(message, app=app, headers=headers, **options)
+
+
+def _has_secrets(body: object) -> bool:
+    """The job will be refused, but Celery shows it first."""
+    return b'"secrets"' in body if isinstance(body, bytes) else "secrets" in str(body)
 
 
 def links(request: Context) -> dict[str, Json]:

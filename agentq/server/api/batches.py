@@ -77,7 +77,7 @@ async def cancel_batch(batch: NamedBatch) -> Changed:
 @router.post("/{batch_id}/retry")
 async def retry_batch(batch: NamedBatch, body: Retry | None = None) -> Changed:
     """Retries the items that failed."""
-    return Changed(count=await batch.retry(max_steps=body.max_steps if body else None))
+    return Changed(count=await batch.retry(**dict(body or Retry())))
 
 
 @router.post("/{batch_id}/top-up")

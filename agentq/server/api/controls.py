@@ -54,7 +54,7 @@ async def cancel(run: NamedRun) -> Response:
 @router.post("/retry", response_model=RunState)
 async def retry(run: NamedRun, body: Retry | None = None) -> Response:
     """Takes a failed run up again at the step that failed."""
-    await run.retry(max_steps=body.max_steps if body else None)
+    await run.retry(**dict(body or Retry()))
     return Standing(run)
 
 
@@ -68,4 +68,5 @@ async def top_up(run: NamedRun, body: Amounts) -> Response:
 @router.post("/fork", status_code=201, response_model=RunState)
 async def fork(run: NamedRun, body: Fork) -> Response:
     """Starts a new run at one of this run's steps."""
-    return Created(await run.fork(body.step, input=body.input if "input" in body.model_fields_set else ...))
+    input = body.input if "input" in body.model_fields_set else ...
+    return Created(await run.fork(body.step, input=input, secrets=body.secrets))

@@ -30,6 +30,10 @@ When = Annotated[
     Field(union_mode="left_to_right", description="Seconds from now, or an RFC 3339 time with its offset."),
 ]
 MaxSteps = Annotated[int, Field(ge=1, le=10**9, strict=True)]
+Secrets = Annotated[
+    dict[str, str] | None,
+    Field(description="What the run's code reads as `ctx.secrets`. Never shown again, and deleted when the run ends."),
+]
 
 
 class _Body(BaseModel):
@@ -54,6 +58,7 @@ class _Job(_Body):
     max_steps: MaxSteps | None = None
     budget: Amounts | None = None
     webhook: str | None = None
+    secrets: Secrets = None
 
     def options(self, header_key: str | None) -> dict[str, Any]:
         """The keywords of `submit` or `submit_many`."""
@@ -98,11 +103,13 @@ class Resumption(_Body):
 
 class Retry(_Body):
     max_steps: MaxSteps | None = None
+    secrets: Secrets = None
 
 
 class Fork(_Body):
     step: str = Field(description="The `step` of a node_started event.")
     input: Any = Field(None, description="Another input for that node. Leave it out to keep the one it had.")
+    secrets: Secrets = None
 
 
 class RunState(RunInfo):

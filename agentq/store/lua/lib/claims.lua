@@ -5,6 +5,7 @@ local rates = require("rates")
 local records = require("records")
 local runs = require("runs")
 local schema = require("schema")
+local secrets = require("secrets")
 local steps = require("steps")
 
 local key, field = schema.key, schema.field
@@ -47,6 +48,7 @@ function claims.describe(run, step, heeds_pause)
     step = step,
     input = records.get(run, field.step_input(step.id)),
     journal = journal.read(run, step),
+    secrets = secrets.of(run),
     paused = heeds_pause and rates.paused_for(run.model) or 0,
   }
 end

@@ -7,6 +7,7 @@ local numbers = require("numbers")
 local records = require("records")
 local retention = require("retention")
 local schema = require("schema")
+local secrets = require("secrets")
 local steps = require("steps")
 local threads = require("threads")
 
@@ -190,6 +191,7 @@ function runs.finish_alone(run, status, output, failure)
   runs.set_status(run, status)
   run.ended, run.error, run.closing, run.reviving = now, failure, {}, nil
   redis.call("ZREM", key.timers(), runs.deadline_address(run))
+  secrets.drop(run)
   runs.close_steps(run)
   if output then
     records.put(run, field.output(), output)

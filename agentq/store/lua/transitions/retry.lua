@@ -2,6 +2,7 @@
 local records = require("records")
 local retries = require("retries")
 local schema = require("schema")
+local secrets = require("secrets")
 local threads = require("threads")
 
 local key = schema.key
@@ -10,7 +11,7 @@ local function thread_has_moved(run)
   return redis.call("LLEN", key.thread_line(run.space)) > 0 or (run.started and threads.head(run.space) ~= run.head)
 end
 
-return function(run_id, max_steps)
+return function(run_id, max_steps, sealed)
   local run = records.load_run(run_id)
   if not run or run.deleting then
     return "unknown"
@@ -27,6 +28,7 @@ return function(run_id, max_steps)
     redis.call("RPUSH", key.thread_line(run.space), run.id)
   end
   run.max_steps = max_steps or run.max_steps
+  secrets.keep(run, sealed)
   retries.revive(run)
   return "retried"
 end

@@ -8,6 +8,7 @@ local records = require("records")
 local retention = require("retention")
 local runs = require("runs")
 local schema = require("schema")
+local secrets = require("secrets")
 local threads = require("threads")
 
 local key, field, now = schema.key, schema.field, numbers.now
@@ -44,6 +45,7 @@ local function create(new, texts)
   for _, digest in ipairs(new.texts) do
     records.save_texts(run, { [digest] = texts[digest] })
   end
+  secrets.keep(run, new.secrets)
   if new.input_notes then
     records.put(run, field.input_notes(), new.input_notes)
   end

@@ -6,6 +6,7 @@ local records = require("records")
 local resuming = require("resuming")
 local runs = require("runs")
 local schema = require("schema")
+local secrets = require("secrets")
 local steps = require("steps")
 local threads = require("threads")
 local turns = require("turns")
@@ -142,6 +143,7 @@ return function(presence, lease, swept_at, calm_until)
     check_lane(lanes[place], cjson.decode(lanes[place + 1]), lease)
   end
   unlist_expired()
+  secrets.drop_left_over()
   more = turns.check() or more
   more = resuming.abandoned() or more
   return { more = more, was_unknown = report(presence, lease), at = now, calm_until = calm_until }

@@ -1,0 +1,90 @@
+"""Opens a run's secrets for the length of one step, and masks them in what leaves the step."""
+
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from agentq.core import logs, masking, secrets
+from agentq.core.signals import Misfit, Signal
+from agentq.engine.failures import Summary
+from agentq.engine.runtime import Runtime
+from agentq.graph.blueprint import Blueprint
+from agentq.llm.messages import Usage
+from agentq.llm.model import Metered, ReplyStream
+from agentq.store import sealing
+from agentq.store.records import Claim
+
+
+def with_secrets(runtime: Runtime, claim: Claim, work: Callable[[], Summary]) -> Summary:
+    """`work` must begin with `check_opened`, and make all of the step's commits."""
+    if not claim.secrets or (opened := sealing.unseal(runtime.settings, claim.secrets)) is None:
+        return work()
+    logs.mask_records()
+    mask = masking.Mask(opened.values(), {name for agent in runtime.agents.values() for name in _names(agent)})
+    token = secrets.of_step.set(opened)
+    try:
+        with masking.applied(mask):
+            summary = work()
+        return replace(summary, text=mask.text(summary.text))
+    except BaseException as error:
+        # Celery logs it, and shows it in Flower, after the mask is gone.
+        told = "".join(traceback.format_exception(error))
+        if not isinstance(error, Signal) and mask.text(told) != told:
+            raise RuntimeError(mask.text(told)) from None
+        raise
+    finally:
+        secrets.of_step.reset(token)
+
+
+def check_opened(runtime: Runtime, claim: Claim) -> None:
+    """Raises `Misfit` if this worker's keys do not open them, so that the run waits for one whose keys do."""
+    if claim.secrets and claim.step.kind != "notice" and not secrets.of_step.get():
+        has = "a secrets_key that does not open" if runtime.settings.secrets_key else "no secrets_key to open"
+        raise Misfit(
+            f"the worker {runtime.worker} has {has} the run's secrets. "
+            "Add the key that it was submitted with to the worker's AGENTQ_SECRETS_KEY."
+        )
+
+
+def _names(agent: Blueprint) -> Iterator[str]:
+    yield from (agent.name, agent.model.name, *agent.nodes)
+    for path in agent.nodes:
+        yield path.rpartition("/")[2]
+    yield from (tool.name for tool in agent.declared_tools())
+
+
+@contextmanager
+def masked_stream(stream: ReplyStream) -> Iterator[ReplyStream]:
+    """A model that has been told a secret may write it across several pieces of text."""
+    if not (mask := masking.current()):
+        yield stream
+        return
+    masked = _MaskedStream(stream, mask)
+    yield masked
+    masked.flush()
+
+
+class _MaskedStream:
+    def __init__(self, stream: ReplyStream, mask: masking.Mask) -> None:
+        self._stream = stream
+        self._mask = mask
+        self._undecided = ""
+
+    def text(self, delta: str) -> None:
+        text = self._undecided + delta
+        cut = self._mask.undecided(text)
+        self._undecided = text[cut:]
+        if cut:
+            self._stream.text(self._mask.text(text[:cut]))
+
+    def flush(self) -> None:
+        if self._undecided:
+            self._stream.text(self._mask.text(self._undecided))
+
+    def used(self, usage: Usage) -> None:
+        if isinstance(self._stream, Metered):
+            self._stream.used(usage)
+
+    def on_abandon(self, close: Callable[[], object]) -> None:
+        self._stream.on_abandon(close)
