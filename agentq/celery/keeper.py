@@ -12,9 +12,11 @@ from weakref import WeakKeyDictionary
 from celery.worker import WorkController
 from celery.worker.request import Request
 
+from agentq.celery import revoking
 from agentq.celery.patches import worker_state
 from agentq.celery.patches.requests import LeasedRequest
 from agentq.celery.patches.worker_state import active_requests
+from agentq.core import tidying
 from agentq.engine.runtime import Runtime
 from agentq.errors import Unavailable
 from agentq.store import catalogue, steps
@@ -80,11 +82,13 @@ class Keeper:
             # Before the first sweep, so that a worker which is listed has its agents listed too.
             catalogue.publish(store, runtime.listings.values())
             runtime.sweeper, self.has_swept = Sweeper(store, after_outage=self.away), True
-        swept = runtime.sweeper.sweep(presence)
+        with tidying.tidier.around():  # These call the `on_event` hooks.
+            more_revoked = revoking.cancel_revoked(runtime)
+            swept = runtime.sweeper.sweep(presence)
         self.away, self._has_left = False, failed
         if swept.was_unknown and not first:
             catalogue.publish(store, runtime.listings.values())
-        return swept.more
+        return swept.more or more_revoked
 
     def _keep_leases(self, runtime: Runtime) -> bool:
         # A token is void before its claim too, so only an attempt that was under way may be revoked for it.

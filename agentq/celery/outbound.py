@@ -1,5 +1,6 @@
 """What the engine asks of Celery: to send wake-ups, and to end the task that submitted a run."""
 
+from celery import states
 from celery.app.task import Context
 
 from agentq.celery.broker import Broker
@@ -22,6 +23,9 @@ class CeleryOutbound:
         with unwatched():
             if run.status is Status.SUCCEEDED:
                 self._succeed(request, output)
+            elif run.status is Status.CANCELLED and self._app.backend.get_state(request.id) == states.REVOKED:
+                # As for any revoked task, its chord is told, and its error callbacks are not called.
+                self._app.backend.mark_as_revoked(request.id, "revoked", request=request)
             else:
                 self._fail(request, run)
 

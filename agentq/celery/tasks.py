@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from celery import Celery, Task
 
-from agentq.celery.patches import children
+from agentq.celery.patches import children, project
 from agentq.celery.patches.requests import LeasedRequest
-from agentq.core import logs
+from agentq.core import logs, tidying
 from agentq.core.processes import marks
 from agentq.core.signals import Abandoned
 from agentq.engine import dispatcher, steps
@@ -36,9 +36,8 @@ def dispatch(task: Task, run: str, step: str) -> str:
 
 def step(task: Task, run: str, step: str) -> str:
     request = task.request
-    return _reported(
-        task, run, step, lambda runtime: steps.perform(runtime, run, step, request.agentq_token, bool(request.chord))
-    )
+    token, in_chord, limit = request.agentq_token, bool(request.chord), task.app.time_limit
+    return _reported(task, run, step, lambda runtime: steps.perform(runtime, run, step, token, in_chord, limit))
 
 
 def _reported(task: Task, run: str, step: str, perform: Callable[[Runtime], Summary]) -> str:
@@ -48,7 +47,8 @@ def _reported(task: Task, run: str, step: str, perform: Callable[[Runtime], Summ
     if children.is_fresh_pool_child():
         children.mend_pool_child()
         marks.mark_pool_child()
-    with logs.log_context(run, step):
+    project.adopt()
+    with logs.log_context(run, step), tidying.tidier.around():
         try:
             summary = perform(runtime)
         except Abandoned:

@@ -12,7 +12,7 @@ from contextvars import Context, ContextVar
 from queue import SimpleQueue
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from agentq.core import threads
+from agentq.core import threads, tidying
 from agentq.core.loop_driver import LoopDriver
 from agentq.core.loop_executor import Crew, CrewExecutor
 
@@ -73,7 +73,7 @@ class _Call(Generic[T]):
 
     async def _run(self) -> None:
         try:
-            result = await self._awaitable
+            result = await tidying.tidier.awaiting(self._awaitable)
         except BaseException as error:  # SystemExit would otherwise stop the loop.
             self._fail(error)
         else:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Protocol
 
-from agentq.core import scheduling
+from agentq.core import scheduling, tidying
 
 _Inbox = SimpleQueue[Callable[[], None]]
 
@@ -43,7 +43,7 @@ def start(work: Callable[[], None]) -> None:
 def _serve(inbox: _Inbox) -> None:
     while True:
         work = inbox.get()
-        with scheduling.Ordinary():
+        with scheduling.Ordinary(), tidying.tidier.around():
             work()
         del work
         _idle.append(inbox)
