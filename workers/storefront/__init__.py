@@ -1,0 +1,5 @@
+"""A small Django project with a Celery app of its own, to which an agent was added. docs/django.md goes through it."""
+
+from workers.storefront.celery import app as celery_app
+
+__all__ = ["celery_app"]
