@@ -38,7 +38,8 @@ async def note_answer(response: httpx2.Response) -> None:
 
 
 def judge(error: MCPError, answer: httpx2.Response | None) -> Unsent | Unanswered | ToolError:
-    if isinstance(error.__cause__, _NEVER_SENT):
+    # After an answer has begun, the connection that was refused is one that tried to resume its stream.
+    if isinstance(error.__cause__, _NEVER_SENT) and (answer is None or answer.is_redirect):
         return Unsent("it does not take connections")
     if isinstance(error, ConnectionClosedError):
         return Unanswered("the connection was lost")

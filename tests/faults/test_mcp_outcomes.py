@@ -157,6 +157,22 @@ def test_a_call_that_may_have_run_is_told_as_unknown_and_not_repeated(server, ca
     assert (is_error, "Whether it took effect is unknown" in text, server.ran) == (True, True, ["pay"])
 
 
+def test_a_server_that_dies_while_it_streams_its_answer_is_not_taken_for_one_that_was_never_reached(server, calling):
+    def die(handler):
+        server.shutdown()
+        server.socket.close()
+        # The id makes the SDK try to resume the stream, and that connection is refused.
+        handler.answer(200, "id: 1\nretry: 1\ndata:\n\n", {"content-type": "text/event-stream"})
+
+    server.failures.append(die)
+    run = calling("pay", at_most_once=True)
+    until(lambda: run.info().waiting_for or run.info().status == "succeeded")
+
+    assert "not available" not in str(run.info().waiting_for)
+    ((is_error, text),) = results(run)
+    assert is_error and "unknown" in text and server.ran == ["pay"]
+
+
 def test_an_ordinary_call_that_may_have_run_is_sent_once_more(server, calling):
     server.failures = [FAILURES["504"]]
 
