@@ -37,6 +37,7 @@ class _Call(Generic[T]):
         self.errands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self.outcome: Future[T] = Future()
         self.crew: Crew | None = None
+        self.has_ended = False
         self._awaitable = awaitable
         self._loop = shared_loop()
         self._task: asyncio.Task[None] | None = None
@@ -82,7 +83,7 @@ class _Call(Generic[T]):
                 self.errands.put(None)
 
     def _end(self, *unused: object) -> None:
-        self._task = None
+        self._task, self.has_ended = None, True
         if not self.outcome.done():
             self._fail(asyncio.CancelledError())
         if inspect.iscoroutine(self._awaitable):
@@ -107,6 +108,11 @@ def on_shared_loop() -> bool:
         return asyncio.get_running_loop() is _drivers[os.getpid()].loop
     except (RuntimeError, KeyError):
         return False
+
+
+def has_outlived_its_call() -> bool:
+    """Whether this is a task that an earlier call left on the loop, such as one that serves a queue for all calls."""
+    return bool((call := _call.get(None)) and call.has_ended and on_shared_loop())
 
 
 def is_lost() -> bool:

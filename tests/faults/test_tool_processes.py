@@ -1,5 +1,6 @@
 """Processes that users' code starts are plain ones, and end with an abandoned attempt and with their worker."""
 
+import asyncio
 import json
 import os
 import signal
@@ -11,6 +12,7 @@ import psutil
 import pytest
 
 from agentq import Agent, RunFailed
+from agentq.core.processes import starts
 from agentq.core.processes.ending import is_alive
 from tests.faults import process_facts
 from tests.faults.rig import logged
@@ -57,6 +59,12 @@ def test_every_way_to_start_a_process_gives_what_it_does_in_plain_python(fleet, 
 
     assert fleet.client.submit("show_processes", "").result(PATIENCE) == plain
     assert fleet.client.submit("ashow_processes", "").result(PATIENCE) == plain["subprocess"]
+
+
+def test_a_forked_process_ends_at_its_soft_limit_of_cpu_time(fleet):
+    start(fleet)
+
+    assert fleet.client.submit("limit_cpu", "").result(PATIENCE) == -signal.SIGXCPU
 
 
 @on_both_pools
@@ -213,3 +221,29 @@ def test_a_local_runs_cancel_ends_its_process_and_none_of_the_callers(local):
         until(lambda: running[0].returncode == -signal.SIGTERM)
         assert callers.poll() is None
         callers.kill()
+
+
+def test_a_task_that_later_calls_share_keeps_its_processes_after_the_call_that_made_it_was_cancelled(
+    local, monkeypatch
+):
+    monkeypatch.setattr(starts, "_CLEAN_UP_SECONDS", 0)
+    jobs, tasks = asyncio.Queue(), []
+
+    async def serve():
+        status = await jobs.get()
+        status.set_result(await (await asyncio.create_subprocess_exec("sleep", "0.5")).wait())
+
+    async def convert(role: str) -> int:
+        if role == "first":
+            tasks.extend([asyncio.create_task(serve()), asyncio.current_task()])
+            await asyncio.Event().wait()
+        jobs.put_nowait(status := asyncio.Future())
+        return await status
+
+    client = local(Agent("convert", strategy=convert))
+    first = client.submit("convert", "first")
+    until(lambda: tasks)
+    first.cancel()
+    until(tasks[1].done)
+
+    assert client.submit("convert", "later").result(PATIENCE) == 0

@@ -6,6 +6,7 @@ import errno
 import multiprocessing
 import os
 import re
+import resource
 import subprocess
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -100,6 +101,19 @@ def note_and_hang():
     forever()
 
 
+def limit_cpu(unused: str) -> int:
+    (process := multiprocessing.Process(target=spin_within_a_limit)).start()
+    process.join()
+    return process.exitcode
+
+
+def spin_within_a_limit():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_CPU, (1, 2))
+    while True:
+        pass
+
+
 @cache
 def helpers():
     return ProcessPoolExecutor(1), subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
@@ -161,7 +175,7 @@ def agent(function, name=None, hooks=(), **options):
 
 
 plain = (ping, aping, leave_a_thread, keep_the_interpreter, wait, leave_daemons, show_processes, ashow_processes)
-starters = (start_processes, astart_processes, use_helpers)
+starters = (start_processes, astart_processes, use_helpers, limit_cpu)
 app = App(
     *map(agent, (*plain, *starters)),
     *(agent(function, timeout=1) for function in (block, hang_in_an_executor)),

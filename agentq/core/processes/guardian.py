@@ -41,7 +41,7 @@ class Guardian:
         if sys.__stderr__:
             faulthandler.register(_SHOW_STACKS, file=sys.__stderr__)
         self._start()
-        os.register_at_fork(after_in_child=lambda: self._pipe.close())
+        os.register_at_fork(after_in_child=self._leave_child)
 
     def pulse(self, pool: object) -> None:
         """`pool` is any value that changes when a child of the pool has been replaced."""
@@ -54,6 +54,10 @@ class Guardian:
                     "The worker's guardian process ended with status %d, and starts again.", self._process.wait()
                 )
                 self._start()
+
+    def _leave_child(self) -> None:
+        self._pipe.close()
+        faulthandler.unregister(_SHOW_STACKS)  # The same signal ends a process at its limit of CPU time.
 
     def _start(self) -> None:
         self._started = time.monotonic()

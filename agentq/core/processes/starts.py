@@ -18,7 +18,7 @@ from typing import Any
 
 from psutil import Error, Process
 
-from agentq.core import scheduling, threads
+from agentq.core import loop, scheduling, threads
 from agentq.core.processes import ending
 
 # Cancelled code has a moment to end its processes in its own way.
@@ -110,7 +110,7 @@ def _note(pid: int, is_shared: Callable[[], bool] = lambda: False) -> None:
 
 
 def _end_if_abandoned(find: _Find) -> None:
-    if not (overseer := threads.overseer.get()):
+    if not (overseer := threads.overseer.get()) or loop.has_outlived_its_call():
         return
     late = overseer.abandoned
 
