@@ -43,6 +43,8 @@ class RedisUrl:
     credential_provider: str | None
     options: Mapping[str, object] = field(repr=False)
     """The rest of the query, as the arguments of a redis-py connection."""
+    unused: tuple[str, ...]
+    """A sentence for each part that looks as if it had an effect, and has none."""
 
     def __str__(self) -> str:
         """The first address in Celery's spelling, with no user, password or option."""
@@ -82,21 +84,25 @@ def parse(text: str) -> RedisUrl:
     if on_socket and (len(addresses) > 1 or first.hostname or not first.path.strip("/")):
         raise ValueError("give one socket by its whole path, as in redis+socket:///run/redis.sock?virtual_host=0")
 
-    # In a list, the login, the database and the options are often written on one of the addresses alone.
+    # In a list, the login and the options are often written on one of the addresses alone.
     query = {name: value for address in reversed(addresses) for name, value in parse_qsl(address.query)}
     named = next((address for address in addresses if address.username or address.password), first)
     username, password = query.pop("username", None), query.pop("password", None)
     login = Login(unquote(named.username or "") or username, unquote(named.password or "") or password)
     sentinel_login = Login(query.pop("sentinel_username", None), query.pop("sentinel_password", None))
-    databases = [query.pop("db", ""), query.pop("virtual_host", "")]
-    databases += [] if on_socket else [address.path.strip("/") for address in addresses]
-    db = next(filter(None, databases), "0")
-    if not re.fullmatch(r"[0-9]+", db):
-        raise ValueError("give the database as a number")
     provider = query.pop("credential_provider", None)
 
-    options = {name: _option(name, value) for name, value in query.items() if name not in _NOT_OURS}
-    by_sentinel, has_tls_options = first.scheme == "sentinel", any(name.startswith("ssl_") for name in options)
+    # As in Celery, only the first address gives the database.
+    db, unused = _database(first) or 0, []
+    if any(_database(address) not in (None, db) for address in addresses):
+        unused.append(f"The database is {db}, as on the first address, although a later one names another.")
+    by_sentinel = first.scheme == "sentinel"
+    names = [name for name in query if name not in {"db", "virtual_host", *_NOT_OURS}]
+    if by_sentinel:  # Celery ignores what it does not know there, so such URLs hold options for other libraries.
+        unused += [f"It has an option that is ignored. {_hint(name)}" for name in names if name not in _OPTIONS]
+        names = [name for name in names if name in _OPTIONS]
+    options = {name: _option(name, query[name]) for name in names}
+    has_tls_options = any(name.startswith("ssl_") for name in options)
     tls = bool(options.pop("ssl", False)) or first.scheme == "rediss" or (by_sentinel and has_tls_options)
     if (has_tls_options and not tls) or (tls and on_socket):
         raise ValueError("its ssl_ options need an address that begins with rediss://")
@@ -105,11 +111,12 @@ def parse(text: str) -> RedisUrl:
         socket_path=unquote(first.path) if on_socket else None,
         by_sentinel=by_sentinel,
         tls=tls,
-        db=int(db),
+        db=db,
         login=login,
         sentinel_login=sentinel_login if sentinel_login.password else None,
         credential_provider=provider,
         options=options,
+        unused=tuple(unused),
     )
 
 
@@ -124,12 +131,24 @@ def _place(address: SplitResult) -> Place:
     return Place(unquote(address.hostname or "localhost"), address.port or default_port)
 
 
-def _option(name: str, value: str) -> object:
+def _database(address: SplitResult) -> int | None:
+    query, path = dict(parse_qsl(address.query)), "" if address.scheme in _SOCKET_SCHEMES else address.path.strip("/")
+    db = query.get("db") or query.get("virtual_host") or path
+    if not re.fullmatch(r"[0-9]*", db):
+        raise ValueError("give the database as a number")
+    return int(db) if db else None
+
+
+def _hint(name: str) -> str:
+    """The tail of a password that was not encoded looks like an option, so an unknown name is not repeated."""
     if name == "master_name":
-        raise ValueError("give master_name in the setting redis_sentinel_master")
+        return "Give master_name in the setting redis_sentinel_master"
+    return choices(name, _OPTIONS).rstrip(".")
+
+
+def _option(name: str, value: str) -> object:
     if name not in _OPTIONS:
-        # The tail of a password that was not encoded looks like an option, so the name is not repeated either.
-        raise ValueError(f"it has an option that agentq does not know. {choices(name, _OPTIONS)}".rstrip("."))
+        raise ValueError(f"it has an option that agentq does not know. {_hint(name)}")
     read, expected = _OPTIONS[name]
     try:
         return read(value)
@@ -177,6 +196,7 @@ _OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "ssl_include_verify_flags": _FLAGS,
     "ssl_keyfile": _TEXT,
     "ssl_min_version": (_as(int), "a number from ssl.TLSVersion"),
+    "ssl_ocsp_expected_cert": _TEXT,
     "ssl_password": _TEXT,
     "ssl_validate_ocsp": _SWITCH,
     "ssl_validate_ocsp_stapled": _SWITCH,

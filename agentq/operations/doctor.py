@@ -49,6 +49,8 @@ def _unavailable(error: Unavailable, name: str = "redis") -> Finding:
 
 
 def _url(url: redis_url.RedisUrl) -> Iterator[Finding]:
+    for detail in url.unused:
+        yield Finding("url", "warning", detail, "Take that part out of AGENTQ_REDIS_URL, or correct it.")
     if len(url.places) > 1 and not url.by_sentinel:
         detail = "Only the first of its addresses is used, since all runs must be in one Redis."
         yield Finding("url", "warning", detail, "Give one address that leads to the primary, or list Sentinels.")

@@ -2,6 +2,7 @@ import pytest
 
 from agentq import ConfigError
 from agentq.core.redis_url import Login, parse
+from agentq.operations import doctor
 from agentq.settings import Settings
 
 
@@ -20,7 +21,7 @@ from agentq.settings import Settings
         ("redis+socket:///run/r.sock?virtual_host=3", "redis+socket:///run/r.sock?virtual_host=3", Login()),
         ("unix://:word@/run/r.sock?db=3", "redis+socket:///run/r.sock?virtual_host=3", Login(None, "word")),
         ("socket:///run/r%20s.sock", "redis+socket:///run/r%20s.sock", Login()),
-        ("sentinel://a; sentinel://:word@b:1/5;", "sentinel://a:26379/5", Login(None, "word")),
+        ("sentinel://a; sentinel://:word@b:1/5;", "sentinel://a:26379/0", Login(None, "word")),
     ],
 )
 def test_each_spelling_gives_its_address_and_login(written, shown, login):
@@ -57,7 +58,6 @@ def test_the_options_of_a_list_of_sentinels_may_stand_on_any_of_them():
         ("sentinel://a:1/0;b:2", "use redis://"),
         ("sentinel://a;redis://b", "use redis://"),
         ("redis+socket://run/r.sock", "its whole path"),
-        ("sentinel://a?master_name=main", "redis_sentinel_master"),
         ("redis://cache?db=main", "the database as a number"),
         ("redis://cache?ssl_cert_reqs=CERT_NONE", "begins with rediss://"),
         ("rediss://cache?ssl_cert_reqs=hush", "must be CERT_REQUIRED, CERT_OPTIONAL or CERT_NONE"),
@@ -78,3 +78,20 @@ def test_every_password_of_the_url_is_masked_alone_and_in_place():
 
     assert "word" not in settings.redact(f"{url} first/word second word third-word").replace("password", "")
     assert "-word" not in repr(parse(url)) and "/word" not in repr(parse(url))
+
+
+@pytest.mark.parametrize(
+    ("written", "db", "words"),
+    [
+        ("sentinel://a;sentinel://b/1", 0, "The database is 0"),
+        ("sentinel://a/2;sentinel://b?db=1", 2, "The database is 2"),
+        ("sentinel://a/1?master_name=mymaster", 1, "redis_sentinel_master"),
+        ("sentinel://a/1;sentinel://b/1?min_other_sentinels=hush", 1, "an option that is ignored"),
+    ],
+)
+def test_what_celery_ignores_in_a_sentinel_url_is_ignored_and_doctor_says_so(written, db, words):
+    url = parse(Settings(redis_url=written).redis_url)
+
+    (finding,) = doctor._url(url)
+    assert (url.db, url.options, finding.level) == (db, {}, "warning")
+    assert words in finding.detail and "hush" not in finding.detail
