@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import ssl
-import sys
 from collections.abc import Mapping
 from contextlib import closing
 from contextvars import ContextVar
@@ -49,9 +48,5 @@ async def _post(url: str, body: str, headers: Mapping[str, str], seconds: float)
 
 @cache
 def _certificates() -> ssl.SSLContext:
-    if sys.platform != "linux":
-        return httpx2.create_ssl_context()
-    # On Linux the library's own context reads all of these files again for each connection.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.load_default_certs()
-    return context
+    """Reading them costs more than the rest of a try."""
+    return httpx2.create_ssl_context()

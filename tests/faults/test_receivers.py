@@ -1,5 +1,6 @@
 """Receivers of webhooks that hang, drip or babble."""
 
+import os
 import socket
 import ssl
 import subprocess
@@ -184,3 +185,14 @@ def test_a_worker_that_is_killed_in_a_try_leaves_its_share_to_the_next_one(fleet
 
         until(lambda: len(set(received)) == 3 and not figures.load(fleet.store).backlog, "every notice being sent")
     assert (len(received), received.count(received[0])) == (4, 2)
+
+
+@pytest.mark.skipif(not os.path.isfile("/etc/ssl/certs/ca-certificates.crt"), reason="It needs Debian's bundle.")
+def test_a_python_that_was_built_elsewhere_still_finds_the_systems_authorities(monkeypatch):
+    nowhere = ssl.DefaultVerifyPaths(None, None, "SSL_CERT_FILE", "/absent", "SSL_CERT_DIR", "/absent")
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: nowhere)
+    monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", lambda context: None)
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+
+    assert posting._certificates.__wrapped__().get_ca_certs()
