@@ -85,6 +85,18 @@ def test_a_draining_worker_sits_on_no_message(rig):
     assert draining.alive
 
 
+@on_both_pools
+def test_a_message_that_a_worker_takes_as_it_stops_is_not_left_to_the_sweep(rig, pool):
+    rig.configure(lease_seconds=600)
+    stopping = rig.worker(*POOLS[pool], faults="stops-at-a-message")
+
+    run = rig.submit("r", ["a"])
+    assert stopping.process.wait(60) == 0
+    rig.worker()
+
+    assert run.result(20) == answer("a")
+
+
 def test_a_drain_ends_although_a_condition_hangs(rig):
     rig.configure(drain_seconds=0, lease_seconds=4)
     rig.trap("edge n", "hold")

@@ -3,6 +3,7 @@
 import copy
 import gc
 import os
+import signal
 import threading
 import uuid
 from importlib import import_module
@@ -113,6 +114,8 @@ app = Victim(
 
 if "long-pops" in faults:
     app.conf.broker_transport_options["polling_interval"] = 8
+if "stops-at-a-message" in faults:
+    signals.task_received.connect(lambda **unused: os.kill(os.getpid(), signal.SIGTERM), weak=False)
 if "twice" in faults:
     Channel._put = deliver_twice(Channel._put)
 if "lost-replies" in faults:

@@ -23,6 +23,17 @@ class QoS(redis.QoS):  # type: ignore[misc]
             super().append(message, delivery_tag)  # kombu puts a message back from its copy.
         super().reject(delivery_tag, requeue)
 
+    def restore_unacked(self, client: Any = None) -> None:
+        """A stopping worker may have taken a wake-up that its pool never began, even for a step it handed back."""
+        from agentq.celery.patches import worker_state  # It is slow to import, and only a worker gets here.
+
+        # After a lost connection the steps run on, and their messages would come twice.
+        if worker_state.is_stopping():
+            for tag, message in list(self._delivered.items()):
+                if _is_wakeup(message):
+                    super().append(message, tag)
+        super().restore_unacked(client)
+
 
 def _is_wakeup(message: Any) -> bool:
     headers = getattr(message, "headers", None)
