@@ -39,9 +39,11 @@ services:
     command: [worker, -A, workers.app]
     environment:
       <<: *redis-url
+      # It outlasts step_timeout_seconds, so that scaling in restarts no step. A worker exits once its own have ended.
+      AGENTQ_DRAIN_SECONDS: "3610"
       AGENTQ_HEARTBEAT_FILE: /tmp/heartbeat
       ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:?set it in deploy/.env}
-    stop_grace_period: 45s
+    stop_grace_period: 3630s
     healthcheck:
       test: [CMD, sh, -c, find /tmp/heartbeat -mmin -2 | grep -q .]
       interval: 15s

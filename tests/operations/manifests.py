@@ -67,6 +67,11 @@ def kubernetes():
     return {(item["kind"], item["metadata"]["name"]): item for item in built}
 
 
+def seconds(duration):
+    """From Go's spelling, such as 1h0m30s."""
+    return sum(int(count) * {"h": 3600, "m": 60, "s": 1}[unit] for count, unit in re.findall(r"(\d+)(\w)", duration))
+
+
 def compose_containers(folder):
     containers = {}
     for name, service in compose(folder).items():
@@ -75,7 +80,7 @@ def compose_containers(folder):
         entry = json.loads(*instructions("ENTRYPOINT")) if "build" in service else []
         kind, *check = service["healthcheck"]["test"]
         assert kind == "CMD"
-        grace = float(service.get("stop_grace_period", "10s").removesuffix("s"))
+        grace = seconds(service.get("stop_grace_period", "10s"))
         containers[name] = Container(entry + command, service["environment"], [check], grace)
     return containers
 

@@ -22,9 +22,13 @@ from tests.support.programs import needs
 from tests.support.waiting import until
 
 PRODUCTION = tomllib.loads((ROOT / "config/production/agentq.toml").read_text())
-# After the drain a worker hands its steps back, sends its last spans and exits.
-LEAST_GRACE = PRODUCTION["drain_seconds"] + 20
 PATH = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def check_a_stop_restarts_no_step(drain, grace):
+    assert float(drain) > Settings(**PRODUCTION).step_timeout_seconds
+    # After the drain a worker hands its steps back, sends its last spans and exits.
+    assert float(grace) >= float(drain) + 20
 
 
 @pytest.mark.parametrize(
@@ -74,9 +78,9 @@ def test_the_manifests_own_commands_pass_their_probes_and_run_a_job(read, tmp_pa
         if read is manifests.kubernetes_containers:
             assert list(values_as_keda_reads_them(machine)) == [0, 0]
 
-        assert containers["worker"].grace >= LEAST_GRACE
+        check_a_stop_restarts_no_step(environments["worker"]["AGENTQ_DRAIN_SECONDS"], containers["worker"].grace)
         programs["worker"].process.terminate()
-        assert programs["worker"].process.wait(containers["worker"].grace) == 0
+        assert programs["worker"].process.wait(45) == 0
 
 
 def values_as_keda_reads_them(machine):
@@ -162,4 +166,5 @@ def test_the_systemd_units_are_valid_and_run_the_same_commands_as_compose(tmp_pa
     for role, name in (("worker", "worker@"), ("api", "api"), ("flower", "flower")):
         (command,) = re.findall(r"^ExecStart=\S*/(.*)$", units[f"agentq-{name}.service"], re.MULTILINE)
         assert command == " ".join(containers[role].command).replace("0.0.0.0", "127.0.0.1")
-    assert int(re.search(r"TimeoutStopSec=(\d+)", units["agentq-worker@.service"])[1]) >= LEAST_GRACE
+    numbers = dict(re.findall(r"(\w+)=(\d+)$", units["agentq-worker@.service"], re.MULTILINE))
+    check_a_stop_restarts_no_step(numbers["AGENTQ_DRAIN_SECONDS"], numbers["TimeoutStopSec"])
