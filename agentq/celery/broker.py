@@ -1,6 +1,7 @@
 """The Celery app that sends wake-ups. It lives beside a host's own app and shares nothing with it."""
 
 import logging
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -22,6 +23,7 @@ from agentq.celery.patches.transport import RECONNECT, BrokerConnection, Transpo
 from agentq.core import redis_url
 from agentq.errors import describe
 from agentq.settings import Settings
+from agentq.store import permissions
 from agentq.store.connection import primary_of
 from agentq.store.records import Wakeup
 from agentq.store.schema import Keys
@@ -99,6 +101,9 @@ class Broker(OwnPool, OwnBackend):
                 # The connection was lost under the messages, as in a failover. One that comes twice does no harm.
                 self._send(namespace, wakeups)
         except Exception as error:
+            if re.search("permissions? to access .*channel", str(error.__cause__ or error)):
+                permissions.warn_of_channels(namespace)
+                return
             log.warning("A wake-up could not be sent, and is left to the sweep: %s", self.settings.redact(repr(error)))
 
     def rehearse(self) -> str | None:

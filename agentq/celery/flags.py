@@ -47,7 +47,7 @@ def _check_pool(worker: WorkController) -> None:
     for flag, value in given.items():
         if value:
             raise Refused(
-                f"{flag} needs a pool of processes, and agentq's default is threads. Add -P prefork, or leave it out."
+                f"{flag} needs a pool of processes, and this worker's is not one. Add -P prefork, or leave it out."
             )
 
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator
 from pydantic_core import from_json
 
 from agentq.core import limits
+from agentq.store import permissions
 from agentq.store.bundling import Bundle, bundle
 from agentq.store.records import Echo, Wakeup
 from agentq.store.store import NewerFormat, Store
@@ -111,6 +112,8 @@ def _evaluate(store: Store, folder: str, stub: Callable[..., object], arguments:
     answer = from_json(store.evaluate(script.source, script.sha, words, writes=folder == "transitions"))
     newer = answer.get("newer_format")
     reply = (_Reply[None] if newer else reply_type).model_validate({"result": None} | answer)
+    if answer.get("could_not_publish"):
+        permissions.warn_of_channels(store.key.namespace)
     store.pass_on(reply.wakeups, reply.events)
     if newer:
         raise NewerFormat(newer)

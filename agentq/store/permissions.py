@@ -1,9 +1,13 @@
 """What a fleet needs its Redis user to be allowed, and which of that the user is not."""
 
 import json
+import logging
+from functools import cache
 
 from agentq.core import redis_url
 from agentq.store.store import Store
+
+log = logging.getLogger("agentq")
 
 Needs = list[tuple[str, list[str]]]
 """ACL rules, each with a command that is refused without it."""
@@ -37,6 +41,16 @@ def lacking(store: Store) -> list[str]:
 
     # Redis does not say whether it refuses a command or its key. So commands are tried once the keys are allowed.
     return refused(_keys_and_channels(store)) or refused(commands(store))
+
+
+@cache
+def warn_of_channels(namespace: str) -> None:
+    """Once. Nothing is refused, since what a client stores is whole without them."""
+    log.warning(
+        "This Redis user may not publish. Its changes are stored whole, but a run may start late, and whoever waits "
+        "for one is not told of them. Add `&%s:*` and Celery's channels to its ACL: `agentq doctor` lists them.",
+        namespace,
+    )
 
 
 def commands(store: Store) -> Needs:

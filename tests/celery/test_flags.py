@@ -2,6 +2,7 @@
 
 import pytest
 
+from agentq import Client
 from tests.support.runs import failure_of
 from tests.support.waiting import PATIENCE, until
 
@@ -16,7 +17,7 @@ def refusal(worker):
 @pytest.mark.parametrize(
     ("options", "fix"),
     [
-        ("--autoscale=4,1", "Add -P prefork"),
+        ("-P threads --autoscale=4,1", "Add -P prefork"),
         ("--max-tasks-per-child=5", "Add -P prefork"),
         ("-P solo --max-memory-per-child=500000", "Add -P prefork"),
         ("-P prefork --pool-start-method=spawn", "Use --pool-start-method fork"),
@@ -34,7 +35,7 @@ def test_a_worker_that_would_only_drop_another_apps_messages_is_refused(fleet):
 @pytest.mark.parametrize(
     "options",
     [
-        "-P prefork --autoscale=3,0",
+        "--autoscale=3,0",
         "-P prefork -c 2 --max-tasks-per-child=4 --max-memory-per-child=900000 -O fair",
         "-P solo --without-heartbeat --purge --statedb=state --pidfile=pid --logfile=log -I json",
         "-c auto --prefetch-multiplier=4 -E --heartbeat-interval=1 -X other --without-gossip --without-mingle",
@@ -65,10 +66,29 @@ def test_a_time_limit_is_a_steps_time_out(house, options):
     assert (error.code, house.fleet.ledger.count("hangs")) == ("step_timeout", 1)
 
 
-def test_a_worker_whose_redis_user_has_no_channels_is_refused_before_it_takes_a_message(house, redis_url):
-    user = house.fleet.namespace
-    house.fleet.store.command("ACL", "SETUSER", user, "on", ">a-password", "~*", "+@all", "resetchannels")
-    url = f"redis://{user}:a-password@{redis_url.partition('@')[2]}"
+@pytest.fixture
+def no_channels(fleet, redis_url):
+    """The URL of a Redis user that was made in the usual way."""
+    fleet.store.command("ACL", "SETUSER", fleet.namespace, "on", ">a-password", "~*", "+@all", "resetchannels")
+    return f"redis://{fleet.namespace}:a-password@{redis_url.partition('@')[2]}"
+
+
+@pytest.mark.parametrize("first", ["submit", "cancel"])
+def test_a_client_with_no_channels_is_told_once_and_its_changes_are_whole(house, no_channels, caplog, first):
+    house.start()
+    with Client(no_channels, namespace=house.fleet.namespace) as client:
+        run = (client if first == "submit" else house.client).submit("job", "ask")
+        until(run.pending)
+
+        assert client.get(run.id).cancel() == "cancelled"
+
+    (warning,) = caplog.messages
+    assert f"Add `&{house.fleet.namespace}:*`" in warning
+    assert [found.id for found in house.client.runs(status="cancelled").runs] == [run.id]
+
+
+def test_a_worker_whose_redis_user_has_no_channels_is_refused_before_it_takes_a_message(house, no_channels):
+    user, url = house.fleet.namespace, no_channels
     house.job("sent").delay()
 
     said = refusal(house.launch(environment={"AGENTQ_REDIS_URL": url}))

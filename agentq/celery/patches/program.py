@@ -31,7 +31,8 @@ class Program(Worker):  # type: ignore[misc]
         command = click.get_current_context(silent=True)
         unnamed = command and command.get_parameter_source("pool") is click.core.ParameterSource.DEFAULT
         if unnamed or not (options.get("pool") or options.get("pool_cls")):
-            options["pool"] = (app or self.app).conf.worker_pool or "threads"
+            usual = "prefork" if options.get("autoscale") else "threads"  # No other pool can grow and shrink.
+            options["pool"] = (app or self.app).conf.worker_pool or usual
         # Mingle costs a second at each connect, and gossip grows with the square of the fleet.
         super().__init__(app, hostname, **options | {"without_mingle": True, "without_gossip": True})
 

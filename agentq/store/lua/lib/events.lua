@@ -36,7 +36,9 @@ end
 
 -- A Redis user with no channels is refused, and that must not end a script half-way.
 function events.publish(channel)
-  redis.pcall("PUBLISH", channel, "")
+  if type(redis.pcall("PUBLISH", channel, "")) == "table" then
+    events.could_not_publish = true
+  end
 end
 
 function events.announce()

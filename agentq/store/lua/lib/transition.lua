@@ -32,6 +32,7 @@ local function conclude(result, newer_format)
     events = events.echoed,
     chores = chores.left,
     newer_format = newer_format,
+    could_not_publish = events.could_not_publish,
   }
 end
 
