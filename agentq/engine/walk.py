@@ -9,11 +9,12 @@ from typing import Any, Literal
 from agentq.context.base import ReadContext
 from agentq.context.scope import Cursor, Options
 from agentq.core.codec import Stored, ValueType
+from agentq.core.run_context import RunContext
 from agentq.engine import contexts
 from agentq.errors import RunFailed, Unstorable, describe
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.graph import join, parent
-from agentq.graph.kinds import AnyGraph, SubgraphNode
+from agentq.graph.kinds import SubgraphNode
 from agentq.graph.stages import REFUSED
 from agentq.store.records import NewEvent, Progress
 from agentq.store.schema import RunRecord
@@ -109,7 +110,7 @@ class Walk:
 
     def _open(self, path: str, value: Any) -> tuple[str, Any]:
         self.frames.append(self.scope.options)
-        self.scope.options = self._options(self.agent.graphs[path])
+        self.scope.options = self._options(path)
         if path:
             self.emit("subgraph_started", path)
         return join(path, "start"), self.hook("before_subgraph" if path else "before_run", path, value)
@@ -120,11 +121,12 @@ class Walk:
             self.emit("subgraph_finished", path)
         return self.hook("after_subgraph" if path else "after_run", path, value)
 
-    def _options(self, graph: AnyGraph) -> Options:
-        options = self.scope.options
-        names = options.tools if graph.tools is None else list(graph.tools.by_name())
-        if extra := graph.extra_tools.by_name():
-            names = list(dict.fromkeys([*(self.agent.tools.by_name() if names is None else names), *extra]))
+    def _options(self, path: str) -> Options:
+        graph = self.agent.graphs[path]
+        options, ctx = self.scope.options, RunContext(contexts.facts(self.agent, self.run), path)
+        names = options.tools if graph.tools is None else list(graph.tools.by_name(ctx))
+        if extra := graph.extra_tools.by_name(ctx):
+            names = list(dict.fromkeys([*(self.agent.tools.by_name(ctx) if names is None else names), *extra]))
         return options.model_copy(update={"tools": names, "model": graph.model or options.model})
 
     def _take_edge(self, path: str, value: Any) -> tuple[str, Any]:

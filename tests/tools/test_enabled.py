@@ -1,6 +1,6 @@
 import pytest
 
-from agentq import Agent, ConfigError, Context, McpTools, RunContext, ToolCall, tool
+from agentq import Agent, ConfigError, Context, Graph, McpTools, Message, RunContext, ToolCall, tool
 from agentq.core.network import free_port
 from agentq.testing import ScriptedModel, call
 from tests.support.runs import failure_of, has_results, last_results
@@ -26,6 +26,10 @@ def calling(name, **arguments):
         return f"{[spec.name for spec in request.tools]} {last_results(request)}"
 
     return ScriptedModel(default=call(name, **arguments)).when(has_results, answer)
+
+
+def use_tools(ctx: Context, text: str) -> str:
+    return ctx.llm.call(Message.tool(ctx.environment.execute_tools(ctx.llm.call(text).tool_calls))).text
 
 
 def outcomes(client):
@@ -55,9 +59,12 @@ def test_an_agent_as_a_tool_can_depend_on_the_caller(local):
     assert (premium, free[:19]) == ("['expert'] advice", "[] There is no tool")
 
 
-def test_a_run_does_not_wait_for_a_server_that_is_not_enabled_for_it(local):
+@pytest.mark.parametrize("owner", ["agent", "graph"])
+def test_a_run_does_not_wait_for_a_server_that_is_not_enabled_for_it(local, owner):
     away = McpTools(f"http://127.0.0.1:{free_port()}/mcp", enabled=is_premium)
-    client = local(Agent("desk", tools=[away, status], model=calling("status")))
+    graph = Graph("work", input=str, output=str, tools=[away, status] if owner == "graph" else None)
+    graph.start.to(graph.node(use_tools)).to(graph.finish)
+    client = local(Agent("desk", strategy=graph, tools=[away, status], model=calling("status")))
     premium = client.submit("desk", "go", tenant="premium")
     assert client.submit("desk", "go", tenant="free").result(PATIENCE) == "['status'] fine"
     until(lambda: "MCP server" in str(premium.info().waiting_for))
