@@ -27,6 +27,7 @@ LuaList = Annotated[list[T], BeforeValidator(lambda items: items or [])]
 """Lua writes an empty list as {}."""
 
 
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 _stubs: list[tuple[str, Callable[..., object]]] = []
 
 
@@ -101,7 +102,7 @@ def _evaluate(store: Store, folder: str, stub: Callable[..., object], arguments:
     script, reply_type = prepare(folder, stub)
     texts = arguments.pop("texts", {})
     # Lua takes an absent field for nil, but not a null.
-    given = json.dumps({name: value for name, value in arguments.items() if value is not None}, ensure_ascii=False)
+    given = _encode({name: value for name, value in arguments.items() if value is not None})
     if commit := arguments.get("commit"):
         size = sum(map(len, texts.values()))
         limits.check_stored(len(given) + size, limits.COMMIT_BYTES, "What one step stores at once")

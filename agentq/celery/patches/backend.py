@@ -1,5 +1,6 @@
 """Celery's result backend, which counts our chords and holds the results of `agentq.run`."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,7 +14,12 @@ from agentq.celery.patches.signature import WakeupSignature
 from agentq.core import redis_url
 from agentq.store.connection import connect
 
+log = logging.getLogger("agentq")
+
 OWN_TASKS = ("agentq.dispatch", "agentq.step")
+# As in Celery: how long the last part has to send the body, and how long a late copy of a part is then ignored.
+_CLAIM_SECONDS = 10
+_DONE_SECONDS = 300
 _unwatched = ContextVar("unwatched", default=False)
 
 
@@ -43,14 +49,40 @@ class Backend(RedisBackend):  # type: ignore[misc]
     def on_chord_part_return(self, request: Any, state: str, result: Any, *args: Any, **options: Any) -> Any:
         if request.chord["task"] not in OWN_TASKS:
             return super().on_chord_part_return(request, state, result, *args, **options)
-        request.chord = WakeupSignature(request.chord, app=self.app)
-        # A failed call shows as failed in Flower, but it must not keep the body from waking the dispatcher.
-        with unwatched():
-            return super().on_chord_part_return(request, states.SUCCESS, None, *args, **options)
+        return self._count_part(request)
 
-    def restore_group(self, group_id: str, cache: bool = True) -> Any:
-        """Only a chord of groups has one saved, so looking for ours would be a wasted round trip."""
-        return None if _unwatched.get() else super().restore_group(group_id, cache)
+    def set_chord_size(self, group_id: str, chord_size: int) -> None:
+        """Celery's own two commands, in one round trip."""
+
+        def send() -> None:
+            with self.client.pipeline(transaction=False) as pipeline:
+                pipeline.delete(self.get_key_for_group(group_id, ".c"))
+                pipeline.set(self.get_key_for_group(group_id, ".s"), chord_size, ex=self.chord_expires or None)
+                pipeline.execute()
+
+        self.ensure(send, ())
+
+    def _count_part(self, request: Any) -> None:
+        """Counts with Celery's own scripts and keys, so the other parts may be counted in Celery's way.
+
+        The body takes no results, which spares the round trips that fetch them and that extend the claim meanwhile.
+        """
+        suffixes = (".j", ".t", ".s", ".d", "", ".c")
+        parts, offset, size, seen, group, claim = (self.get_key_for_group(request.group, end) for end in suffixes)
+        # A failed call shows as failed in Flower, but it must not keep the body from waking the dispatcher.
+        result = self.encode([1, request.id, states.SUCCESS, None])
+        *_, is_last = self._chord_part_return_script(
+            keys=[parts, offset, size, seen, group, claim],
+            args=[request.id, result, 1, request.group_index, self.chord_expires or 0, 0, _CLAIM_SECONDS, request.id],
+        )
+        if not is_last:
+            return
+        try:
+            WakeupSignature(request.chord, app=self.app).apply_async()
+        except Exception as error:
+            problem = self.app.settings.redact(repr(error))
+            log.warning("A chord's body could not be sent, and is left to the sweep: %s", problem)
+        self._chord_cleanup_script(keys=[claim, parts, offset, size, seen], args=[request.id, _DONE_SECONDS])
 
 
 class OwnBackend(Celery):  # type: ignore[misc]

@@ -3,7 +3,9 @@
 When one of these fails after an upgrade, read the override that it names beside the library's new source.
 """
 
+import base64
 import inspect
+import itertools
 import json
 import uuid
 from contextlib import closing
@@ -12,6 +14,7 @@ import pytest
 import redis
 from celery import Celery
 from celery.app.amqp import AMQP
+from celery.app.task import Context
 from celery.backends.redis import RedisBackend
 from flower.api.tasks import GetQueueLengths
 from flower.views.broker import BrokerView
@@ -22,6 +25,7 @@ from kombu.transport import redis as stock
 from agentq.celery.broker import Broker
 from agentq.celery.patches import transport
 from agentq.celery.patches.backend import Backend
+from agentq.celery.patches.signature import WakeupSignature
 from agentq.settings import Settings
 from agentq.store.records import Wakeup
 from tests.support.waiting import until
@@ -64,7 +68,7 @@ def admin(redis_url):
         (RedisBackend, "on_task_call", ["producer", "task_id"]),
         (RedisBackend, "add_pending_result", ["result", "weak", "start_drainer"]),
         (RedisBackend, "on_chord_part_return", ["request", "state", "result", "propagate", "kwargs"]),
-        (RedisBackend, "restore_group", ["group_id", "cache"]),
+        (RedisBackend, "set_chord_size", ["group_id", "chord_size"]),
     ],
 )
 def test_each_method_that_is_overridden_or_called_keeps_its_parameters(owner, name, parameters):
@@ -163,6 +167,25 @@ def test_a_chord_of_wakeups_is_sent_whole_and_subscribes_to_no_result(broker, qu
     bodies = [json.loads(message)["headers"]["group"] for message in admin.lrange(queue, 0, -1)]
     assert len(bodies) == 2 and bodies[0] == bodies[1] is not None
     assert set(admin.pubsub_channels("celery-task-meta-*")) <= set(subscriptions)
+
+
+@pytest.mark.parametrize("counters", list(itertools.product([Backend, RedisBackend], repeat=2)))
+def test_a_chords_body_is_sent_once_whether_we_or_celery_count_each_part(broker, queue, admin, counters):
+    def wakeup(step, kind, body=None):
+        return Wakeup(run=queue, step=step, kind=kind, name="a.b", queue=queue, priority=0, stamp=1, body=body)
+
+    def end(counter, message):
+        canvas = json.loads(base64.b64decode(message["body"]))[2]
+        request = Context(message["headers"], chord=WakeupSignature(canvas["chord"], app=broker))
+        counter.on_chord_part_return(broker.backend, request, "SUCCESS", None)
+        return [json.loads(sent)["headers"]["task"] for sent in admin.lrange(queue, 0, -1)]
+
+    broker.send_wakeups(queue, [wakeup(step, "tool", wakeup("0", "dispatch")) for step in "12"])
+    first, second = map(json.loads, admin.rpop(queue, 2))
+
+    assert end(counters[0], first) == end(counters[1], first) == []
+    assert end(counters[1], second) == end(counters[0], second) == ["agentq.dispatch"]
+    assert [admin.get(key) for key in admin.scan_iter(f"*{first['headers']['group']}*")] == [b"done"]
 
 
 def test_a_channel_hears_when_the_connection_that_it_polls_is_dropped(broker, queue):
