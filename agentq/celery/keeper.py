@@ -1,6 +1,7 @@
 """The threads in a worker's main process that renew its leases and sweep."""
 
 import logging
+import math
 import os
 import signal
 import threading
@@ -17,7 +18,7 @@ from agentq.celery.patches import worker_state
 from agentq.celery.patches.requests import LeasedRequest
 from agentq.celery.patches.worker_state import active_requests
 from agentq.core import tidying
-from agentq.engine.runtime import Runtime
+from agentq.engine.runtime import Revocable, Runtime
 from agentq.errors import Unavailable
 from agentq.store import catalogue, steps
 from agentq.store.sweeps import Sweeper
@@ -43,6 +44,7 @@ class Keeper:
         self.done_at: dict[str, float] = {}
         """When each thread last finished a round, by what it does."""
         self._has_left = False
+        self._renewed_at: WeakKeyDictionary[Request, float] = WeakKeyDictionary()
 
     def start(self) -> None:
         # A sweep sends messages and calls hooks, and a renewal must wait for neither.
@@ -97,6 +99,9 @@ class Keeper:
         if self.hand_back_at is not None and time.monotonic() >= self.hand_back_at:
             for token, (run, step) in leased.items():
                 steps.hand_back(runtime.keeper_store, run, step, token)
+        leased = {
+            token: address for token, address in leased.items() if self._is_due(requests[token], attempts.get(token))
+        }
         void, overdue = steps.renew(runtime.keeper_store, leased) if leased else (set(), set())
         if leased and self._has_left:
             self.away = False
@@ -106,7 +111,16 @@ class Keeper:
             kill_child(requests[token])
         for token in leased.keys() - void - overdue:
             self.unleased_since.pop(requests[token], None)
+            self._renewed_at[requests[token]] = time.monotonic()
         return False
+
+    def _is_due(self, request: Request, attempt: Revocable | None) -> bool:
+        """Renewals are frequent so that a cancel is noticed soon, and a step that streams hears of one anyway."""
+        now = time.monotonic()
+        if attempt is None or now > attempt.relayed_at + self._app.tick:
+            return True
+        lease: float = self._app.settings.lease_seconds
+        return now > self._renewed_at.get(request, -math.inf) + lease / 6
 
 
 def kill_child(request: Request) -> bool:

@@ -40,6 +40,7 @@ class Attempt:
         self.tokens = 0
         self.with_next_entry: list[NewEvent] = []
         """Events that say a call is recorded, and so must not be committed before it is."""
+        self.relayed_at = -math.inf
         self._began = time.monotonic()
         self._revoked = False
         self._progress = Progress()
@@ -107,7 +108,9 @@ class Attempt:
         return None
 
     def settle(self, piece: Piece, committed: bool) -> None:
-        if not committed:
+        if committed:
+            self.relayed_at = time.monotonic()
+        else:
             with self._lock:
                 self._declined, self._progress.urgent = piece.progress, True
                 self._flush_within(0)

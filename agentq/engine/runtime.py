@@ -45,6 +45,9 @@ class PatientStore(Store):
 
 
 class Revocable(Protocol):
+    relayed_at: float
+    """When the relay last found that its step is still its own."""
+
     def revoke(self) -> None:
         """Tells an attempt that its step is no longer its own."""
 

@@ -15,7 +15,7 @@ from tests.bench import paced_api, rig
 def streamed_turn(count=20):
     """`count` replies at once on one worker, which nobody reads until they end."""
     with _api() as url, rig.fleet(1, "-c", str(count), environment={"ANTHROPIC_BASE_URL": url}) as fleet:
-        rig.run_all(fleet.client, 1, "Answer briefly.", "sdk")
+        rig.run_all(fleet.client, 1, "Hello.", "sdk")
         stored = _stored_bytes(fleet.store.redis)
         with rig.cpu_of(fleet) as used:
             assert rig.run_all(fleet.client, count, "Hello.", "sdk") == [paced_api.REPLY] * count

@@ -1,6 +1,7 @@
 """Text reaches readers while the model writes, whole and in order, however it is committed."""
 
 import threading
+import time
 
 import pytest
 
@@ -88,3 +89,19 @@ def test_a_hook_hears_every_piece_and_delays_no_other_run(local):
     hooked.turns.release(len(WORDS))
     run.result(60)
     assert "".join(heard) == "".join(WORDS)
+
+
+def test_a_reply_that_streams_for_several_leases_keeps_its_lease(local):
+    class Long:
+        name = "scripted"
+
+        def complete(self, request, stream):
+            for _ in range(150):
+                stream.text("word ")
+                time.sleep(0.02)
+            return Reply(message=Message.assistant("word " * 150))
+
+    run = local(Agent("a", model=Long()), lease_seconds=1).submit("a", "Go on.")
+
+    assert run.result(60) == "".join(event.text for event in events_of(run, "text_delta"))
+    assert events_of(run, "step_retried") == []
