@@ -68,6 +68,8 @@ def _redis(store: Store) -> Iterator[Finding]:
     usable = _scripts(store)
     yield from (usable, _version(info), _persistence(info), _eviction(info), _memory(info))
     yield from _sentinels(store.settings)
+    if "run_id" not in info and not redis_url.parse(store.settings.redis_url).by_sentinel:
+        yield _untold("failover", "a failover stops or demotes the old primary. Or allow this user +info")
     if usable.level != "ok":
         return
     yield (allowed := _permissions(store))

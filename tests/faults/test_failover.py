@@ -65,8 +65,10 @@ def test_connections_that_fall_silent_are_replaced_though_the_server_is_the_same
     assert rig.repeats() == {}
 
 
-def test_an_address_that_moves_with_no_sign_on_the_old_server_is_followed(own_servers, tmp_path):
-    old, new = (Node(own_servers, tmp_path / name) for name in ("old", "new"))
+def test_an_address_that_moves_long_after_the_promotion_is_followed(own_servers, tmp_path):
+    old, new = replicated(own_servers, tmp_path, 1)
+    new.admin.replicaof("NO", "ONE")
+    until(lambda: not old.replicas())
     address = Address(own_servers, old)
     store = own_servers.enter_context(Client(address.url))._core.store
     until(lambda: store.command("PING") and any(client["cmd"] == "info" for client in old.admin.client_list()))
@@ -74,6 +76,18 @@ def test_an_address_that_moves_with_no_sign_on_the_old_server_is_followed(own_se
     address.node = new
 
     until(lambda: store.command("INFO")["tcp_port"] == new.port, "the move", SOONER_THAN_A_TIME_OUT)
+
+
+def test_a_redis_that_never_had_a_replica_gets_no_new_connections(own_servers, tmp_path):
+    node = Node(own_servers, tmp_path / "redis", "--appendonly", "yes")
+    store = own_servers.enter_context(Client(node.url))._core.store
+    store.command("SET", "written", 1)
+    until(lambda: any(client["cmd"] == "info" for client in node.admin.client_list()))
+    connections = node.admin.info("stats")["total_connections_received"]
+
+    until(lambda: any(client["cmd"] == "info" and int(client["age"]) >= 5 for client in node.admin.client_list()))
+
+    assert node.admin.info("stats")["total_connections_received"] == connections
 
 
 def test_a_server_that_is_only_slow_keeps_its_connections(own_servers, tmp_path):

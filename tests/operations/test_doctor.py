@@ -51,7 +51,7 @@ def test_what_a_redis_does_not_tell_is_not_called_sound(tmp_path):
         found = problems(Settings(redis_url=f"redis://limited:word@127.0.0.1:{server.port}"))
 
     untold = {name for name, words in found.items() if words.startswith("warning: This Redis does not tell")}
-    assert untold == {"version", "persistence", "eviction", "memory"}
+    assert untold == {"version", "persistence", "eviction", "memory", "failover"}
 
 
 @pytest.mark.parametrize(

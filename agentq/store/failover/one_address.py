@@ -60,6 +60,11 @@ class _Probe:
     def is_primary(self) -> bool:
         return b"role:master" in self.info
 
+    @property
+    def is_alone(self) -> bool:
+        """Nothing can take its place. A primary keeps its backlog for an hour after its last replica has left."""
+        return self.is_primary and replica_count(self.info) == 0 and b"repl_backlog_active:0" in self.info
+
 
 class OneAddress(Primary):
     def _start_watching(self, ended: threading.Event) -> None:
@@ -97,7 +102,8 @@ class OneAddress(Primary):
             is_silent = not standing.answers(_PATIENCE)
             self._count_replicas(replica_count(standing.info) or 0)
             now = time.monotonic()
-            if not (is_silent or now >= dial_at or now < self._unsettled_at + _ALERT_SECONDS):
+            is_due = now >= dial_at and not standing.is_alone
+            if not (is_silent or is_due or now < self._unsettled_at + _ALERT_SECONDS):
                 continue
             dial_at = now + _DIAL_SECONDS
             try:
