@@ -81,6 +81,7 @@ FIELDS = {
     "opening": "opening",  # Its input as a message, which its thread gets if it is interrupted before it speaks.
     "step_input": "input:%s",  # By step. For a dispatcher and a node it is a Cursor.
     "slot": "slot:%s:%s",  # By step and slot: [what the step asked for, what it got].
+    "unstarted": "unstarted:%s:%s",  # By step and place: a page of its fan-out's NewSteps, until a chore starts them.
     "checkpoint": "checkpoint:%s",  # The Cursor before each node visit, for forks.
     "target": "target:%s",  # By number: who is told of its end.
     "ask": "ask:%s",  # By question: the address of the step that asks.

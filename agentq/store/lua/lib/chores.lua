@@ -17,6 +17,10 @@ function chores.spend(amount)
   effort = effort + amount
 end
 
+function chores.spend_all()
+  chores.spend(ALLOWANCE)
+end
+
 function chores.must_pause()
   return effort >= ALLOWANCE
 end

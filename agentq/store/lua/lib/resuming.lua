@@ -1,6 +1,7 @@
 -- Goes on with the work that earlier scripts left. See `chores`.
 local chores = require("chores")
 local deletion = require("deletion")
+local fan_outs = require("fan_outs")
 local interrupts = require("interrupts")
 local journal = require("journal")
 local numbers = require("numbers")
@@ -29,6 +30,7 @@ local KINDS = {
   delete_thread = deletion.delete_thread,
   interrupt = interrupts.clear_line,
   forget = journal.forget,
+  start = fan_outs.start_page,
 }
 
 local function resume(name)

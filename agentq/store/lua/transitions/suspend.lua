@@ -1,6 +1,7 @@
 -- Makes a step wait for new children. A dispatcher's commit also moves its cursor.
 local commits = require("commits")
 local events = require("events")
+local fan_outs = require("fan_outs")
 local journal = require("journal")
 local notices = require("notices")
 local numbers = require("numbers")
@@ -52,7 +53,9 @@ end
 -- Gives the children whose messages are to be sent now.
 local function start(run, step, children, in_sequence)
   local ready, previous = {}, nil
-  for _, new in ipairs(children) do
+  local kind = not in_sequence and children[1] and children[1].step.kind
+  local is_fan_out = kind == "tool" or kind == "dispatch"
+  for _, new in ipairs(is_fan_out and fan_outs.first_page(run, step, children) or children) do
     local child = new.step
     child.parent = step.id
     if not new.run then
