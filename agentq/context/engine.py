@@ -40,8 +40,8 @@ class Engine(Protocol):
     def access_memory(self, method: str, *arguments: Json) -> Json:
         """Calls this method of the agent's `MemoryStore` for the run's tenant."""
 
-    def call_model(self, ctx: ReadContext, request: ModelRequest, prompt: Sequence[Message], stream: bool) -> Reply:
-        """A replay must give the same `prompt`. The rest of the request may change with a deploy."""
+    def call_model(self, ctx: ReadContext, request: ModelRequest, history: Sequence[Message], stream: bool) -> Reply:
+        """Sends `request` with `history`. A replay must give the same last message: a deploy may change the rest."""
 
     def give_up(self, error: RunFailed) -> None:
         """Raises `error`, unless the reply that caused it is an earlier attempt's. The caller then tries again."""

@@ -6,7 +6,6 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
@@ -22,8 +21,7 @@ from agentq.context.scope import Scope
 from agentq.core.codec import ValueType, value_type
 from agentq.core.loop import offload
 from agentq.errors import ConfigError, ModelError, RunFailed, choices, describe
-from agentq.llm.conversation import well_formed
-from agentq.llm.messages import Content, Message, Reply
+from agentq.llm.messages import Content, Message, Part, Reply
 from agentq.llm.model import ModelRequest, is_too_long
 from agentq.tools.tool import AnyTool
 
@@ -245,16 +243,13 @@ class LLM:
 
     def _turn(self, request: ModelRequest, stream: bool) -> Reply:
         """One reply, however many calls the provider needs for it."""
-        parts = []
+        parts: list[Part] = []
         for _ in range(_CONTINUATIONS):
-            messages = self.history
-            reply = self._engine.call_model(
-                self._ctx, replace(request, messages=well_formed(messages)), messages[-1:], stream
-            )
+            reply = self._engine.call_model(self._ctx, request, self.history, stream)
             self.append(reply.message)
-            parts += reply.message.parts
             if not reply.message.paused:
-                return reply.model_copy(update={"message": reply.message.model_copy(update={"parts": parts})})
+                return _continuing(parts, reply) if parts else reply
+            parts += reply.message.parts
         raise RunFailed(f"The model paused its turn {_CONTINUATIONS} times without ending it.", "model_error")
 
     _streams = True
@@ -286,6 +281,11 @@ def _system(agent: Definition, ctx: ReadContext, scope: Scope) -> str:
 
 def _tools(agent: Definition, ctx: ReadContext, scope: Scope) -> list[AnyTool]:
     return list(agent.enabled_tools(ctx, scope.options.tools).values())
+
+
+def _continuing(earlier: list[Part], reply: Reply) -> Reply:
+    message = reply.message.model_copy(update={"parts": [*earlier, *reply.message.parts]})
+    return reply.model_copy(update={"message": message})
 
 
 def _as_message(prompt: Content | Message) -> Message:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -17,6 +18,7 @@ from agentq.engine import children, model_call
 from agentq.engine.journal import Journal
 from agentq.errors import RunFailed, describe
 from agentq.graph.blueprint import Blueprint
+from agentq.llm.conversation import well_formed
 from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
 from agentq.llm.model import ModelRequest
 from agentq.store import histories, shelf
@@ -62,6 +64,7 @@ class Calls:
         return self._journal.history
 
     def load_history(self, head: str | None) -> list[Message]:
+        self._journal.hand_over_history()
         self._attempt.save_history()
         return histories.view(self._attempt.store, self._run.space, head)
 
@@ -88,14 +91,17 @@ class Calls:
 
         return self.remember(f"memory.{method}", arguments[:1], access)["json"]
 
-    def call_model(self, ctx: ReadContext, request: ModelRequest, prompt: Sequence[Message], stream: bool) -> Reply:
+    def call_model(self, ctx: ReadContext, request: ModelRequest, history: Sequence[Message], stream: bool) -> Reply:
         # The system prompt and the tools are left out, so that a deploy may change them under a waiting run.
         asked = [
-            [message.role, message.text, [result.call_id for result in message.tool_results]] for message in prompt
+            [message.role, message.text, [result.call_id for result in message.tool_results]]
+            for message in history[-1:]
         ]
 
         def call() -> Json:
-            reply = model_call.call(self._attempt, self._agent, ctx, request, stream, self._journal.next_slot)
+            # Only a call that is really made pays for a pass over the whole history.
+            whole = replace(request, messages=well_formed(history))
+            reply = model_call.call(self._attempt, self._agent, ctx, whole, stream, self._journal.next_slot)
             return reply.model_dump(mode="json")
 
         return Reply.model_validate(self.remember("model", asked, call))

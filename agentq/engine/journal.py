@@ -12,7 +12,8 @@ from agentq.core.signals import Misfit, Signal
 from agentq.engine import caught
 from agentq.engine.attempt import Attempt
 from agentq.errors import ConfigError, RunFailed
-from agentq.store.records import Child
+from agentq.store import histories
+from agentq.store.records import Child, HistoryEntry
 
 T = TypeVar("T")
 
@@ -38,6 +39,7 @@ class Journal:
         self._end = max(self._recorded, default=0) + 1
         self._next = _FIRST_SLOT
         self._caught: list[tuple[int, str, Json]] = []
+        self._sealed: list[HistoryEntry] = []
         self._stopped: BaseException | None = None
         self._busy = False
 
@@ -119,15 +121,27 @@ class Journal:
         self.remember("give_up", error.code, decide)
 
     def seal(self) -> None:
-        """Hands the history's open messages to the next commit."""
+        """Hands the history's open messages to the next commit. Those of a replay wait for its end."""
         if self.history is None:
             return
-        entry = self.history.seal()
-        with self.attempt.progress() as progress:
-            if entry:
-                progress.history.append(entry)
-            if self._in_main_line and not self.replaying:
+        if entry := self.history.seal():
+            self._sealed.append(entry)
+        if self.replaying:
+            self.attempt.check_wanted()
+            return
+        self.hand_over_history()
+        if self._in_main_line:
+            with self.attempt.progress() as progress:
                 progress.head = self.history.head
+
+    def hand_over_history(self) -> None:
+        """Gives the next commit the sealed entries that Redis may lack."""
+        if not self._sealed:
+            return
+        entries = histories.without_stored(self.attempt.store, self.attempt.claim.run.space, self._sealed)
+        with self.attempt.progress() as progress:
+            progress.history += entries
+        self._sealed = []
 
     def remember(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
         """`compute` gives a dict with no key `error`, or raises."""
@@ -175,7 +189,9 @@ class Journal:
         self.seal()
         slot, asked = self._next, _label(kind, request)
         self._next += 1
-        if slot in self._recorded and (before := self._recorded[slot][0]) != asked:
+        if slot not in self._recorded:
+            self.hand_over_history()
+        elif (before := self._recorded[slot][0]) != asked:
             was = before.partition(" ")[0]
             change = f"({kind}) now asks for something else" if was == kind else f"was {was} and is now {kind}"
             self._mismatch(f"context call {slot} {change}")

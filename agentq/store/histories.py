@@ -1,12 +1,16 @@
 """Reads a conversation: a chain of entries that are never changed, each naming the one before it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from agentq.core import limits
 from agentq.errors import Conflict, NotFound
 from agentq.llm.messages import Message
 from agentq.store import calling, scripts, shelf, texts
+from agentq.store.records import HistoryEntry
 from agentq.store.store import Evicted, NewerFormat, Store
+
+# To send so few entries again costs less than to ask about them.
+_FEW = 8
 
 
 def view(store: Store, space: str, head: str | None) -> list[Message]:
@@ -32,6 +36,22 @@ def of_thread(store: Store, space: str, name: str) -> list[Message]:
     if thread.state == "unknown":
         raise NotFound(f"No thread is named {name!r}. It may have expired, or belong to another tenant.")
     return transcript(store, space, thread.head)
+
+
+def without_stored(store: Store, space: str, entries: Sequence[HistoryEntry]) -> Sequence[HistoryEntry]:
+    """Leaves out those of a replay's entries, oldest first, that an earlier attempt is known to have stored.
+
+    An entry is never stored before the one that it names, so one that is there vouches for its whole chain.
+    """
+    if len(entries) <= _FEW:
+        return entries
+    # The newest holds what was added since the last recorded call.
+    if not store.command("HEXISTS", store.key("history", space), stored := entries[-2].id):
+        return entries
+    previous = {entry.id: entry.previous for entry in entries}
+    while stored in previous:
+        stored = previous.pop(stored) or ""
+    return [entry for entry in entries if entry.id in previous]
 
 
 def evicted_thread(name: str | None) -> Evicted:

@@ -1,8 +1,8 @@
 """The agents of `sizes`. Each takes its size as its input, and the model is scripted."""
 
-from agentq import Agent, App, Context, Graph, StorageKey, ToolCall, tool
+from agentq import Agent, App, Context, Graph, Message, StorageKey, ToolCall, tool
 from agentq.strategies import parallel_map
-from agentq.testing import ScriptedModel
+from agentq.testing import ScriptedModel, call
 
 ROWS = StorageKey("rows", list[str])
 
@@ -28,6 +28,14 @@ def fan_out(ctx: Context, count: int) -> int:
 def replay(ctx: Context, count: int) -> int:
     for number in range(count):
         ctx.environment.execute_tool(ToolCall(name="double", arguments={"number": number}))
+    return count
+
+
+def tool_loop(ctx: Context, count: int) -> int:
+    ctx.llm.append("Keep doubling.")
+    for _ in range(count):
+        calls = ctx.llm.call().tool_calls
+        ctx.llm.append(Message.tool(ctx.environment.execute_tools(calls)))
     return count
 
 
@@ -74,9 +82,12 @@ STRATEGIES = {
     "output": output,
     "fan_out": fan_out,
     "replay": replay,
+    "tool_loop": tool_loop,
     "mapping": mapping,
     "growing": growing,
     "talking": talking,
 }
-model = ScriptedModel(default="Yes.")
+model = ScriptedModel(default="Yes.").when(
+    lambda last: last.tool_results or last.text == "Keep doubling.", ["I will double it. " * 20, call(double, number=2)]
+)
 app = App(*(Agent(name, strategy=how, tools=[double], model=model, max_steps=5000) for name, how in STRATEGIES.items()))

@@ -1,13 +1,16 @@
 """Runs each public operation at a usual size and at ten times that: `python -m tests.bench.sizes [WORD]`.
 
 Work that is linear has ratios near 10 or below, and work that grows with the square has ratios near 100. The longest
-script is from Redis's slow log, at the larger size, and counts plain commands too.
+script is from Redis's slow log, at the larger size, and counts plain commands too. CPU is that of the client, Redis and
+the worker together, which other work on the machine disturbs less than it does the time.
 """
 
 import sys
 import time
 import uuid
 from contextlib import contextmanager
+
+import psutil
 
 from agentq import Budget
 from agentq.store import runs
@@ -17,7 +20,7 @@ from tests.bench.size_agents import rows
 from tests.support.fleet import Fleet
 from tests.support.trees import Grower
 
-COLUMNS = "{:<34}{:>8}{:>9}{:>8}{:>12}{:>9}{:>12}"
+COLUMNS = "{:<34}{:>8}{:>9}{:>9}{:>8}{:>8}{:>12}{:>9}{:>12}"
 
 
 def trees(grower, size, measure):
@@ -41,6 +44,24 @@ def approvals(grower, size, measure):
     pending = measure("pending", run.pending)
     measure("approve, each", lambda: [run.approve(item.id) for item in pending[::2]])
     measure("deny, each", lambda: [run.deny(item.id) for item in pending[1::2]])
+    run.cancel()
+
+
+def questions(grower, size, measure):
+    run = grower.start()
+    grower.spread(run.id, "ask", size, asks="question")
+    pending = run.pending()
+    measure("answer, each", lambda: [run.answer(item.id, "Yes.") for item in pending])
+    run.cancel()
+    run = grower.start()
+    grower.spread(run.id, "ask", size, asks="interrupt")
+    measure("resume, interrupts", run.resume)
+    run.cancel()
+
+
+def branches(grower, size, measure):
+    run = grower.start()
+    measure("start, branches", lambda: grower.spread(run.id, "dispatch", size))
     run.cancel()
 
 
@@ -90,6 +111,8 @@ def running(name, agent):
 IN_THE_STORE = {
     "trees": (trees, 300),
     "approvals": (approvals, 100),
+    "questions": (questions, 100),
+    "branches": (branches, 100),
     "threads": (threads, 200),
     "batches": (batches, 1000),
     "inputs": (inputs, 700),
@@ -100,18 +123,21 @@ ON_A_WORKER = {
     "fan_out": (running("tool calls at once", "fan_out"), 100),
     "parallel_map": (running("parallel_map, with storage", "mapping"), 100),
     "checkpoints": (running("checkpoints of a growing list", "growing"), 60),
-    "replay": (running("a function's tool calls in turn", "replay"), 50),
+    "replay": (running("a function's tool calls in turn", "replay"), 20),
+    "tool_loop": (running("a function's model and tool calls", "tool_loop"), 20),
 }
 
 
 @contextmanager
 def metered(redis):
-    """Gives a list, which afterwards has the seconds, the commands, the bytes and the longest script's milliseconds."""
+    """Gives a list, which afterwards has the seconds, the CPU seconds, the commands, the bytes and the longest ms."""
 
     def totals():
         stats = redis.info("stats")
         moved = stats["total_net_input_bytes"] + stats["total_net_output_bytes"]
-        return time.perf_counter(), stats["total_commands_processed"], moved
+        this = psutil.Process()
+        cpu = time.process_time() + sum(sum(child.cpu_times()[:2]) for child in this.children(recursive=True))
+        return time.perf_counter(), cpu, stats["total_commands_processed"], moved
 
     redis.slowlog_reset()
     figures, before = [], totals()
@@ -135,12 +161,15 @@ def compare(scenarios, subject, redis):
         for size in (usual, usual, 10 * usual):  # The first loads the scripts and the imports.
             scenario(subject, size, measure)
         for name, (_, small, large) in found.items():
-            ratios = (f"{more / less:.1f}" for less, more in zip(small[:3], large[:3], strict=True))
-            print(COLUMNS.format(name, 10 * usual, f"{large[0]:.2f}", *ratios, f"{large[3]:.0f}"), flush=True)
+            ratios = (f"{more / less:.1f}" for less, more in zip(small[:4], large[:4], strict=True))
+            print(
+                COLUMNS.format(name, 10 * usual, f"{large[0]:.2f}", f"{large[1]:.2f}", *ratios, f"{large[4]:.0f}"),
+                flush=True,
+            )
 
 
 def main():
-    print(COLUMNS.format("", "size", "seconds", "x time", "x commands", "x bytes", "longest ms"))
+    print(COLUMNS.format("", "size", "seconds", "CPU", "x time", "x CPU", "x commands", "x bytes", "longest ms"))
     with rig.redis_server() as server:
         grower = Grower(server.url)
         with grower.client:

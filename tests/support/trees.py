@@ -67,7 +67,7 @@ class Grower:
         claim = steps.look(self.store, run, step, uuid.uuid4().hex, "w")
         return steps.Committer(self.store, run, step, claim.step.token)
 
-    def spread(self, run, kind, count, step=ROOT_STEP):
+    def spread(self, run, kind, count, step=ROOT_STEP, asks="approval"):
         """Has a line of control start so many steps. Gives their ids, or those of their child runs."""
         parent, children = runs.load(self.store, run), []
         for slot in range(count):
@@ -76,7 +76,7 @@ class Grower:
                 StepRecord(id=id, kind=kind, priority=0, name=kind, queue="q", slot=slot, asked=kind), "input"
             )
             child.run = self.listing.new_run(parent=parent, tenant=uuid.uuid4().hex) if kind == "run" else None
-            child.question = Question(id=f"q{id}", kind="approval", name="pay") if kind == "ask" else None
+            child.question = Question(id=f"q{id}", kind=asks, name="pay") if kind == "ask" else None
             children.append(child)
         self.take(run, step).suspend(Progress(), children)
         return [child.run.id if child.run else child.step.id for child in children]

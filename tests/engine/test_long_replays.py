@@ -1,0 +1,61 @@
+import itertools
+
+import pytest
+
+from agentq import Context, Message, RunFailed
+from agentq.engine import calls
+from agentq.store.steps import Committer
+from agentq.testing import ScriptedModel
+
+ROUNDS = 15
+
+
+def chatting(ctx: Context, _: str) -> int:
+    for number in range(ROUNDS):
+        ctx.llm.call(f"Question {number}")
+        ctx.sleep(0)
+    return ROUNDS
+
+
+def test_a_replay_builds_no_request_and_does_not_send_its_history_again(start, monkeypatch):
+    built, sent = [], []
+    well_formed, pack = calls.well_formed, Committer._pack
+    monkeypatch.setattr(calls, "well_formed", lambda history: built.append(1) or well_formed(history))
+    monkeypatch.setattr(
+        Committer, "_pack", lambda self, progress: sent.extend(progress.history) or pack(self, progress)
+    )
+
+    run = start(chatting, "go", model=ScriptedModel(default="Yes."))
+
+    assert run.result(60) == ROUNDS
+    assert [message.text for message in run.history()] == [t for n in range(ROUNDS) for t in (f"Question {n}", "Yes.")]
+    assert len(built) == ROUNDS
+    assert len(sent) < 4 * ROUNDS
+
+
+def test_a_history_that_comes_out_otherwise_in_a_replay_is_stored_whole(start):
+    entries = itertools.count()
+
+    def varying(ctx: Context, _: str) -> int:
+        ctx.llm.append(Message.user(f"Entry {next(entries)}"))
+        return chatting(ctx, "")
+
+    run = start(varying, "go", model=ScriptedModel(default="Yes."))
+
+    assert run.result(60) == ROUNDS
+    history = run.history()
+    assert (history[0].text, len(history)) == (f"Entry {ROUNDS}", 2 * ROUNDS + 1)
+
+
+def test_a_mismatch_is_found_deep_in_a_long_replay(start):
+    entries = itertools.count()
+
+    def straying(ctx: Context, _: str) -> int:
+        strays = next(entries) == ROUNDS - 1
+        for number in range(ROUNDS):
+            ctx.llm.call("Another" if strays and number == 10 else f"Question {number}")
+            ctx.sleep(0)
+        return ROUNDS
+
+    with pytest.raises(RunFailed, match="context call 21"):
+        start(straying, "go", model=ScriptedModel(default="Yes.")).result(60)
