@@ -38,6 +38,9 @@ class App(Host):
         self.agents = {agent.name: agent for agent in agents}
         self.host(Runtime(self.settings, blueprints, self.outbound))
         entry.register(self, submission.submit)
+        if any(tool._task for agent in blueprints for tool in agent.declared_tools()):
+            # The project's own workers may load this app too, and can then reply with no further import.
+            import agentq.celery.replies  # noqa: F401
 
     @contextmanager
     def local(self) -> Iterator[Client]:

@@ -1,4 +1,6 @@
-"""What the engine asks of Celery: to send wake-ups, and to end the task that submitted a run."""
+"""What the engine asks of Celery: to send wake-ups and users' tasks, and to end the task that submitted a run."""
+
+from collections.abc import Callable
 
 from celery import states
 from celery.app.task import Context
@@ -9,6 +11,7 @@ from agentq.core.codec import Json
 from agentq.errors import RunCancelled, RunFailed
 from agentq.store.records import Wakeup
 from agentq.store.schema import RunRecord, Status
+from agentq.tools.context import ReturnAddress, TaskCall
 
 
 class CeleryOutbound:
@@ -17,6 +20,11 @@ class CeleryOutbound:
 
     def send_wakeups(self, namespace: str, wakeups: list[Wakeup]) -> None:
         self._app.send_wakeups(namespace, wakeups)
+
+    def call_task(self, call: TaskCall, return_address: Callable[[], ReturnAddress]) -> object:
+        from agentq.celery import project_tasks  # It registers the reply tasks with every app in the process.
+
+        return project_tasks.call(call, return_address)
 
     def deliver_result(self, run: RunRecord, output: Json, task: dict[str, Json]) -> None:
         request = Context(task, delivery_info={})

@@ -14,7 +14,7 @@ from agentq.errors import ConfigError, ToolError
 from agentq.llm.messages import ToolCall
 from agentq.store import callbacks, scripts
 from agentq.store.records import millis
-from agentq.tools.context import ReturnAddress
+from agentq.tools.context import ReturnAddress, TaskCall
 
 
 class Deferred(Signal):
@@ -86,6 +86,9 @@ class Deferral:
         private_url = settings.redis_url if self._attempt.runtime.worker == "local" else None
         task_id = str(uuid.UUID(digest("task", run.id, run.created, self._claim.step.id, size=16)))
         return ReturnAddress(self.token(), settings.namespace, private_url, task_id)
+
+    def call_task(self, call: TaskCall) -> object:
+        return self._attempt.runtime.outbound.call_task(call, self.return_address)
 
     def defer(self, timeout: float | None, code: WaitCode, reason: str) -> NoReturn:
         self._check_in_body("defer()")

@@ -1,9 +1,11 @@
 """All that the engine asks of Celery. `celery/outbound.py` provides it."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from agentq.core.codec import Json
 from agentq.store.records import RunRecord, Wakeup
+from agentq.tools.context import ReturnAddress, TaskCall
 
 
 class Outbound(Protocol):
@@ -12,3 +14,6 @@ class Outbound(Protocol):
 
     def deliver_result(self, run: RunRecord, output: Json, task: dict[str, Json]) -> None:
         """Ends the `agentq.run` task that submitted this run, and sends the tasks that are linked to it."""
+
+    def call_task(self, call: TaskCall, return_address: Callable[[], ReturnAddress]) -> object:
+        """Sends a task of the user's own app and gives `SENT`. If that app runs tasks eagerly, gives the result."""

@@ -23,7 +23,7 @@ from agentq.llm.tool_input import unreadable_input
 from agentq.settings import Settings
 from agentq.store.schema import StepRecord
 from agentq.tools import results, tasks
-from agentq.tools.context import ToolContext
+from agentq.tools.context import SENT, ToolContext
 from agentq.tools.tool import AnyTool
 
 log = logging.getLogger("agentq")
@@ -132,7 +132,7 @@ def _use(
 
     def body() -> Any:
         value = completed(checked(ctx))
-        return _await_task(ctx, tool._task, tool.timeout) if tool._task and value is tasks.SENT else value
+        return _await_task(ctx, tool._task, tool.timeout) if tool._task and value is SENT else value
 
     try:
         return deferral.run_body(body, approval.note)

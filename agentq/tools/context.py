@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
 from agentq.core.callback_tokens import masked
 from agentq.core.codec import Json
@@ -39,6 +39,23 @@ class ReturnAddress:
     task_id: str
 
 
+@dataclass(frozen=True)
+class TaskCall:
+    """One call of a Celery task of the user's own project."""
+
+    task: Any
+    app: Any
+    """The task's app when the tool was defined. A shared task belongs to whichever app is current."""
+    args: list[object]
+    kwargs: dict[str, object]
+    given: dict[int | str, Json]
+    """The model's JSON for each argument that it gave, by position or name."""
+
+
+SENT = object()
+"""What a call gives once its task is on its way."""
+
+
 class Callback(Protocol):
     """How a call's work can end elsewhere. `engine/deferral.py` provides it."""
 
@@ -47,6 +64,9 @@ class Callback(Protocol):
 
     def token(self) -> str: ...
     def return_address(self) -> ReturnAddress: ...
+    def call_task(self, call: TaskCall) -> object:
+        """Gives `SENT`, or the task's result if its app runs tasks eagerly."""
+
     def defer(self, timeout: float | None, code: WaitCode, reason: str) -> NoReturn: ...
 
 

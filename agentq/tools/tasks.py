@@ -1,4 +1,4 @@
-"""A Celery task of the user's own project as a tool. Celery is imported only once there is such a task."""
+"""A Celery task of the user's own project as a tool. The engine sends it, so this imports no Celery."""
 
 import inspect
 import sys
@@ -10,14 +10,11 @@ from typing import Any
 from agentq.core.callables import names_context
 from agentq.errors import ConfigError
 from agentq.tools import docstrings
-from agentq.tools.context import ToolContext
+from agentq.tools.context import TaskCall
 from agentq.tools.parameters import Checked, Parameters
 
 TIMEOUT_SECONDS = 86400
 """How long a call waits by default. On Redis, Celery takes an hour to redeliver a killed worker's task."""
-
-SENT = object()
-"""What a call gives once its task is on its way."""
 
 OWN_OPTIONS = {"retries": "autoretry_for", "queue": "its queue, or task_routes", "concurrency": "rate_limit"}
 """The options of a tool that are the task's own business, and what a task has in their place."""
@@ -41,12 +38,10 @@ def _documented(text: str | None) -> Callable[[], None]:
 
 
 class TaskCalls:
-    """What a tool needs of a task: its description, its schema, and the way to send it."""
+    """What a tool needs of a task: its description, its schema, and its calls."""
 
     def __init__(self, task: Any, name: str) -> None:
-        from agentq.celery.project_tasks import ProjectTask
-
-        self._task = ProjectTask(task)
+        self._task, self._app = task, task.app
         function: Callable[..., Any] = task.run
         signature = inspect.signature(function)
         # A task is taken as it stands, so a parameter needs no type, and *args and **kwargs are left empty.
@@ -67,21 +62,16 @@ class TaskCalls:
     def bind(self, given: dict[str, Any]) -> Checked:
         """Raises `ValueError` if the arguments are not valid."""
         checked = self._parameters.bind(dict, given)
-        args, kwargs = [], {}
+        call = TaskCall(self._task, self._app, [], {}, {})
         for item, (name, value) in zip(self._listed, checked.values.items(), strict=True):
-            sent = self._task.sendable(value, given[name]) if name in given else value
-            if item.kind is Parameter.POSITIONAL_ONLY:
-                args.append(sent)
+            by_position = item.kind is Parameter.POSITIONAL_ONLY
+            if name in given:
+                call.given[len(call.args) if by_position else item.name] = given[name]
+            if by_position:
+                call.args.append(value)
             elif name in given:
-                kwargs[item.name] = sent
-
-        def run(ctx: ToolContext) -> Any:
-            if self._task.is_eager:
-                return self._task.run_here(args, kwargs)
-            self._task.send(args, kwargs, ctx._callback.return_address())
-            return SENT
-
-        return replace(checked, run=run)
+                call.kwargs[item.name] = value
+        return replace(checked, run=lambda ctx: ctx._callback.call_task(call))
 
     def awaited(self, task_id: str) -> str:
         return f"the Celery task {self._task.name}[{task_id}]"

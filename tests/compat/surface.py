@@ -9,6 +9,7 @@ import typing
 from pydantic import BaseModel
 from typer.main import get_command
 
+from agentq.celery import replies
 from agentq.cli.program import program
 from agentq.client.views import AgentInfo, BudgetInfo, Page, RunError
 from agentq.context.environment import Environment
@@ -41,6 +42,8 @@ def surface():
         for method, operation in methods.items():
             names = [parameter["name"] for parameter in operation.get("parameters", [])]
             lines.append(f"route {method.upper()} {path}({', '.join(names)})")
+    # Users give this module to their own workers, whose tasks then reply under these names.
+    lines += [f"{replies.__name__} task {task.name}" for task in (replies.reply, replies.reply_error)]
     lines += [f"setting {name}" for name in Settings.model_fields]
     return lines
 

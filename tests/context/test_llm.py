@@ -238,7 +238,12 @@ def test_media_in_an_input_and_in_a_tools_result_reach_the_model_and_are_stored_
         {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": png.data}},
     ]
     assert run.history()[0].parts[1] == pdf
-    assert [stored_bytes(run).count(media.data) for media in (pdf, png)] == [1, 1]
+    # A large text is stored in pieces, so a sample may straddle two, but none is there twice.
+    stored = stored_bytes(run)
+    for media in (pdf, png):
+        counts = [stored.count(media.data[start : start + 40]) for start in range(0, len(media.data) - 40, 400)]
+        assert max(counts) == 1
+        assert sum(counts) > 0.8 * len(counts)
 
 
 def test_a_call_takes_media_by_url_file_id_or_path(start, api, tmp_path):

@@ -125,14 +125,14 @@ def test_what_could_not_run_on_the_tasks_workers_is_refused(project, ship):
             Agent("a", tools=[given])
 
 
-def test_a_worker_that_loads_the_tool_can_reply_without_another_import():
+def test_a_worker_that_loads_the_agents_app_can_reply_without_another_import():
     program = """
 import agentq, celery
 app = celery.Celery("project", broker="memory://")
 @app.task
 def ship(order: int): ...
 assert "agentq.reply" not in app.tasks
-agentq.Agent("a", tools=[ship])
+agentq.App(agentq.Agent("a", tools=[ship]))
 assert {"agentq.reply", "agentq.reply_error"} <= app.tasks.keys()
 """
     subprocess.run([sys.executable, "-c", program], check=True)
