@@ -44,7 +44,7 @@ from .llm.model import Model as Model
 from .llm.model import ModelRequest as ModelRequest
 from .llm.model import ReplyStream as ReplyStream
 from .llm.providers import Claude as Claude
-from .store.records import Status as Status
+from .store.schema import Status as Status
 from .tools.context import ToolContext as ToolContext
 from .tools.mcp import McpTools as McpTools
 from .tools.registry import ToolRegistry as ToolRegistry

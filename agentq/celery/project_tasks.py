@@ -1,6 +1,5 @@
 """Sends a task of the user's own Celery app, linked to the task that brings its outcome back."""
 
-
 from collections.abc import Callable
 
 from celery import Celery, Task

@@ -25,7 +25,7 @@ from agentq.core.codec import digest
 from agentq.errors import InvalidInput, choices
 from agentq.settings import Settings
 from agentq.store import batches, callbacks, catalogue, indexes, runs
-from agentq.store.records import Status
+from agentq.store.schema import Status
 
 T = TypeVar("T")
 Inputs = Mapping[str, Any] | Iterable[Any]

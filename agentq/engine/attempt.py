@@ -16,7 +16,8 @@ from agentq.engine import relay
 from agentq.engine.runtime import Runtime
 from agentq.errors import ModelError, RunFailed
 from agentq.store import steps
-from agentq.store.records import Bill, Claim, NewEvent, Progress
+from agentq.store.records import Claim, NewEvent, Progress
+from agentq.store.schema import Bill
 from agentq.store.shelf import Shelf
 from agentq.store.streaming import Piece, fits_a_piece
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Protocol
 
 from agentq.core.codec import Json
-from agentq.store.records import RunRecord, Wakeup
+from agentq.store.records import Wakeup
+from agentq.store.schema import RunRecord
 from agentq.tools.context import ReturnAddress, TaskCall
 
 

@@ -1,8 +1,7 @@
 """Reads a batch: its counts by status, and its runs in the order they ended."""
 
 from agentq.errors import NotFound
-from agentq.store.records import Status
-from agentq.store.schema import field
+from agentq.store.schema import Status, field
 from agentq.store.store import Store
 
 PAGE = 200

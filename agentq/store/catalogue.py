@@ -9,8 +9,7 @@ from pydantic_core import from_json
 from agentq.core.codec import digest
 from agentq.errors import InvalidInput, NotFound, choices
 from agentq.store import indexes, schema
-from agentq.store.records import Priority, RunRecord
-from agentq.store.schema import CatalogueEntry
+from agentq.store.schema import CatalogueEntry, Priority, RunRecord
 from agentq.store.store import NewerFormat, Store
 
 

@@ -5,39 +5,12 @@ from dataclasses import dataclass, field
 
 from agentq.core.codec import Json
 from agentq.store.schema import (
-    ROOT_STEP,
-    AskKind,
     Bill,
-    Failure,
-    Priority,
     Question,
-    Record,
     RunRecord,
-    Status,
     StepKind,
     StepRecord,
 )
-
-__all__ = [
-    "ROOT_STEP",
-    "AskKind",
-    "Bill",
-    "Child",
-    "Claim",
-    "Failure",
-    "HistoryEntry",
-    "NewEvent",
-    "Priority",
-    "Progress",
-    "Question",
-    "Record",
-    "RunRecord",
-    "Status",
-    "StepKind",
-    "StepRecord",
-    "Wakeup",
-    "millis",
-]
 
 
 @dataclass

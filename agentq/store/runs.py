@@ -12,7 +12,7 @@ from agentq.core.secrets import NONE, Secrets
 from agentq.errors import Conflict, NotFound
 from agentq.llm.messages import Message
 from agentq.store import fleet, histories, indexes, schema, scripts, sealing, weighing
-from agentq.store.records import Question, RunRecord, Status, StepRecord
+from agentq.store.schema import Question, RunRecord, Status, StepRecord
 from agentq.store.store import Evicted, NewerFormat, Store
 from agentq.store.texts import Packer
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from agentq.core.codec import encode
 from agentq.store import scripts
-from agentq.store.records import NewEvent, Progress, StepRecord
+from agentq.store.records import NewEvent, Progress
+from agentq.store.schema import StepRecord
 from agentq.store.store import Store
 
 # A longer text is counted against its run's limits, which only an ordinary commit does.

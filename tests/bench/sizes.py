@@ -14,7 +14,8 @@ import psutil
 
 from agentq import Budget
 from agentq.store import runs
-from agentq.store.records import Failure, Progress
+from agentq.store.records import Progress
+from agentq.store.schema import Failure
 from tests.bench import rig
 from tests.bench.size_agents import rows
 from tests.support.fleet import Fleet

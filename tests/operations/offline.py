@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from agentq import App
 from agentq.engine import dispatcher
 from agentq.store import catalogue
-from agentq.store.records import ROOT_STEP
+from agentq.store.schema import ROOT_STEP
 from tests.operations.desk import support
 
 

@@ -11,7 +11,7 @@ from agentq.operations import doctor
 from agentq.settings import Settings
 from agentq.store import figures
 from agentq.store import fleet as fleet_store
-from agentq.store.records import Priority
+from agentq.store.schema import Priority
 from agentq.testing import ScriptedModel
 from tests.operations.offline import publish, start_by_hand
 from tests.operations.programs import DESK

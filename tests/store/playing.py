@@ -9,7 +9,8 @@ from agentq.client import inspection
 from agentq.settings import Settings
 from agentq.store import runs, steps
 from agentq.store.lines import lane_name
-from agentq.store.records import Child, Claim, Progress, StepRecord
+from agentq.store.records import Child, Claim, Progress
+from agentq.store.schema import StepRecord
 from agentq.store.store import Store
 from agentq.store.sweeps import Sweeper
 

@@ -8,7 +8,8 @@ import pytest
 from agentq import Status
 from agentq.core.signals import Misfit, Park
 from agentq.store import figures, fleet, runs, steps
-from agentq.store.records import Priority, Progress
+from agentq.store.records import Progress
+from agentq.store.schema import Priority
 from tests.store.playing import Stage
 
 HOUR = 3_600_000

@@ -8,7 +8,8 @@ import pytest
 from agentq import Agent, App
 from agentq.settings import Settings
 from agentq.store import event_log, runs, scripts, steps, streaming
-from agentq.store.records import ROOT_STEP, Bill, Child, NewEvent, Progress, StepRecord
+from agentq.store.records import Child, NewEvent, Progress
+from agentq.store.schema import ROOT_STEP, Bill, StepRecord
 from agentq.store.store import Store
 
 

@@ -16,8 +16,8 @@ from agentq import Agent, App, Conflict
 from agentq.core.signals import Misfit, Park
 from agentq.settings import Settings
 from agentq.store import runs, steps
-from agentq.store.records import ROOT_STEP, Child, Failure, Progress, Question, StepRecord
-from agentq.store.schema import PRIORITY_SEPARATOR
+from agentq.store.records import Child, Progress
+from agentq.store.schema import PRIORITY_SEPARATOR, ROOT_STEP, Failure, Question, StepRecord
 from agentq.store.store import Store
 from agentq.store.sweeps import Sweeper
 from tests.support.leaks import ENDED, keys_without_expiry

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from agentq import Agent, App, Client
 from agentq.store import catalogue, runs, steps
-from agentq.store.records import ROOT_STEP, Child, Failure, Progress, Question, StepRecord
+from agentq.store.records import Child, Progress
+from agentq.store.schema import ROOT_STEP, Failure, Question, StepRecord
 from agentq.store.sweeps import Sweeper
 
 
