@@ -44,6 +44,7 @@ class Packer:
         self._stored = stored
         self._shelved = shelved
         self._room = _IN_PLACE
+        self._last_cut = ("", "")
 
     def __call__(self, value: Json) -> str:
         """Raises `PastLimit` for a value that is too large."""
@@ -60,9 +61,12 @@ class Packer:
         if len(document) <= _LONG:
             return document
         # Scripts read a document's first character, so each way leaves that in place.
-        if len(document) > LARGE and _stays_large(document):
+        if document == self._last_cut[0]:  # A dispatcher's cursor is also the input of the node that it starts.
+            short = self._last_cut[1]
+        elif len(document) > LARGE and _stays_large(document):
             first, *middle, last = cut(document)
             short = first + "".join(map(self._mark, middle)) + last
+            self._last_cut = document, short
         elif self._room < 0 and len(document) <= LARGE:
             short = document[0] + self._mark(document[1:])
         else:

@@ -1,5 +1,7 @@
 """The agents of `sizes`. Each takes its size as its input, and the model is scripted."""
 
+from collections import deque
+
 from agentq import Agent, App, Context, Graph, Message, StorageKey, ToolCall, tool
 from agentq.strategies import parallel_map
 from agentq.testing import ScriptedModel, call
@@ -90,4 +92,5 @@ STRATEGIES = {
 model = ScriptedModel(default="Yes.").when(
     lambda last: last.tool_results or last.text == "Keep doubling.", ["I will double it. " * 20, call(double, number=2)]
 )
+model.requests = deque(maxlen=1)  # Keeping them all would be a cost of the script, and not of agentq.
 app = App(*(Agent(name, strategy=how, tools=[double], model=model, max_steps=5000) for name, how in STRATEGIES.items()))
