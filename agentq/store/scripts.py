@@ -240,6 +240,7 @@ def suspend(
     in_sequence: bool,
     cursor: Document | None,
     visit: str | None,
+    ending: str,
 ) -> Literal["suspended", "refused", "out_of_steps"]: ...
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from os.path import commonprefix
 
 from agentq.core.codec import Json, digest
 from agentq.core.signals import RECHECK_SECONDS, Park
@@ -97,14 +98,17 @@ class Committer:
     ) -> bool:
         """`visit` is the id of the node visit that this begins. It counts against `max_steps`."""
         commit, pack = self._pack(progress)
+        new_steps = [_new_step(child, pack) for child in children]
+        ending = _take_common_ending(new_steps)
         outcome = scripts.suspend(
             self.store,
             commit=commit,
             texts=pack.texts,
-            children=[_new_step(child, pack) for child in children],
+            children=new_steps,
             in_sequence=in_sequence,
             cursor=cursor and pack(cursor),
             visit=visit,
+            ending=ending,
         )
         if outcome == "out_of_steps":
             raise OutOfSteps
@@ -186,6 +190,16 @@ def _new_step(child: Child, pack: Packer) -> scripts.NewStep:
     if child.budget:
         new["budget"] = child.budget
     return new
+
+
+def _take_common_ending(new_steps: Sequence[scripts.NewStep]) -> str:
+    """Cuts off what all their inputs end with, such as branches' scope, so that Redis parses it only once."""
+    if len(new_steps) < 2:
+        return ""
+    ending = commonprefix([new["input"][::-1] for new in new_steps])[::-1]  # noqa: RUF071
+    for new in new_steps:
+        new["input"] = new["input"].removesuffix(ending)
+    return ending
 
 
 def _unpacked(store: Store, found: scripts.Found) -> Claim | None:

@@ -2,6 +2,7 @@ import pytest
 
 from agentq.store import steps
 from agentq.store.records import Progress
+from agentq.strategies import parallel_map
 from tests.support.trees import Grower, Killed, metered
 
 WIDTH = 650
@@ -52,6 +53,17 @@ def test_no_script_grows_with_the_width_of_a_fan_out(grower, kind):
         most.append(max(work.scripts))
 
     assert most[1] < 1.5 * most[0]
+
+
+def test_each_of_many_branches_gets_its_own_input(start):
+    def shout(text: str) -> str:
+        return text.upper()
+
+    texts = [f"{number} ends like the rest: é語" for number in range(210)]
+
+    run = start(parallel_map("each", shout), texts, max_steps=500)
+
+    assert run.result(120) == [text.upper() for text in texts]
 
 
 def test_a_sweep_starts_the_branches_that_a_dead_worker_left(grower):

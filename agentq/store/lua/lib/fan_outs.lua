@@ -11,10 +11,10 @@ local fan_outs = {}
 local PAGE = 200
 
 -- Takes NewSteps, and gives those that are to start now.
-function fan_outs.first_page(run, step, children)
+function fan_outs.first_page(run, step, children, ending)
   for first = PAGE + 1, #children, PAGE do
     local page = { unpack(children, first, math.min(first + PAGE - 1, #children)) }
-    records.put(run, field.unstarted(step.id, first), cjson.encode(page))
+    records.put(run, field.unstarted(step.id, first), cjson.encode({ children = page, ending = ending }))
     chores.leave("start", run.id, step.id, first)
   end
   return { unpack(children, 1, math.min(PAGE, #children)) }
@@ -30,10 +30,11 @@ function fan_outs.start_page(run_id, step_id, first)
   if not records.load_step(run, step_id) then -- Its run has ended for good.
     return
   end
-  for _, new in ipairs(cjson.decode(page)) do
+  page = cjson.decode(page)
+  for _, new in ipairs(page.children) do
     local child = new.step
     child.parent = step_id
-    records.put(run, field.step_input(child.id), new.input)
+    records.put(run, field.step_input(child.id), new.input .. page.ending)
     if records.has_ended(run) then
       steps.move(run, child, "stopped")
     else

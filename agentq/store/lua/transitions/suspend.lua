@@ -1,4 +1,5 @@
 -- Makes a step wait for new children. A dispatcher's commit also moves its cursor.
+-- Each child's input comes without the `ending` that they all share.
 local commits = require("commits")
 local events = require("events")
 local fan_outs = require("fan_outs")
@@ -51,13 +52,13 @@ local function start_run(run, child, new)
 end
 
 -- Gives the children whose messages are to be sent now.
-local function start(run, step, children, in_sequence)
+local function start(run, step, children, in_sequence, ending)
   local ready, previous = {}, nil
   local kind = not in_sequence and children[1] and children[1].step.kind
   local is_fan_out = kind == "tool" or kind == "dispatch"
-  for _, new in ipairs(is_fan_out and fan_outs.first_page(run, step, children) or children) do
+  for _, new in ipairs(is_fan_out and fan_outs.first_page(run, step, children, ending) or children) do
     local child = new.step
-    child.parent = step.id
+    child.parent, new.input = step.id, new.input .. ending
     if not new.run then
       records.put(run, field.step_input(child.id), new.input)
     end
@@ -91,7 +92,7 @@ local function chord_body(run, step)
   }
 end
 
-return function(commit, texts, children, in_sequence, cursor, visit)
+return function(commit, texts, children, in_sequence, cursor, visit, ending)
   local run, step = commits.target(commit)
   if not run then
     return "refused"
@@ -118,7 +119,7 @@ return function(commit, texts, children, in_sequence, cursor, visit)
     end
   end
 
-  local ready = start(run, step, children, in_sequence)
+  local ready = start(run, step, children, in_sequence, ending)
   if #children == 0 then
     steps.wake(run, step)
   end
