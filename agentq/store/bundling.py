@@ -1,8 +1,13 @@
-"""Makes one Lua script of a file in `lua/` and the modules that it requires, since Redis has no `require`."""
+"""Makes one Lua script of a file in `lua/` and the modules that it requires, since Redis has no `require`.
+
+Redis runs a script from its top at every call, so each function and table in it is made anew each time. A script
+therefore gets only the functions that it can reach, and the schema's names are written in where they are used.
+"""
 
 import json
 import re
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha1
 from importlib.resources import files
 
@@ -10,38 +15,24 @@ from agentq.store import schema
 
 LUA = files(__package__) / "lua"
 
-_REQUIRE = re.compile(r'require\("(\w+)"\)')
+# These rely on the layout that StyLua gives the files.
+_REQUIRE = re.compile(r'^local (\w+) = require\("\1"\)\n', re.MULTILINE)
+_FUNCTION = re.compile(r"^(?:local )?function ([\w.]+)\(.*?^end\n", re.MULTILINE | re.DOTALL)
 _PARAMETERS = re.compile(r"^return function\((.*?)\)", re.MULTILINE | re.DOTALL)
-_TABLES = {"key": schema.KEYS, "field": schema.FIELDS, "limit": schema.LIMITS, "index": schema.INDEXES}
+_COMMENT = re.compile(r"(?:^| )-- .*", re.MULTILINE)
+_NAME = re.compile(r"\w+(?:\.\w+)?")
+_CONSTANT = re.compile(r"\bschema\.([A-Z_]+)")
+_TEMPLATE_CALL = re.compile(r"\b(?:schema\.)?(key|field|limit|index)\.(\w+)\(")
+_PUNCTUATION = re.compile(r'"[^"]*"|[(),]')
+_TEMPLATES = {"key": schema.KEYS, "field": schema.FIELDS, "limit": schema.LIMITS, "index": schema.INDEXES}
 
-# Redis runs a script from its top at every call, and most calls use few of its modules. So `require` gives a stand-in,
-# and a module is run when one of its members is first used.
-_REQUIRE_LAZILY = """
-local modules, loaders = {}, {}
-local function loaded(stand_in)
-  local module = loaders[loaders[stand_in]]()
-  setmetatable(stand_in, {__index = module, __newindex = module})
-  return module
-end
-local NOT_LOADED = {
-  __index = function(stand_in, name) return loaded(stand_in)[name] end,
-  __newindex = function(stand_in, name, value) loaded(stand_in)[name] = value end,
-}
-local function require(name)
-  if not modules[name] then
-    modules[name] = setmetatable({}, NOT_LOADED)
-    loaders[modules[name]] = name
-  end
-  return modules[name]
-end
-"""
-
+_START = "local namespace, schema = ARGV[1], {}\n"
 # ARGV has the namespace, the arguments as JSON, and then each long text after its digest, so that none is decoded.
 _MAIN = """
 local arguments = cjson.decode(ARGV[2])
 arguments.texts = {}
 for place = 3, #ARGV, 2 do arguments.texts[ARGV[place]] = ARGV[place + 1] end
-return cjson.encode(loaders.%s()(script, %s))
+return cjson.encode(%s(script, %s))
 """
 
 
@@ -52,52 +43,106 @@ class Bundle:
     parameters: list[str]
 
 
+@dataclass(frozen=True)
+class _Module:
+    name: str
+    text: str
+    requires: list[str]
+    uses: dict[str, set[str]]
+    """The names in each of its functions and, under its own name, in the rest of it. See `_full_name`."""
+
+
 def bundle(folder: str, name: str) -> Bundle:
-    body = (LUA / folder / f"{name}.lua").read_text()
-    modules: dict[str, str] = {}
-    _gather(_REQUIRE.findall(body), modules)
+    script = _read(folder, name, "script")
+    modules: dict[str, _Module] = {}
+    _gather(script.requires, modules)
     # A script that touches no record and no limit leaves nothing to be saved or sent, so it is spared that work.
     runner = "transition" if folder == "transitions" and modules.keys() & {"records", "limits"} else "query"
     _gather([runner], modules)
-    parameters = re.findall(r"\w+", _PARAMETERS.findall(body)[0])
+    parts = [*modules.values(), script]
+    reached = _reach(parts)
+    parameters = re.findall(r"\w+", _PARAMETERS.findall(script.text)[0])
     source = "".join(
         [
-            _REQUIRE_LAZILY,
-            f"modules.schema = {_schema_for(''.join([*modules.values(), body]))}\n",
-            *(f"function loaders.{module}()\n{text}end\n" for module, text in modules.items()),
-            f"local script = (function()\n{body}end)()",
+            _START,
+            *(f"local {part.name} = (function()\n{_trim(part, reached)}end)()\n" for part in parts),
             _MAIN % (runner, ", ".join(f"arguments.{parameter}" for parameter in parameters)),
         ]
     )
+    source = _CONSTANT.sub(lambda found: _constant(getattr(schema, found[1])), source)
     return Bundle(source, sha1(source.encode(), usedforsecurity=False).hexdigest(), parameters)
 
 
-def _gather(names: list[str], modules: dict[str, str]) -> None:
+@cache
+def _read(folder: str, file: str, name: str) -> _Module:
+    written = _COMMENT.sub("", (LUA / folder / f"{file}.lua").read_text())
+    text = _fill_in_templates(_REQUIRE.sub("", written))
+    pieces = {_full_name(name, found[1]): found[0] for found in _FUNCTION.finditer(text)}
+    pieces[name] = _FUNCTION.sub("", text)
+    uses = {piece: {_full_name(name, used) for used in _NAME.findall(code)} for piece, code in pieces.items()}
+    return _Module(name, text, _REQUIRE.findall(written), uses)
+
+
+def _full_name(module: str, name: str) -> str:
+    """Tells the local functions of different modules apart."""
+    return name if "." in name else f"{module}:{name}"
+
+
+def _gather(names: list[str], modules: dict[str, _Module]) -> None:
     """Adds each module after those that it requires."""
     for name in names:
         if name != "schema" and name not in modules:
-            text = (LUA / "lib" / f"{name}.lua").read_text()
-            _gather(_REQUIRE.findall(text), modules)
-            modules[name] = text
+            module = _read("lib", name, name)
+            _gather(module.requires, modules)
+            modules[name] = module
 
 
-def _schema_for(source: str) -> str:
-    """The part of `schema.py` that this source uses, as a Lua table. A name that the schema lacks is an error."""
-    entries = {name: _constant(getattr(schema, name)) for name in sorted(re.findall(r"schema\.([A-Z_]+)", source))}
-    for table, templates in _TABLES.items():
-        used = sorted(set(re.findall(rf"\b{table}\.(\w+)\(", source)))
-        prefix = 'ARGV[1] .. ":" .. ' if table == "key" else ""
-        entries[table] = _table({name: _function(prefix, templates[name]) for name in used})
-    return _table(entries)
+def _reach(modules: list[_Module]) -> set[str]:
+    """The functions that the modules' top levels name, and those that these name in turn."""
+    uses = {piece: names for module in modules for piece, names in module.uses.items()}
+    reached: set[str] = set()
+    found = {module.name for module in modules}
+    while found:
+        reached |= found
+        found = {name for piece in found for name in uses[piece] if name in uses} - reached
+    return reached
 
 
-def _function(prefix: str, template: str) -> str:
-    filled = template % ('" .. first .. "', '" .. second .. "')[: template.count("%s")]
-    return f'function(first, second) return {prefix}"{filled}" end'
+def _trim(module: _Module, reached: set[str]) -> str:
+    """Leaves out the other functions. The module's table is made with room for the rest, so that it never grows."""
+    text = _FUNCTION.sub(lambda found: found[0] if _full_name(module.name, found[1]) in reached else "", module.text)
+    members = "".join(f"{name} = nil, " for name in re.findall(rf"\nfunction {module.name}\.(\w+)", text))
+    opening = f"local {module.name} = {{"
+    return text.replace(opening, opening + members, 1)
 
 
-def _table(entries: dict[str, str]) -> str:
-    return "{" + ",\n".join(f"{name} = {value}" for name, value in entries.items()) + "}"
+def _fill_in_templates(text: str) -> str:
+    """Turns `key.run(id)` into the concatenation that it stands for. A name that the schema lacks is an error."""
+    # From the end, so that a call's arguments are done before it.
+    for call in reversed(list(_TEMPLATE_CALL.finditer(text))):
+        table, name = call.groups()
+        arguments, end = _arguments(text, call.end())
+        start = 'namespace .. ":' if table == "key" else '"'
+        filled = _TEMPLATES[table][name] % tuple(map(_inside_string, arguments))
+        text = f'{text[: call.start()]}({start}{filled}"){text[end:]}'.replace(' .. "")', ")")
+    return text
+
+
+def _arguments(text: str, start: int) -> tuple[list[str], int]:
+    """The arguments of the call whose bracket opens just before `start`, and where the call ends."""
+    arguments, depth = [], 1
+    for mark in _PUNCTUATION.finditer(text, start):
+        depth += {"(": 1, ")": -1}.get(mark[0], 0)
+        if depth == 0 or (depth == 1 and mark[0] == ","):
+            arguments.append(text[start : mark.start()].strip())
+            start = mark.end()
+        if depth == 0:
+            break
+    return [argument for argument in arguments if argument], start
+
+
+def _inside_string(argument: str) -> str:
+    return argument[1:-1] if re.fullmatch(r'"\w+"', argument) else f'" .. ({argument}) .. "'
 
 
 def _constant(value: object) -> str:
