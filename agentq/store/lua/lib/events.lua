@@ -4,6 +4,7 @@ local schema = require("schema")
 local key = schema.key
 local events = { echoed = {} }
 
+local TYPE, STEP, NODE, ATTEMPT, DATA = unpack(schema.EVENT_FIELDS)
 local announced = {}
 
 -- `data` is a table, or JSON already. Every entry has the same fields, which a stream then stores once.
@@ -12,12 +13,12 @@ function events.emit(run, kind, step, data, node)
     data = data and cjson.encode(data) or "{}"
   end
   step = step or {}
-  local values, entry = { kind, step.id or "", node or step.node or "", tostring(step.attempt or 1), data }, {}
-  for place, name in ipairs(schema.EVENT_FIELDS) do
-    entry[2 * place - 1], entry[2 * place] = name, values[place]
-  end
-  local cursor = redis.call("XADD", key.events(run.id), "*", unpack(entry))
+  local id, attempt = step.id or "", step.attempt and tostring(step.attempt) or "1"
+  node = node or step.node or ""
+  local cursor =
+    redis.call("XADD", key.events(run.id), "*", TYPE, kind, STEP, id, NODE, node, ATTEMPT, attempt, DATA, data)
   if run.echo then
+    local values = { kind, id, node, attempt, data }
     table.insert(
       events.echoed,
       { run = run.id, agent = run.agent, space = run.space, cursor = cursor, values = values }

@@ -19,9 +19,13 @@ local BATCH_TURN = 10
 local CAP_FOR_OLD_WORKERS = 1000
 
 local listed = {} -- The lines that this script has joined and not seen empty.
+local has_steps, leaders = {}, {} -- By line, as this script has read or written them. A leader is an address, or false.
 
 function lines.exists(id)
-  return listed[id] or redis.call("EXISTS", key.limit_line(id)) == 1
+  if has_steps[id] == nil then
+    has_steps[id] = redis.call("EXISTS", key.limit_line(id)) == 1
+  end
+  return has_steps[id]
 end
 
 -- The ids, sorted, of the limits that all steps of a group need. A batch's own cap counts only its first steps.
@@ -64,12 +68,12 @@ function lines.join(run, step, id, place)
     redis.call("ZADD", key.lines(), "NX", numbers.now, id)
   end
   redis.call("ZADD", key.limit_line(id), string.format("%.6f", place), records.address(run, step))
-  listed[id], limits.freed[id] = true, true
+  listed[id], has_steps[id], limits.freed[id] = true, true, true
   records.touch(run, step)
 end
 
 function lines.unlist_if_empty(id)
-  listed[id] = nil
+  listed[id], has_steps[id] = nil, nil
   if not lines.exists(id) then
     redis.call("ZREM", key.lines(), id)
     redis.call("SREM", key.windows(), id)
@@ -124,7 +128,9 @@ end
 function lines.lead(run, step, id)
   forget_cap(step, id)
   limits.reserve(step, { [id] = limits.ONE_STEP })
-  redis.call("HSET", key.limit(id), field.leader(), records.address(run, step), field.cap("steps"), CAP_FOR_OLD_WORKERS)
+  limits.set_cap_on_steps(id, CAP_FOR_OLD_WORKERS)
+  leaders[id] = records.address(run, step)
+  redis.call("HSET", key.limit(id), field.leader(), leaders[id])
   if limits.kind_of(id) == "group" then
     redis.call("HSET", key.limit(id), field.needs(), cjson.encode(shared_needs(run, step)))
   end
@@ -133,8 +139,10 @@ end
 
 -- The step that leads a group, or keeps a gate's timer. It is looked up, so none that is gone can keep a line waiting.
 function lines.leader(id)
-  local address = redis.call("HGET", key.limit(id), field.leader())
-  local step = address and select(2, records.find_step(address))
+  if leaders[id] == nil then
+    leaders[id] = redis.call("HGET", key.limit(id), field.leader())
+  end
+  local step = leaders[id] and select(2, records.find_step(leaders[id]))
   return step and step.line and step.holds and step.holds[id] and step or nil
 end
 

@@ -118,6 +118,10 @@ end
 
 -- Groups come first, so that each has a leader in line when a limit gives its next turn.
 local function next_round()
+  local only = next(limits.freed)
+  if not next(limits.freed, only) then
+    return { only }
+  end
   local groups, others = {}, {}
   for id in pairs(limits.freed) do
     table.insert(limits.kind_of(id) == "group" and groups or others, id)

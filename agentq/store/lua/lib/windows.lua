@@ -1,10 +1,9 @@
 -- A window bounds the messages that one tenant has in the broker, for one queue and class. A step has a place in it
 -- from when it is sent until a worker claims it, so a flood stays out of the broker and no tenant is far from the front.
 local limits = require("limits")
-local numbers = require("numbers")
 local schema = require("schema")
 
-local key, field = schema.key, schema.field
+local key = schema.key
 local windows = { STARTED = 0, NEW = 3, BATCH = 6 } -- The broker's priorities.
 
 -- It is this wide while workers are busy, and widens while they wait for messages.
@@ -14,7 +13,7 @@ local SIZE_FOR_CHORDS = 128
 -- A tenant with this many unclaimed steps gives way to those with fewer.
 local CROWD = 4
 
-local digests = {}
+local owners = {} -- By run: its class and its tenant's digest.
 
 function windows.lane(queue, priority)
   return priority == 0 and queue or queue .. schema.PRIORITY_SEPARATOR .. priority
@@ -30,9 +29,8 @@ function windows.class_of(run)
 end
 
 function windows.id_of(run, step)
-  local tenant = run.tenant or ""
-  digests[tenant] = digests[tenant] or string.sub(redis.sha1hex(tenant), 1, 16)
-  return schema.limit.window(windows.class_of(run) .. ":" .. digests[tenant], step.queue)
+  owners[run] = owners[run] or windows.class_of(run) .. ":" .. string.sub(redis.sha1hex(run.tenant or ""), 1, 16)
+  return schema.limit.window(owners[run], step.queue)
 end
 
 function windows.has_room_for_chord(id)
@@ -54,7 +52,7 @@ end
 
 function windows.enter(run, step)
   local id = windows.id_of(run, step)
-  redis.call("HSETNX", key.limit(id), field.cap("steps"), SIZE)
+  limits.set_cap_on_steps(id, limits.cap_on_steps(id) or SIZE)
   limits.reserve(step, { [id] = limits.ONE_STEP })
 end
 
@@ -68,7 +66,7 @@ local function count_listed(id)
 end
 
 local function resize(id, size)
-  redis.call("HSET", key.limit(id), field.cap("steps"), numbers.whole(math.max(size, SIZE)))
+  limits.set_cap_on_steps(id, math.max(size, SIZE))
 end
 
 -- A claim sends the next step in line. It sends two while the broker is empty, and none while it has more than enough.
@@ -79,7 +77,7 @@ function windows.leave(step)
   end
   limits.release(step, id)
   if redis.call("EXISTS", key.limit_line(id)) == 1 then
-    local listed, size = count_listed(id), redis.call("HGET", key.limit(id), field.cap("steps")) or SIZE
+    local listed, size = count_listed(id), limits.cap_on_steps(id) or SIZE
     resize(id, size + (listed == 0 and 1 or listed >= SIZE and -1 or 0))
   end
 end
