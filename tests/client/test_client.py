@@ -242,4 +242,5 @@ def test_every_method_has_an_async_twin(name):
     def public(name):
         return {item for item in vars(getattr(agentq, name)) if not item.startswith("_")}
 
-    assert public(name) == public(f"Async{name}")
+    # Django has no transactions in async code.
+    assert public(name) - {"submit_on_commit"} == public(f"Async{name}")

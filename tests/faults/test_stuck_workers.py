@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from agentq import RunFailed
+from agentq.celery.broker import Broker
 from agentq.celery.keeper import EXIT_TOO_MANY_STUCK
 from agentq.store import fleet as presences
 from tests.faults.rig import logged
@@ -133,7 +134,12 @@ def test_a_worker_whose_sweep_hangs_in_a_hook_exits(fleet, start):
 
 def test_a_worker_whose_pool_begins_no_task_exits(fleet, start):
     worker = start("prefork", concurrency=1)
-    psutil.Process(fleet.client.submit("ping", "").result(PATIENCE)).suspend()
+    child = psutil.Process(fleet.client.submit("ping", "").result(PATIENCE))
+    # A child that froze before it had reported its last task would be replaced, and the worker would go on.
+    with Broker(fleet.store.settings) as app:
+        until(lambda: app.control.inspect([worker.name]).active() == {worker.name: []}, "the worker being idle")
+        app.disconnect()
+    child.suspend()
 
     fleet.client.submit("ping", "")
 
