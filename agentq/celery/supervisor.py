@@ -83,8 +83,14 @@ class Supervisor:
 
     def start(self) -> None:
         # The thread that takes messages also fires the timers, and only while it is connected.
+        self._worker.timer.call_after(0, self._note_up)
         self._worker.timer.call_repeatedly(self._app.tick, self._note_consuming)
         threading.Thread(target=self._run, name="agentq-supervisor", daemon=True).start()
+
+    def _note_up(self) -> None:
+        """So that a worker which takes work has its heartbeat, and not only a tick or two later."""
+        self._note_consuming()
+        self._beat()
 
     def _note_consuming(self) -> None:
         self._consumed_at = time.monotonic()
