@@ -1,7 +1,7 @@
 """Makes one Lua script of a file in `lua/` and the modules that it requires, since Redis has no `require`.
 
 Redis runs a script from its top at every call, so each function and table in it is made anew each time. A script
-therefore gets only the functions that it can reach, and the schema's names are written in where they are used.
+therefore gets only the functions that it can reach, and names and numbers are written in where they are used.
 """
 
 import json
@@ -21,12 +21,25 @@ _FUNCTION = re.compile(r"^(?:local )?function ([\w.]+)\(.*?^end\n", re.MULTILINE
 _PARAMETERS = re.compile(r"^return function\((.*?)\)", re.MULTILINE | re.DOTALL)
 _COMMENT = re.compile(r"(?:^| )-- .*", re.MULTILINE)
 _NAME = re.compile(r"\w+(?:\.\w+)?")
+_NUMBER = re.compile(r"^local ([A-Z_]+) = (\d+)$", re.MULTILINE)
 _CONSTANT = re.compile(r"\bschema\.([A-Z_]+)")
 _TEMPLATE_CALL = re.compile(r"\b(?:schema\.)?(key|field|limit|index)\.(\w+)\(")
 _PUNCTUATION = re.compile(r'"[^"]*"|[(),]')
 _TEMPLATES = {"key": schema.KEYS, "field": schema.FIELDS, "limit": schema.LIMITS, "index": schema.INDEXES}
 
-_START = "local namespace, schema = ARGV[1], {}\n"
+# Many calls use nothing of these modules, so each is run only when one of its members is first read.
+# No other module may assign to a member of theirs.
+_LAZY = {
+    *("clock", "gates", "lines", "turns", "waits"),
+    *("billing", "fan_outs", "notices", "rates", "receivers", "retention", "runs", "threads"),
+}
+
+_START = """
+local namespace, schema = ARGV[1], {}
+local NOT_LOADED = {
+  __index = function(stand_in, name) return setmetatable(stand_in, {__index = stand_in[1]()})[name] end,
+}
+"""
 # ARGV has the namespace, the arguments as JSON, and then each long text after its digest, so that none is decoded.
 _MAIN = """
 local arguments = cjson.decode(ARGV[2])
@@ -65,7 +78,7 @@ def bundle(folder: str, name: str) -> Bundle:
     source = "".join(
         [
             _START,
-            *(f"local {part.name} = (function()\n{_trim(part, reached)}end)()\n" for part in parts),
+            *(_define(part.name, _trim(part, reached)) for part in parts),
             _MAIN % (runner, ", ".join(f"arguments.{parameter}" for parameter in parameters)),
         ]
     )
@@ -76,7 +89,7 @@ def bundle(folder: str, name: str) -> Bundle:
 @cache
 def _read(folder: str, file: str, name: str) -> _Module:
     written = _COMMENT.sub("", (LUA / folder / f"{file}.lua").read_text())
-    text = _fill_in_templates(_REQUIRE.sub("", written))
+    text = _fill_in_templates(_fill_in_numbers(_REQUIRE.sub("", written)))
     pieces = {_full_name(name, found[1]): found[0] for found in _FUNCTION.finditer(text)}
     pieces[name] = _FUNCTION.sub("", text)
     uses = {piece: {_full_name(name, used) for used in _NAME.findall(code)} for piece, code in pieces.items()}
@@ -114,6 +127,20 @@ def _trim(module: _Module, reached: set[str]) -> str:
     members = "".join(f"{name} = nil, " for name in re.findall(rf"\nfunction {module.name}\.(\w+)", text))
     opening = f"local {module.name} = {{"
     return text.replace(opening, opening + members, 1)
+
+
+def _define(name: str, text: str) -> str:
+    if name in _LAZY:
+        return f"local {name} = setmetatable({{function()\n{text}end}}, NOT_LOADED)\n"
+    body, _, result = text.rpartition("\nreturn ")
+    return f"local {name} do\n{body.replace(f'local {name} =', f'{name} =', 1)}\n{name} = {result}end\n"
+
+
+def _fill_in_numbers(text: str) -> str:
+    """A number that has a name would be one more variable for each function that uses it to capture."""
+    for name, number in _NUMBER.findall(text):
+        text = re.sub(rf"(?<![.\w]){name}\b(?! = )", number, text)
+    return _NUMBER.sub("", text)
 
 
 def _fill_in_templates(text: str) -> str:

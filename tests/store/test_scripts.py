@@ -6,7 +6,7 @@ import re
 import pytest
 
 from agentq.store import calling, schema, scripts
-from agentq.store.bundling import LUA
+from agentq.store.bundling import LUA, bundle
 
 FILES = {
     f"{folder}/{file.name.removesuffix('.lua')}": re.sub(r"--.*", "", file.read_text())
@@ -41,7 +41,7 @@ def test_a_stub_has_its_scripts_parameters_and_every_word_that_it_answers(name):
     )
     words = re.findall(r'(?:^ +return|outcome =|state =) "(\w+)"', FILES[name], re.MULTILINE)
 
-    assert "return function" in script.source
+    assert "script = function" in script.source
     assert [word for word in words if f"'{word}'" not in str(reply.model_json_schema())] == []
 
 
@@ -72,3 +72,18 @@ def test_what_is_called_in_a_module_is_defined_there(module):
     called = set(re.findall(rf"(?<![.\w]){module}\.(\w+)\(", users + FILES[f"lib/{module}"]))
 
     assert called == set(re.findall(rf"^function {module}\.(\w+)", FILES[f"lib/{module}"], re.MULTILINE))
+
+
+def test_a_script_has_only_the_functions_that_it_can_reach():
+    source = bundle("transitions", "claim").source
+
+    assert "function turns.take(" in source
+    assert "function turns.check(" not in source
+    assert "function bring_back_timers(" not in source
+
+
+def test_redis_compiles_every_script(fleet):
+    for name in SCRIPTS:
+        script = bundle(*name.split("/"))
+
+        assert fleet.store.redis.script_load(script.source) == script.sha

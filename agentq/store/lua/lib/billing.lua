@@ -36,11 +36,4 @@ function billing.charge(run, step, bill)
   end
 end
 
--- A model call that was cut off is paid for as far as it got.
-function billing.charge_open(run, step)
-  if step.open_bill then
-    billing.charge(run, step, step.open_bill)
-  end
-end
-
 return billing

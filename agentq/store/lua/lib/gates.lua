@@ -2,7 +2,6 @@
 -- ring the gate gets an allowance that the steps at the front use up.
 --   model  a model's rate limit and pause. The allowance is a time, which each call's cost is taken from.
 --   trial  a cause that only a worker can find gone, such as code that does not fit. The allowance is a number of steps.
-local limits = require("limits")
 local numbers = require("numbers")
 local rates = require("rates")
 local schema = require("schema")
@@ -29,11 +28,6 @@ end
 local function allow(id, allowance)
   redis.call("DEL", key.gate(id))
   add(id, field.allowance(), allowance)
-end
-
-function gates.is_gate(id)
-  local kind = limits.kind_of(id)
-  return kind == "model" or kind == "trial"
 end
 
 function gates.is_open(id)

@@ -62,7 +62,9 @@ function steps.move(run, step, state)
     run.active = run.active + (steps.is_active(state) and 1 or 0) - (steps.is_active(step.state) and 1 or 0)
   end
   if not steps.is_active(state) then
-    billing.charge_open(run, step)
+    if step.open_bill then -- A model call that was cut off is paid for as far as it got.
+      billing.charge(run, step, step.open_bill)
+    end
     limits.release_all(step)
     step.token, step.gate, step.cost, step.passed = nil, nil, nil, nil
   end

@@ -1,6 +1,7 @@
 -- Runs a transition, writes what it changed, and tells its caller what to send.
 local chores = require("chores")
 local events = require("events")
+local limits = require("limits")
 local records = require("records")
 local retention = require("retention")
 local runs = require("runs")
@@ -10,7 +11,10 @@ local turns = require("turns")
 
 local function save(run)
   if run.started and not records.has_ended(run) then
-    runs.set_status(run, steps.is_busy(run) and "running" or "waiting")
+    local status = steps.is_busy(run) and "running" or "waiting"
+    if run.status ~= status then
+      runs.set_status(run, status)
+    end
   end
   local expiry = records.has_ended(run) and retention.expiry_of(run)
   records.put(run, schema.field.record(), cjson.encode(run))
@@ -20,7 +24,9 @@ local function save(run)
 end
 
 local function conclude(result, newer_format)
-  turns.take()
+  if next(limits.freed) then
+    turns.take()
+  end
   records.save_steps()
   for _, run in pairs(records.changed_runs) do
     save(run)

@@ -1,4 +1,4 @@
--- Moves the lines of the limits that have changed. Every transition ends with this.
+-- Moves the lines of the limits that have changed. Every transition that changes one ends with this.
 local clock = require("clock")
 local gates = require("gates")
 local limits = require("limits")
@@ -103,7 +103,7 @@ local function move(id)
   local moved
   if limits.kind_of(id) == "group" then
     moved = promote(id)
-  elseif not gates.is_gate(id) then
+  elseif not limits.is_led(id) then -- It is no gate.
     moved = limits.has_room(id) and serve(id)
   elseif gates.is_open(id) then
     moved = serve(id)

@@ -58,11 +58,10 @@ end
 
 -- How many messages the broker has for the window's queue.
 local function count_listed(id)
-  local queue, listed = string.match(id, "^%a+:%d+:%x+:(.*)$"), 0
-  for _, priority in ipairs({ windows.STARTED, windows.NEW, windows.BATCH }) do
-    listed = listed + redis.call("LLEN", windows.lane(queue, priority))
-  end
-  return listed
+  local queue = string.match(id, "^%a+:%d+:%x+:(.*)$")
+  return redis.call("LLEN", windows.lane(queue, windows.STARTED))
+    + redis.call("LLEN", windows.lane(queue, windows.NEW))
+    + redis.call("LLEN", windows.lane(queue, windows.BATCH))
 end
 
 local function resize(id, size)

@@ -8,7 +8,9 @@ local steps = require("steps")
 local windows = require("windows")
 
 local function take_over(run, step)
-  billing.charge_open(run, step)
+  if step.open_bill then
+    billing.charge(run, step, step.open_bill)
+  end
   events.discard_text(run, step)
   local why = step.overdue and { code = "overdue", reason = "it passed its deadline" }
     or { code = "worker_lost", reason = "its worker was lost" }
