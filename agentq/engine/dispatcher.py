@@ -65,6 +65,8 @@ class _Dispatch:
         first = Cursor(phase="start", node="", value=input, scope=Scope(head=claim.run.head))
         self.cursor = Cursor.model_validate(claim.input) if claim.input else first
         self.walk = Walk(self.agent, claim.run, runtime.store, self.cursor)
+        if not claim.run.started:  # A client of version 0.1 gives every run the first format.
+            self.walk.progress.format = runtime.listings[claim.run.agent].format
         self.results = [value for _, (_, value) in sorted(claim.journal.items())]
 
     def run(self) -> Summary:

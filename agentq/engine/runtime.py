@@ -12,6 +12,7 @@ from typing import Protocol, TypeVar
 from agentq.core import budget
 from agentq.core.loop import resolve
 from agentq.core.signals import Abandoned, Misfit
+from agentq.engine.formats import format_of
 from agentq.engine.outbound import Outbound
 from agentq.engine.relay import Relay
 from agentq.errors import ConfigError, Unavailable
@@ -135,6 +136,7 @@ class Runtime:
             webhook_hosts=self.settings.webhook_hosts if self.settings.webhook_secret else [],
             echo=bool(agent.hooks.at["on_event"]),
             graph=outline(agent.graph),
+            format=format_of(agent),
         )
 
     def _is_priced(self, agent: Blueprint) -> bool:

@@ -22,7 +22,7 @@ _PARAMETERS = re.compile(r"^return function\((.*?)\)", re.MULTILINE | re.DOTALL)
 _COMMENT = re.compile(r"(?:^| )-- .*", re.MULTILINE)
 _NAME = re.compile(r"\w+(?:\.\w+)?")
 _NUMBER = re.compile(r"^local ([A-Z_]+) = (\d+)$", re.MULTILINE)
-_CONSTANT = re.compile(r"\bschema\.([A-Z_]+)")
+_CONSTANT = re.compile(r"\bschema\.([A-Z][A-Z_0-9]*)")
 _TEMPLATE_CALL = re.compile(r"\b(?:schema\.)?(key|field|limit|index)\.(\w+)\(")
 _PUNCTUATION = re.compile(r'"[^"]*"|[(),]')
 _TEMPLATES = {"key": schema.KEYS, "field": schema.FIELDS, "limit": schema.LIMITS, "index": schema.INDEXES}
@@ -30,7 +30,7 @@ _TEMPLATES = {"key": schema.KEYS, "field": schema.FIELDS, "limit": schema.LIMITS
 # Many calls use nothing of these modules, so each is run only when one of its members is first read.
 # No other module may assign to a member of theirs.
 _LAZY = {
-    *("clock", "gates", "lines", "turns", "waits"),
+    *("clock", "formats", "gates", "lines", "turns", "waits"),
     *("billing", "fan_outs", "notices", "rates", "receivers", "retention", "runs", "threads"),
 }
 

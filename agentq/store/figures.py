@@ -59,7 +59,7 @@ def load(store: Store) -> Load:
             ("ZCARD", store.key("leases")),
             ("LLEN", store.key("malformed")),
             *(words for key in keys for words in (("ZCARD", key), ("ZRANGE", key, 0, 0, "WITHSCORES"))),
-            *(words for line in lines for words in _line_readings(store.key("limit_line", line))),
+            *(words for line in lines for words in _line_readings(store, line)),
             *(("LLEN", lane_name(store.key.namespace, priority)) for priority in _BROKER_PRIORITIES),
         ]
     )
@@ -71,9 +71,9 @@ def load(store: Store) -> Load:
         oldest[place] = float(first[1]) if first else now
     batch_items = 0
     for line in lines:
-        count, *fronts = (next(answers) for _ in _line_readings(line))
+        older, newer, *fronts = (next(answers) for _ in _line_readings(store, line))
         # More workers would take only as many as their caps have room for.
-        count = min([count, *(room[cap] for cap in needs[line] if cap in room)])
+        count = min([older + newer, *(room[cap] for cap in needs[line] if cap in room)])
         room |= {cap: room[cap] - count for cap in needs[line] if cap in room}
         queue, priority = _lane_of(line)
         if priority is Priority.BATCH:
@@ -88,10 +88,11 @@ def load(store: Store) -> Load:
     return Load(lanes, sum(answers), due_timers, running, malformed, batch_items)
 
 
-def _line_readings(key: str) -> list[tuple[str | int, ...]]:
-    """Its length, and the front of each rank."""
-    fronts = (("ZRANGE", key, rank * RANK, "+inf", "BYSCORE", "LIMIT", 0, 1, "WITHSCORES") for rank in Priority)
-    return [("ZCARD", key), *fronts]
+def _line_readings(store: Store, line: str) -> list[tuple[str | int, ...]]:
+    """The length of each of its two parts, and then the front of each rank in each."""
+    keys, first = [store.key(part, line) for part in ("limit_line", "newer_line")], ("LIMIT", 0, 1, "WITHSCORES")
+    fronts = (("ZRANGE", key, rank * RANK, "+inf", "BYSCORE", *first) for key in keys for rank in Priority)
+    return [*(("ZCARD", key) for key in keys), *fronts]
 
 
 def _lane_of(line: str) -> tuple[str, Priority]:

@@ -56,6 +56,8 @@ class Progress:
     """Commit soon, though no event waits."""
     counts: dict[str, int] = field(default_factory=dict)
     """What to add to the agent's counters."""
+    format: int = 1
+    """`FORMAT_2` raises the run's whole tree, in the commit that stores what version 0.1 would misread."""
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,16 @@ from agentq.core import limits
 from agentq.core.codec import Json
 from agentq.store.outline import Outline
 
-FORMAT = 1
+FORMAT = 2
 """The newest format that this code knows.
 
 A run, a thread and a catalogue entry each have a format, which names the oldest code that may touch it. Code leaves
 anything newer alone. A run begins in the highest format of its agent's entry, its parent and its thread, so it stays at
-1 unless one of those has a shape that older code would misread.
+1 unless one of those has a shape that older code would misread. A tree that first uses such a shape while it runs
+is raised then, by `Progress.format` or in `lua/lib/formats.lua`.
 """
+FORMAT_2 = 2
+"""That of whatever version 0.1 must leave alone."""
 
 # The limits that the scripts keep.
 FAN_OUT, JOURNAL_SLOTS, RUN_EVENTS = limits.FAN_OUT, limits.JOURNAL_SLOTS, limits.RUN_EVENTS
@@ -43,6 +46,8 @@ KEYS = {
     # What steps may have to wait for.
     "limit": "limit:%s",  # A hash. See LIMITS and FIELDS.
     "limit_line": "limit:%s:line",  # A sorted set of steps' addresses, by rank and then by time. See RANK.
+    # The rest of that line: the steps in format 2 and later, which version 0.1 would drop from the other.
+    "newer_line": "limit:%s:line-2",
     "gate": "gate:%s",  # A hash for a limit that time opens. See FIELDS.
     "rate": "rate:%s",  # A hash for a model. See FIELDS.
     "pause": "pause:%s",  # It exists while a model is backing off, and has the pause's length.
@@ -301,8 +306,9 @@ class RunRecord(Record):
     """Digests of the webhooks whose receivers want no more."""
     closing: Walk | None = None
     reviving: Walk | None = None
+    raising: Walk | None = None
     deleting: Walk | None = None
-    """Each of these three is there while a chore has more of its steps to go through."""
+    """Each of these four is there while a chore has more of its steps to go through."""
     bytes: int = 0
     """The size of the texts, messages and events that it and its ended child runs have stored."""
     thread_bytes: int = 0

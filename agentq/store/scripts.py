@@ -58,6 +58,7 @@ class JournalEntry(TypedDict):
 class PackedProgress(TypedDict):
     number: int
     head: NotRequired[str]
+    format: NotRequired[int]
     events: list[dict[str, str]]
     history: dict[str, str]
     entries: list[JournalEntry]

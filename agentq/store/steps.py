@@ -162,6 +162,8 @@ class Committer:
         )
         if progress.head:
             packed["head"] = progress.head
+        if progress.format > 1:
+            packed["format"] = progress.format
         if progress.open_bill:
             packed["open_bill"] = progress.open_bill().for_lua()
         return scripts.Commit(run=self.run, step=self.step, token=self.token, progress=packed), pack

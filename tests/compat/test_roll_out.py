@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 from agentq import Status
-from agentq.store import figures
+from agentq.store import catalogue, figures, steps
+from agentq.store.records import Progress
+from agentq.store.schema import FORMAT_2, ROOT_STEP
 from tests.support.isolation import ROOT
 from tests.support.runs import release, waits_for
 from tests.support.waiting import PATIENCE, until
@@ -115,4 +117,24 @@ def test_an_old_client_may_cancel_the_runs_at_the_front_of_new_lines(fleet, old)
 
     assert [run.result(PATIENCE) for run in chats if run.id != keeper] == ["Yes."] * 19
     assert [run.result(PATIENCE) for run in runs[1:8] + runs[9:]] == [*range(1, 8), *range(9, 30)]
+    assert_nothing_is_reserved(fleet)
+
+
+def test_old_workers_leave_steps_in_format_2_in_the_lines_that_they_move(fleet, old):
+    (first,), client, store = fleet.start("tests.compat.crowd"), fleet.client, fleet.store
+    first.kill()
+    raised = client.submit("spread", 3, tenant="t")
+    plain = [client.submit("echo", number, tenant="t") for number in range(30)]
+    catalogue.publish(store, [catalogue.read(store, "echo").model_copy(update={"format": FORMAT_2})])
+    newer = [client.submit("echo", number, tenant="t") for number in range(12)]
+    token = steps.look(store, raised.id, ROOT_STEP, "token", "w").step.token
+    steps.Committer(store, raised.id, ROOT_STEP, token).record(Progress(format=FORMAT_2))
+
+    (second,) = fleet.start("crowd", environment=old)
+    assert [run.result(PATIENCE) for run in plain] == list(range(30))
+    assert {run.status() for run in (raised, *newer)} == {Status.QUEUED}
+    second.kill()
+    fleet.start("tests.compat.crowd")
+
+    assert [run.result(PATIENCE) for run in (raised, *newer)] == [3, *range(12)]
     assert_nothing_is_reserved(fleet)

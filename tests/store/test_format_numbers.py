@@ -4,7 +4,8 @@ import pytest
 
 from agentq import Conflict
 from agentq.store import calling, catalogue, runs, schema
-from tests.support.trees import Grower
+from agentq.store.records import Progress
+from tests.support.trees import Grower, metered
 
 NEWER = schema.FORMAT + 1
 REFUSAL = f"stored in format {NEWER}.*Upgrade agentq"
@@ -57,3 +58,19 @@ def test_a_format_passes_from_an_agent_to_its_runs_their_children_and_their_thre
     ids = [run.id, *grower.spread(run.id, "run", 1), grower.client.submit("a", "go", thread="t").id, grower.start().id]
 
     assert [found.format for found in runs.load_many(grower.store, ids)] == [NEWER, NEWER, NEWER, 1]
+
+
+def test_a_commit_raises_its_whole_tree_in_pages_and_its_thread_with_the_runs_that_wait_there(grower):
+    client, store, other = grower.client, grower.store, grower.start()
+    run, following = (client.submit("a", "go", thread="t") for _ in range(2))
+    middle = grower.spread(run.id, "run", 3)
+    leaves = [leaf for id in middle for leaf in grower.spread(id, "run", 300)]
+
+    with metered(store) as work:
+        assert grower.take(leaves[0]).record(Progress(format=schema.FORMAT_2))
+
+    assert len(work.scripts) > 2
+    assert {found.format for found in runs.load_many(store, [run.id, *middle, *leaves])} == {2}
+    run.cancel()
+    later = client.submit("a", "go", thread="t")
+    assert [found.format for found in runs.load_many(store, [following.id, later.id, other.id])] == [2, 2, 1]

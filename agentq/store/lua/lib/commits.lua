@@ -1,6 +1,7 @@
 -- What every commit of a step does: it checks the token, and stores the events, history, journal entries and bills.
 local billing = require("billing")
 local events = require("events")
+local formats = require("formats")
 local journal = require("journal")
 local limits = require("limits")
 local numbers = require("numbers")
@@ -91,6 +92,9 @@ function commits.apply(run, step, progress, texts)
     return
   end
   step.commits = progress.number
+  if progress.format then
+    formats.raise(run)
+  end
   for _, event in ipairs(progress.events) do
     emit(run, step, event)
   end

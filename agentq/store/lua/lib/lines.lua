@@ -3,6 +3,8 @@
 -- Steps of one tenant, class, queue and batch that need the same limits are a group. Only its leader stands in a limit's
 -- line, and the rest stand in the group's own. So groups take turns at every limit, and when one limit has room and
 -- another has none, a single step changes lines.
+--
+-- A line is kept under two keys and read as one, since version 0.1 drops from a line any step that it cannot read.
 local clock = require("clock")
 local limits = require("limits")
 local numbers = require("numbers")
@@ -23,9 +25,13 @@ local has_steps, leaders = {}, {} -- By line, as this script has read or written
 
 function lines.exists(id)
   if has_steps[id] == nil then
-    has_steps[id] = redis.call("EXISTS", key.limit_line(id)) == 1
+    has_steps[id] = redis.call("EXISTS", key.limit_line(id), key.newer_line(id)) > 0
   end
   return has_steps[id]
+end
+
+function lines.length(id)
+  return lines.exists(id) and redis.call("ZCARD", key.limit_line(id)) + redis.call("ZCARD", key.newer_line(id)) or 0
 end
 
 -- The ids, sorted, of the limits that all steps of a group need. A batch's own cap counts only its first steps.
@@ -42,6 +48,9 @@ end
 
 function lines.group_of(run, step, gate)
   local marks = { run.tenant or "", windows.batch_of(run) or "", gate or "", unpack(shared_needs(run, step)) }
+  if run.format > 1 then -- No step that version 0.1 could run waits for a leader that it could not.
+    table.insert(marks, "newer")
+  end
   local digest = string.sub(redis.sha1hex(table.concat(marks, "\n")), 1, 24)
   return schema.limit.group(windows.class_of(run) .. ":" .. digest, step.queue)
 end
@@ -67,9 +76,22 @@ function lines.join(run, step, id, place)
   if not listed[id] then
     redis.call("ZADD", key.lines(), "NX", numbers.now, id)
   end
-  redis.call("ZADD", key.limit_line(id), string.format("%.6f", place), records.address(run, step))
+  local line = run.format > 1 and key.newer_line(id) or key.limit_line(id)
+  redis.call("ZADD", line, string.format("%.6f", place), records.address(run, step))
   listed[id], has_steps[id], limits.freed[id] = true, true, true
   records.touch(run, step)
+end
+
+-- For a step whose run has been raised from format 1 while it stood in line. Gives whether there was anything to do.
+function lines.keep_from_old_code(run, step)
+  local id, address = step.line, records.address(run, step)
+  if redis.call("ZSCORE", key.newer_line(id), address) then
+    return false
+  end
+  local place = tonumber(redis.call("ZSCORE", key.limit_line(id), address))
+  redis.call("ZREM", key.limit_line(id), address)
+  lines.join(run, step, id, place or lines.place(step.priority)) -- Version 0.1 may have dropped it already.
+  return true
 end
 
 function lines.unlist_if_empty(id)
@@ -82,18 +104,19 @@ end
 
 function lines.leave(run, step)
   local id = step.line
-  redis.call("ZREM", key.limit_line(id), records.address(run, step))
+  if redis.call("ZREM", key.limit_line(id), records.address(run, step)) == 0 then
+    redis.call("ZREM", key.newer_line(id), records.address(run, step))
+  end
   lines.unlist_if_empty(id)
   forget_cap(step, id)
   step.line, limits.freed[id] = nil, true
   records.touch(run, step)
 end
 
-local function first_from(id, least)
+local function first_under(line, id, least)
   local passed_over = 0
   while true do
-    local found =
-      redis.call("ZRANGE", key.limit_line(id), least, "+inf", "BYSCORE", "LIMIT", passed_over, 1, "WITHSCORES")
+    local found = redis.call("ZRANGE", line, least, "+inf", "BYSCORE", "LIMIT", passed_over, 1, "WITHSCORES")
     if not found[1] then
       return nil
     end
@@ -103,10 +126,15 @@ local function first_from(id, least)
     elseif step and step.line == id then
       return { run = run, step = step, place = tonumber(found[2]) }
     else -- Its run has expired or was evicted.
-      redis.call("ZREM", key.limit_line(id), found[1])
+      redis.call("ZREM", line, found[1])
       lines.unlist_if_empty(id)
     end
   end
+end
+
+local function first_from(id, least)
+  local older, newer = first_under(key.limit_line(id), id, least), first_under(key.newer_line(id), id, least)
+  return newer and not (older and older.place <= newer.place) and newer or older
 end
 
 -- The run, step and place at the front.

@@ -2,6 +2,7 @@
 local chores = require("chores")
 local deletion = require("deletion")
 local fan_outs = require("fan_outs")
+local formats = require("formats")
 local interrupts = require("interrupts")
 local journal = require("journal")
 local numbers = require("numbers")
@@ -26,6 +27,7 @@ end
 local KINDS = {
   close = on_run(runs.close_steps),
   revive = on_run(retries.revive_steps),
+  raise = on_run(formats.raise_steps),
   delete = deletion.delete,
   delete_thread = deletion.delete_thread,
   interrupt = interrupts.clear_line,

@@ -216,6 +216,7 @@ end
 function runs.finish(run, status, output, failure)
   local following = runs.finish_alone(run, status, output, failure)
   if following then
+    following.format = math.max(following.format, run.format) -- This one may have been raised since that was submitted.
     runs.begin(following)
   end
 end

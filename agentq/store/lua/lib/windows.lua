@@ -75,7 +75,7 @@ function windows.leave(step)
     return
   end
   limits.release(step, id)
-  if redis.call("EXISTS", key.limit_line(id)) == 1 then
+  if redis.call("EXISTS", key.limit_line(id), key.newer_line(id)) > 0 then
     local listed, size = count_listed(id), limits.cap_on_steps(id) or SIZE
     resize(id, size + (listed == 0 and 1 or listed >= SIZE and -1 or 0))
   end

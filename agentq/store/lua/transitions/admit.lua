@@ -20,7 +20,7 @@ local function burst_for(run, has_had_turn)
 end
 
 local function must_stand_in_line(run, step, gate)
-  local groups = redis.call("ZCARD", schema.key.limit_line(gate))
+  local groups = lines.length(gate)
   return groups > 0 and (groups > FEW_GROUPS or windows.batch_of(run) or lines.leader(lines.group_of(run, step, gate)))
 end
 
