@@ -26,6 +26,11 @@ class History:
     def messages(self) -> list[Message]:
         return [*self._earlier(), *self._open]
 
+    @property
+    def sealed(self) -> list[Message]:
+        """The messages up to `head`."""
+        return self._earlier()
+
     def append(self, messages: Iterable[Message]) -> None:
         self.changes += 1
         for message in messages:

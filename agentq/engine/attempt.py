@@ -17,6 +17,7 @@ from agentq.engine.runtime import Runtime
 from agentq.errors import ModelError, RunFailed
 from agentq.store import steps
 from agentq.store.records import Claim, NewEvent, Progress
+from agentq.store.requests import CallSite
 from agentq.store.schema import Bill
 from agentq.store.shelf import Shelf
 from agentq.store.streaming import Piece, fits_a_piece
@@ -41,6 +42,8 @@ class Attempt:
         self.tokens = 0
         self.with_next_entry: list[NewEvent] = []
         """Events that say a call is recorded, and so must not be committed before it is."""
+        self.call_site = CallSite(0, None, ())
+        """That of the model call that is being made."""
         self.relayed_at = -math.inf
         self._began = time.monotonic()
         self._revoked = False

@@ -24,6 +24,7 @@ from agentq.llm.model import ModelRequest
 from agentq.store import histories, shelf
 from agentq.store.memories import RedisMemory
 from agentq.store.records import Child
+from agentq.store.requests import CallSite
 from agentq.store.schema import Question
 
 T = TypeVar("T")
@@ -101,10 +102,18 @@ class Calls:
         def call() -> Json:
             # Only a call that is really made pays for a pass over the whole history.
             whole = replace(request, messages=well_formed(history))
+            self._attempt.call_site = self._call_site(history, whole.messages)
             reply = model_call.call(self._attempt, self._agent, ctx, whole, stream, self._journal.next_slot)
             return reply.model_dump(mode="json")
 
         return Reply.model_validate(self.remember("model", asked, call))
+
+    def _call_site(self, history: Sequence[Message], messages: Sequence[Message]) -> CallSite:
+        """`messages` are those of `history`, which may be a conversation on the side."""
+        stored = self._journal.history
+        assert stored
+        messages = messages if history == stored.sealed else well_formed(stored.sealed)
+        return CallSite(self._journal.next_slot - 1, stored.head, messages)
 
     def give_up(self, error: RunFailed) -> None:
         self._journal.give_up(error)

@@ -1,6 +1,7 @@
 """Reads a conversation: a chain of entries that are never changed, each naming the one before it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from agentq.core import limits
 from agentq.errors import Conflict, NotFound
@@ -24,6 +25,40 @@ def transcript(store: Store, space: str, head: str | None) -> list[Message]:
     for message in _read(store, space, head, whole=True):
         first_seen.setdefault(message.id, message)
     return list(first_seen.values())
+
+
+class Chains:
+    """Many views of one conversation, which share the entries that they have in common."""
+
+    def __init__(self, store: Store, space: str, heads: Iterable[str | None]) -> None:
+        """Give the newest heads first, since their chains hold most of the rest. One that is gone is passed over."""
+        self._entries: dict[str, tuple[str | None, list[Message]]] = {}
+        for head in heads:
+            if head not in self._entries:
+                with suppress(Evicted):
+                    self._entries |= self._load(store, space, head)
+
+    def has(self, head: str | None) -> bool:
+        return head is None or head in self._entries
+
+    def view(self, head: str | None) -> list[Message]:
+        newest_first = []
+        while head:
+            head, messages = self._entries[head]
+            newest_first.append(messages)
+        return [message for messages in reversed(newest_first) for message in messages]
+
+    def _load(self, store: Store, space: str, head: str | None) -> dict[str, tuple[str | None, list[Message]]]:
+        loaded = {}
+        for page in _pages(store, space, head, whole=False):
+            new = {id: entry.split(" ", 2) for id, entry in page.items() if id not in self._entries}
+            documents = store.unpack(space, [document for _, _, document in new.values()])
+            for (id, (previous, mode, _)), messages in zip(new.items(), documents, strict=True):
+                is_first = previous == "-" or mode == "="
+                loaded[id] = None if is_first else previous, list(map(Message.model_validate, messages))
+            if len(new) < len(page):
+                break
+        return loaded
 
 
 def of_thread(store: Store, space: str, name: str) -> list[Message]:

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
+from pydantic import Field
+
 from agentq.core.codec import Json
+from agentq.llm.messages import Reply
 from agentq.store.schema import (
     Bill,
     Question,
@@ -25,11 +28,26 @@ class Child:
 
 
 @dataclass(frozen=True)
+class Repeated:
+    """A member of an event's record that later events are likely to have too, and which is stored once."""
+
+    value: Json
+
+
+@dataclass(frozen=True)
 class NewEvent:
     type: str
     data: dict[str, Json]
     node: str | None = None
     step: str | None = None
+    record: dict[str, Json] | None = None
+    """What only the run's record shows of it."""
+
+
+class ReplyBill(Bill):
+    """The bill of a call that gave a reply, which joins the run's record in the same commit."""
+
+    reply: Reply = Field(exclude=True)
 
 
 @dataclass(frozen=True)

@@ -126,6 +126,21 @@ FIELDS = {
 }
 
 EVENT_FIELDS = ("type", "step", "node", "attempt", "data")
+"""`data` may begin with a member `record`, which a carriage return ends. Readers of events never fetch its texts.
+
+That of `model_started` is a `SentRequest`, and that of `tool_finished` has the call's `result`.
+"""
+
+
+class Private(StrEnum):
+    """The types of the entries in a run's stream that are for its record alone. Readers of events pass over them."""
+
+    BILLED = "_billed"  # A bill's `model`, `usage` and `stop_reason`. Its record has the reply's `message`.
+    MODEL_FAILED = "_model_failed"  # A `code` and a `message`.
+    RAISED = "_raised"  # An attempt's `error`. Its record has the `traceback`.
+    REMEMBERED = "_remembered"  # The `slot` and `asked` of a call such as `once`. Its record has the `value`.
+    ANSWER = "_answer"  # Its record has the `question`, and the `answer`, which is null after a time-out.
+
 
 BUDGET_MEASURES = ("tokens", "microdollars")
 """Every other limit has the one measure "steps"."""
@@ -326,6 +341,25 @@ class Bill(Record):
     usage: dict[str, float]
     spent: dict[str, int]
     rate_correction: float | None = None
+    entry: str | None = None
+    """For a call that gave a reply, the data of its `Private.BILLED` entry."""
+
+
+class SentRequest(Record):
+    """A model request. Its messages are `well_formed` of the history at `head`, unless it has a `first`.
+
+    Then only the `first` and the `last` so many are, and the chain of entries that ends at `between` has the rest.
+    """
+
+    slot: int
+    """Its call's place in the step's journal. A request that is sent again has the same."""
+    system: str | None
+    setup: dict[str, Json]
+    """The other fields of a `ModelRequest`."""
+    head: str | None = None
+    first: int | None = None
+    last: int = 0
+    between: str | None = None
 
 
 class Deferral(Record):

@@ -7,9 +7,9 @@ from os.path import commonprefix
 from agentq.core.codec import Json, digest
 from agentq.core.signals import RECHECK_SECONDS, Park
 from agentq.errors import describe
-from agentq.store import journals, scripts, shelf
-from agentq.store.records import Child, Claim, NewEvent, Progress, millis
-from agentq.store.schema import Failure, Status, limit
+from agentq.store import event_log, journals, scripts, shelf
+from agentq.store.records import Child, Claim, NewEvent, Progress, ReplyBill, millis
+from agentq.store.schema import Bill, Failure, Status, limit
 from agentq.store.shelf import Shelf
 from agentq.store.store import Evicted, Store
 from agentq.store.texts import Packer, marks
@@ -157,7 +157,7 @@ class Committer:
                 for entry in progress.history
             },
             entries=[{"slot": slot, "asked": asked, "value": pack(value)} for slot, asked, value in progress.entries],
-            bills=[bill.for_lua() for bill in progress.bills],
+            bills=[_bill(bill, pack) for bill in progress.bills],
             counts=progress.counts,
         )
         if progress.head:
@@ -179,8 +179,22 @@ def _gate(park: Park) -> str | None:
 
 
 def _event(event: NewEvent, pack: Packer) -> dict[str, str]:
-    fields = {"type": event.type, "data": pack(event.data), "node": event.node, "step": event.step}
+    fields = {
+        "type": event.type,
+        "data": event_log.packed(event.data, event.record, pack),
+        "node": event.node,
+        "step": event.step,
+    }
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _bill(bill: Bill, pack: Packer) -> scripts.Fields:
+    if not isinstance(bill, ReplyBill):
+        return bill.for_lua()
+    usage = {name: amount for name, amount in bill.usage.items() if amount}
+    data = {"model": bill.model, "usage": usage, "stop_reason": bill.reply.stop_reason}
+    message = bill.reply.message.model_dump(exclude_none=True)
+    return bill.for_lua() | {"entry": event_log.packed(data, {"message": message}, pack)}
 
 
 def _new_step(child: Child, pack: Packer) -> scripts.NewStep:

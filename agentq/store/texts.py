@@ -21,6 +21,7 @@ from agentq.store.cutting import cut
 
 LARGE = 16384
 _LONG = 512
+_WORTH_A_MARK = 64
 # Redis must parse what a commit has in place, but only copies its texts.
 _IN_PLACE = 1_000_000
 _VALUE_COPIES = 2
@@ -57,6 +58,13 @@ class Packer:
             return "".join(parts)
         return self._shorten(document)
 
+    def once(self, value: Json) -> str:
+        """For a member of a document that many other documents have too."""
+        encoded = masking.encode(value)
+        limits.check_stored(len(encoded), limits.VALUE_BYTES, "A value")
+        document = encoded.decode()
+        return self._marks(document) if len(document) > _WORTH_A_MARK else document
+
     def _shorten(self, document: str) -> str:
         if len(document) <= _LONG:
             return document
@@ -75,8 +83,9 @@ class Packer:
         return short
 
     def _mark_string(self, string: re.Match[str]) -> str:
-        if len(text := string[0]) <= _LONG:
-            return text
+        return text if len(text := string[0]) <= _LONG else self._marks(text)
+
+    def _marks(self, text: str) -> str:
         return "".join(map(self._mark, filter(None, cut(text)))) if len(text) > LARGE else self._mark(text)
 
     def _mark(self, text: str) -> str:

@@ -1,4 +1,4 @@
--- Adds a model call to the usage of its run and that run's ancestors, and to the counters, budgets and rate.
+-- Adds a model call to its run's record, the usage of that run and its ancestors, the counters, budgets and rate.
 local events = require("events")
 local limits = require("limits")
 local numbers = require("numbers")
@@ -10,6 +10,9 @@ local billing = {}
 
 function billing.charge(run, step, bill)
   step.open_bill = nil
+  local entry = bill.entry or cjson.encode({ model = bill.model, usage = bill.usage })
+  records.weigh(run, entry)
+  events.emit(run, "_billed", step, entry)
   local payer = run
   while payer do
     payer.usage = payer.usage or {}

@@ -17,7 +17,7 @@ function events.emit(run, kind, step, data, node)
   node = node or step.node or ""
   local cursor =
     redis.call("XADD", key.events(run.id), "*", TYPE, kind, STEP, id, NODE, node, ATTEMPT, attempt, DATA, data)
-  if run.echo then
+  if run.echo and string.sub(kind, 1, 1) ~= "_" then -- See Private in the schema.
     local values = { kind, id, node, attempt, data }
     table.insert(
       events.echoed,
@@ -25,6 +25,7 @@ function events.emit(run, kind, step, data, node)
     )
   end
   announced[run.id] = true
+  return cursor
 end
 
 -- Takes back the text of a model call that will not finish.
