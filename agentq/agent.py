@@ -26,8 +26,9 @@ from agentq.graph import checks
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.graph import AsyncStrategy, Graph, Strategy
 from agentq.graph.hooks import HookChain, Hooks
+from agentq.llm import endpoints
+from agentq.llm.endpoints import Fallback
 from agentq.llm.model import DEFAULT_MODEL, Model, ModelRequest
-from agentq.llm.providers import Claude
 from agentq.settings import Settings
 from agentq.tools.context import run_agent
 from agentq.tools.parameters import Checked
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 
 Out = TypeVar("Out", default=Any)
 Text = str | Awaitable[str]
+AnyModel = str | Model | Fallback
 
 
 class AgentOptions(TypedDict, total=False):
@@ -49,8 +51,9 @@ class AgentOptions(TypedDict, total=False):
     """What it does, for the catalogue and for a model that has this agent as a tool."""
     system: str | Callable[[ReadContext], Text] | Callable[[], Text] | None
     """The system prompt: text, or a function of `()` or `(ctx)` that is called for each request and may be async."""
-    model: str | Model
-    """The name of a Claude model, or a `Model`, such as `Claude(...)` or a `ScriptedModel`."""
+    model: AnyModel | Callable[[ReadContext], AnyModel | Awaitable[AnyModel]]
+    """The name of a Claude model, a `Model` such as `Claude(...)`, a `Fallback`, or a function of `(ctx)` that gives
+    one of these for each run."""
     tools: Tools
     """What the model may call: tools, plain functions, `agent.as_tool()` and MCP servers."""
     hooks: Hooks | Sequence[Hooks]
@@ -95,7 +98,8 @@ class Agent(Generic[Out]):
         description: What it does, for the catalogue and for a model that has this agent as a tool.
         system: The system prompt: text, or a function of `()` or `(ctx)` that is called for each request and may be
             async.
-        model: The name of a Claude model, or a `Model`, such as `Claude(...)` or a `ScriptedModel`.
+        model: The name of a Claude model, a `Model` such as `Claude(...)`, a `Fallback`, or a function of `(ctx)` that
+            gives one of these for each run.
         tools: What the model may call: tools, plain functions, `agent.as_tool()` and MCP servers.
         hooks: One `Hooks` instance, or several, which are applied in order.
         max_steps: The most nodes that one run may take, 200 by default. Past it, the run fails with `max_steps`.
@@ -268,9 +272,7 @@ def hosted(agents: Sequence[Agent[Any]]) -> list[Blueprint]:
 
 def _blueprint(name: str, graph: Graph[Any, Any], options: AgentOptions) -> Blueprint:
     check_options(options, [*AgentOptions.__annotations__, "strategy", "output"], "An agent")
-    model, hooks = options.get("model", DEFAULT_MODEL), options.get("hooks", ())
-    if not isinstance(model, str) and (isinstance(model, type) or not hasattr(model, "complete")):
-        raise ConfigError(f"{model!r} is not a model. Pass a model's name, or an instance with `name` and `complete`.")
+    model, hooks = endpoints.choice(options.get("model", DEFAULT_MODEL), name), options.get("hooks", ())
     if not isinstance(budget := options.get("budget"), Budget | None):
         raise ConfigError(f"The agent {name!r} has budget={budget!r}. Write Budget(tokens=...) or Budget(usd=...).")
     numbers: dict[str, Any] = {
@@ -290,7 +292,7 @@ def _blueprint(name: str, graph: Graph[Any, Any], options: AgentOptions) -> Blue
         description=options.get("description", ""),
         graph=graph,
         system=_system(name, options.get("system")),
-        model=Claude(model) if isinstance(model, str) else model,
+        model=model,
         tools=ToolRegistry(options.get("tools", ())),
         hooks=HookChain(hooks if isinstance(hooks, Sequence) else [hooks]),
         effort=options.get("effort"),

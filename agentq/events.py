@@ -91,6 +91,8 @@ class ModelStarted(_Event):
 
     type: Literal["model_started"] = "model_started"
     model: str
+    provider: str | None = None
+    """Such as `anthropic` or `openai`, if the model names one."""
     worker: str
 
 
@@ -99,6 +101,8 @@ class ModelFinished(_Event):
 
     type: Literal["model_finished"] = "model_finished"
     model: str
+    provider: str | None = None
+    """Such as `anthropic` or `openai`, if the model names one."""
     stop_reason: str
     usage: Usage
     seconds: float

@@ -46,10 +46,12 @@ _Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False), _NUMBER]
 
 
 class RateLimit(BaseModel, extra="forbid", frozen=True):
-    """What all workers together may ask of one model. A call that would pass it waits, and takes no slot meanwhile."""
+    """What all workers together may ask of one model, for each account. A call that would pass it waits in no slot."""
 
     requests_per_minute: _Count | None = Field(default=None, gt=0)
     tokens_per_minute: _Count | None = Field(default=None, gt=0)
+    input_tokens_per_minute: _Count | None = Field(default=None, gt=0)
+    output_tokens_per_minute: _Count | None = Field(default=None, gt=0)
 
 
 class Price(BaseModel, extra="forbid", frozen=True):

@@ -15,6 +15,7 @@ from agentq.app import App
 from agentq.cli import terminal
 from agentq.cli.exits import Code, Stop
 from agentq.errors import choices, describe
+from agentq.llm import endpoints
 from agentq.llm.providers import Claude
 from agentq.settings import load_provider_variables
 
@@ -53,7 +54,7 @@ def agent_name(app: App, name: str | None) -> str:
 
 def warn_of_missing_key(app: App) -> None:
     """Only a warning: a graph may never call its model, and the SDK has other sources of credentials."""
-    models = [agent.model for agent in app.runtime.agents.values()]
+    models = [model for agent in app.runtime.agents.values() for model in endpoints.known(agent.model)]
     if any(isinstance(model, Claude) and not model.api_key for model in models) and not any(
         os.environ.get(name) for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     ):

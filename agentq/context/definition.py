@@ -5,7 +5,7 @@ from typing import Protocol
 
 from agentq.context.base import ReadContext
 from agentq.core.run_context import RunContext
-from agentq.llm.model import Model
+from agentq.llm.endpoints import Choice
 from agentq.tools.registry import ToolRegistry
 from agentq.tools.tool import AnyTool
 
@@ -14,7 +14,7 @@ class Definition(Protocol):
     @property
     def system(self) -> str | Callable[[ReadContext], str] | None: ...
     @property
-    def model(self) -> Model: ...
+    def model(self) -> Choice: ...
     @property
     def max_tokens(self) -> int: ...
     @property

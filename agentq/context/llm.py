@@ -21,6 +21,7 @@ from agentq.context.scope import Scope
 from agentq.core.codec import ValueType, value_type
 from agentq.core.loop import offload
 from agentq.errors import ConfigError, ModelError, RunFailed, choices, describe
+from agentq.llm import endpoints
 from agentq.llm.messages import Content, Message, Part, Reply
 from agentq.llm.model import ModelRequest, is_too_long
 from agentq.tools.tool import AnyTool
@@ -83,8 +84,8 @@ class LLM:
 
     @property
     def model(self) -> str:
-        """The model's name. Assign another name of the same provider to switch."""
-        return self._scope.options.model or self._agent.model.name
+        """The model's name. Assign another name of the same provider, or that of one in its `Fallback`, to switch."""
+        return self._scope.options.model or endpoints.chosen(self._agent.model, self._ctx).name
 
     @model.setter
     def model(self, name: str) -> None:
@@ -267,7 +268,7 @@ def next_request(agent: Definition, ctx: ReadContext) -> ModelRequest:
     """What a call from here would carry besides its messages."""
     scope = ctx._scope
     return ModelRequest(
-        model=scope.options.model or agent.model.name,
+        model=scope.options.model or endpoints.chosen(agent.model, ctx).name,
         messages=(),
         system=_system(agent, ctx, scope),
         tools=[tool.spec for tool in _tools(agent, ctx, scope)],

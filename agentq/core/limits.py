@@ -19,6 +19,7 @@ FAN_OUT = 1000
 NAME_LENGTH = 64
 KEY_LENGTH = 256
 METADATA_ENTRIES = 32
+MODEL_CLIENTS = 64
 SECRETS = 32
 SECRET_BYTES = 32 * 1024
 # Ten years: far enough for any timer, near enough for Redis and Lua to hold it exactly.

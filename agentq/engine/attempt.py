@@ -44,6 +44,7 @@ class Attempt:
         """Events that say a call is recorded, and so must not be committed before it is."""
         self.call_site = CallSite(0, None, ())
         """That of the model call that is being made."""
+        self.on_model_timeout: Callable[[], None] | None = None
         self.relayed_at = -math.inf
         self._began = time.monotonic()
         self._revoked = False
@@ -144,9 +145,10 @@ class Attempt:
         if self.abandoned and threading.get_ident() != self._supervisor:
             raise Abandoned
 
-    def heard_of_no_pause(self, model: str) -> bool:
-        """Whether the claim, a moment ago, found that the model is not backing off."""
-        return model == self.claim.run.model and not self.claim.paused and time.monotonic() < self._began + _LINGER
+    def heard_of_no_pause(self, endpoint: str) -> bool:
+        """Whether the claim, a moment ago, found that the endpoint is not backing off."""
+        is_fresh = time.monotonic() < self._began + _LINGER
+        return endpoint == self.claim.run.endpoint_key and not self.claim.paused and is_fresh
 
     def save_history(self) -> None:
         if self._progress.history:
@@ -244,6 +246,8 @@ class Attempt:
             if now >= deadline:
                 raise timed_out(limit)
             if now >= self._call_deadline:
+                if report := self.on_model_timeout:
+                    report()
                 seconds = self.store.settings.model_timeout_seconds
                 raise ModelError(f"The model did not finish its reply in {seconds:g} s.", transient=True)
             if flush or now >= check_at:

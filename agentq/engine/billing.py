@@ -3,45 +3,62 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from agentq.core import budget
 from agentq.engine.attempt import Attempt
 from agentq.errors import ModelError
 from agentq.llm import prices
-from agentq.llm.messages import Usage
+from agentq.llm.endpoints import Endpoint
+from agentq.llm.messages import Reply, Usage
 from agentq.llm.model import ModelRequest
 from agentq.llm.tokens import GENEROUS, TYPICAL
+from agentq.settings import RateLimit
 from agentq.store import runs
+from agentq.store.records import ReplyBill
 from agentq.store.schema import Bill
 
 # Rates are kept a little under the limit, so that no sixty seconds hold more than it, a burst included.
 _MINUTE = 62_000
 _SAVE_SECONDS = 1
+# A call reserves of an output rate what this process's last replies from that model had.
+_usual_output: dict[str, float] = {}
+_FIRST_OUTPUT_GUESS = 500
 
 
-def admit(attempt: Attempt, request: ModelRequest) -> int:
-    """Reserves the call, or parks the step until it can be. Gives the input tokens that it reckoned with."""
+@dataclass(frozen=True)
+class Reserved:
+    """What a call was admitted with."""
+
+    amounts: dict[str, float] = field(default_factory=dict)
+    """What it was reckoned to use, in each measure that its rate limit counts."""
+    was_down: bool = False
+    """Its endpoint has failed, and has not answered since."""
+
+
+def admit(attempt: Attempt, endpoint: Endpoint, request: ModelRequest, heeds_health: bool | None = None) -> Reserved:
+    """Reserves the call, or parks the step until it can be. `heeds_health` is None if it has no other endpoint."""
     settings, budgets = attempt.store.settings, attempt.claim.run.budgets
     rate = settings.rate_limits.get(request.model)
-    if not budgets and not rate and attempt.heard_of_no_pause(request.model):
-        return 0
-    estimate = GENEROUS.of_request(request) if budgets or (rate and rate.tokens_per_minute) else 0
-    costs, wants = {}, {}
-    if rate and rate.requests_per_minute:
-        costs["requests"] = _MINUTE / rate.requests_per_minute
-    if rate and rate.tokens_per_minute:
-        costs["tokens"] = _MINUTE / rate.tokens_per_minute * estimate
+    if not budgets and not rate and attempt.heard_of_no_pause(endpoint.key):
+        return Reserved()
+    counts_input = budgets or (rate and (rate.tokens_per_minute or rate.input_tokens_per_minute))
+    estimate = GENEROUS.of_request(request) if counts_input else 0
+    output = min(_usual_output.get(endpoint.name, _FIRST_OUTPUT_GUESS), request.max_tokens)
+    amounts = _rated(estimate, output) | {"tokens": estimate}
+    costs, wants = _rate_costs(rate, amounts) if rate else {}, {}
     if budgets:
         most = Usage(input_tokens=estimate, cache_write_tokens=estimate, output_tokens=request.max_tokens)
         wants = _measures(most, prices.cost(request.model, most, settings.prices))
         capped = (runs.budget_figures(attempt.store, id) for id in budgets)
         if "microdollars" not in wants and any("cap:microdollars" in figures for figures in capped):
             raise ModelError(budget.unpriced(request.model), "unknown_price")
-    admission = attempt.commit(lambda progress: attempt.committer.admit(progress, request.model, wants, costs))
+    admit = attempt.committer.admit
+    admission = attempt.commit(lambda progress: admit(progress, endpoint.key, wants, costs, heeds_health))
     if admission.wait:
         raise admission.wait
-    return estimate
+    return Reserved({measure: amounts[measure] for measure in costs}, admission.was_down)
 
 
 class Meter:
@@ -51,10 +68,13 @@ class Meter:
     leaves nobody to close it.
     """
 
-    def __init__(self, attempt: Attempt, request: ModelRequest, estimate: int, streams: bool) -> None:
+    def __init__(
+        self, attempt: Attempt, endpoint: Endpoint, request: ModelRequest, reserved: Reserved, streams: bool
+    ) -> None:
         self._attempt = attempt
+        self._endpoint = endpoint
         self._request = request
-        self._estimate = estimate
+        self._reserved = reserved
         self._streams = streams
         self._reported: Usage | None = None
         self._written = 0
@@ -74,9 +94,13 @@ class Meter:
     def on_abandon(self, close: Callable[[], object]) -> None:
         self._attempt.on_abandon(close)
 
-    def charge(self, usage: Usage) -> None:
+    def charge(self, reply: Reply) -> None:
         """For a call that gave a reply, whatever then becomes of it."""
-        self._close(self._bill(usage, model_calls=1))
+        usage = reply.usage
+        self._close(ReplyBill(**dict(self._bill(usage, model_calls=1)), reply=reply))
+        if "output_tokens" in self._reserved.amounts:
+            name = self._endpoint.name
+            _usual_output[name] = (3 * _usual_output.get(name, usage.output_tokens) + usage.output_tokens) / 4
 
     def charge_cut_off(self) -> None:
         """For a call that failed. One that the provider never began to answer is free."""
@@ -110,9 +134,26 @@ class Meter:
         usd = prices.cost(model, usage, settings.prices)
         figures = {"model_calls": model_calls} | ({"unpriced_calls": 1} if usd is None else {"usd": usd})
         bill = Bill(model=model, usage=usage.model_dump() | figures, spent=_measures(usage, usd))
-        if (rate := settings.rate_limits.get(model)) and rate.tokens_per_minute:
-            bill.rate_correction = _MINUTE / rate.tokens_per_minute * (bill.spent["tokens"] - self._estimate)
+        if self._endpoint.key != model:
+            bill.endpoint = self._endpoint.key
+        if rate := settings.rate_limits.get(model):
+            used = _rated(usage.input_tokens, usage.output_tokens, usage.cache_read_tokens)
+            beyond = {measure: used[measure] - amount for measure, amount in self._reserved.amounts.items()}
+            corrections = _rate_costs(rate, {measure: amount for measure, amount in beyond.items() if amount})
+            bill.rate_correction = corrections.pop("tokens", None)
+            bill.rate_corrections = corrections
         return bill
+
+
+def _rated(input: float, output: float, cache_reads: float = 0) -> dict[str, float]:
+    """A call in each measure of a rate limit. Accounts do not count cache reads as input."""
+    return {"requests": 1, "tokens": input + output, "input_tokens": input - cache_reads, "output_tokens": output}
+
+
+def _rate_costs(rate: RateLimit, amounts: dict[str, float]) -> dict[str, float]:
+    """The milliseconds that the rate needs to make up for each amount, if it limits that measure."""
+    limits = {measure: getattr(rate, f"{measure}_per_minute") for measure in amounts}
+    return {measure: _MINUTE / limit * amounts[measure] for measure, limit in limits.items() if limit}
 
 
 def _measures(usage: Usage, usd: float | None) -> dict[str, int]:

@@ -42,7 +42,7 @@ def _dispatch(runtime: Runtime, claim: Claim) -> Summary:
     try:
         unsealing.check_opened(runtime, claim)
         if claim.paused:
-            raise Park("model_pause", claim.paused, "the model is backing off", model=claim.run.model)
+            raise Park("model_pause", claim.paused, "the model is backing off", model=claim.run.endpoint_key)
         with spans.step_span(claim) as conclude:
             summary = _Dispatch(runtime, claim, committer).run()
             conclude(summary.text, summary.failed)

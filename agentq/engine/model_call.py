@@ -4,16 +4,18 @@ import time
 from dataclasses import replace
 
 from agentq.context.base import ReadContext
+from agentq.core import masking
 from agentq.core.codec import digest
 from agentq.core.signals import Park, back_off
-from agentq.engine import billing, resending, spans, unsealing
+from agentq.engine import billing, fallback, recording, resending, spans, unsealing
 from agentq.engine.attempt import Attempt
 from agentq.errors import ModelError
 from agentq.graph.blueprint import Blueprint
-from agentq.llm import omissions
+from agentq.llm import endpoints, omissions
 from agentq.llm.conversation import well_formed, with_parts
+from agentq.llm.endpoints import Endpoint, Fallback
 from agentq.llm.messages import Message, Part, Reply, ToolCall, Usage
-from agentq.llm.model import PAUSED, ModelRequest, check_stop_reason
+from agentq.llm.model import PAUSED, Model, ModelRequest, check_stop_reason
 from agentq.store.records import NewEvent
 
 
@@ -23,25 +25,42 @@ def call(attempt: Attempt, agent: Blueprint, ctx: ReadContext, request: ModelReq
         request = replace(shaped, messages=well_formed(shaped.messages))
     request = replace(request, messages=omissions.without(request.messages))
     left_out: dict[str, str] = {}
+    model = endpoints.chosen(agent.model, ctx)
+    found = endpoints.for_call(model, request.model)
+
+    def prepare(endpoint: Endpoint) -> ModelRequest:
+        return replace(request, model=endpoint.name, messages=endpoints.readable_by(endpoint, request.messages))
+
+    def complete(endpoint: Endpoint, request: ModelRequest, reserved: billing.Reserved) -> tuple[Reply, dict[str, str]]:
+        reply, left_out = _complete(attempt, ctx, endpoint, request, reserved, stream)
+        message = endpoints.signed(reply.message, endpoint, had_choice=endpoint.model is not agent.model)
+        return reply.model_copy(update={"message": message}), left_out
+
     try:
-        reply, left_out = _complete(attempt, agent, ctx, request, stream)
+        if isinstance(model, Fallback) and len(found) > 1:
+            reply, left_out = fallback.first_to_answer(attempt, found, model._cooldown, prepare, complete)
+        else:
+            prepared = prepare(found[0])
+            reply, left_out = complete(found[0], prepared, billing.admit(attempt, found[0], prepared))
         reply = agent.hooks.apply("after_model", ctx, reply, _as_reply)
     except ModelError as error:
-        retry_later(attempt, error, request.model)
+        retry_later(attempt, error, found[0].key if len(found) == 1 else "")
         if (supplied := agent.hooks.rescue("on_model_error", ctx, error)) is None:
             raise
         reply = _as_reply(None, supplied)
     return _tidied(reply, left_out, seed=digest(attempt.claim.run.id, attempt.claim.step.id, slot, size=8))
 
 
-def retry_later(attempt: Attempt, error: ModelError, model: str) -> None:
-    """Parks the step if the error is transient and it has tries left."""
+def retry_later(attempt: Attempt, error: ModelError, endpoint: str) -> None:
+    """Parks the step if the error is transient and it has tries left. Its `retry_after` pauses the endpoint, if any."""
     setbacks = attempt.claim.step.setbacks
     if not error.transient:
         return
     if setbacks < attempt.store.settings.model_retries:
         delay = back_off(setbacks) if error.retry_after is None else error.retry_after
-        raise Park("retry", delay, error.message, "setbacks", pause_model=model if error.retry_after else None)
+        raise Park(
+            "retry", delay, error.message, "setbacks", pause_model=endpoint if endpoint and error.retry_after else None
+        )
     error.code = "model_unavailable"
 
 
@@ -50,26 +69,36 @@ def _as_reply(old: Reply | None, new: Reply | str) -> Reply:
 
 
 def _complete(
-    attempt: Attempt, agent: Blueprint, ctx: ReadContext, request: ModelRequest, stream: bool
+    attempt: Attempt,
+    ctx: ReadContext,
+    endpoint: Endpoint,
+    request: ModelRequest,
+    reserved: billing.Reserved,
+    stream: bool,
 ) -> tuple[Reply, dict[str, str]]:
-    # A request that is sent in place of a refused one is not admitted again: waiting would forget what to leave out.
-    estimate = billing.admit(attempt, request)
     began = time.monotonic()
 
+    # A request that is sent in place of a refused one is not admitted again: waiting would forget what to leave out.
     def send(request: ModelRequest) -> Reply:
-        attempt.emit("model_started", model=request.model, worker=attempt.runtime.worker)
-        meter = billing.Meter(attempt, request, estimate, stream)
-        with spans.model_span(request, agent.model) as describe_reply:
+        recording.started(attempt, request, provider=endpoint.named_provider)
+        meter = billing.Meter(attempt, endpoint, request, reserved, stream)
+        with spans.model_span(request, endpoint) as describe_reply:
             try:
                 seconds = attempt.store.settings.model_timeout_seconds
                 with attempt.model_deadline(seconds), unsealing.masked_stream(meter) as masked:
-                    reply = agent.model.complete(request, masked)
-            except Exception:
+                    reply = endpoint.model.complete(request, masked)
+            except Exception as error:
+                _hide_key(endpoint.model, error)
                 meter.charge_cut_off()
+                recording.failed(attempt, error)
                 raise
-            meter.charge(reply.usage)
+            meter.charge(reply)
             describe_reply(reply)
-        check_stop_reason(reply, request)
+        try:
+            check_stop_reason(reply, request)
+        except ModelError as error:
+            recording.failed(attempt, error)
+            raise
         return reply
 
     reply, left_out = resending.until_taken(attempt, ctx, request, send)
@@ -79,8 +108,18 @@ def _complete(
     seconds = round(time.monotonic() - began, 3)
     usage = reply.usage.model_dump(exclude_defaults=True)
     data = {"model": request.model, "stop_reason": reply.stop_reason, "usage": usage, "seconds": seconds}
-    attempt.with_next_entry.append(NewEvent("model_finished", data))
+    attempt.with_next_entry.append(NewEvent("model_finished", data | {"provider": endpoint.named_provider}))
     return reply, left_out
+
+
+def _hide_key(model: Model, error: Exception) -> None:
+    """A provider may quote the key that it refuses, and a run's own need not be among its secrets."""
+    if isinstance(error, ModelError) and isinstance(key := getattr(model, "api_key", None), str):
+        hide = masking.Mask([key]).text
+        error.message = hide(error.message)
+        error.args = (error.message, error.code)
+        if isinstance(error, omissions.Unsendable):
+            error.reasons = {place: hide(reason) for place, reason in error.reasons.items()}
 
 
 def _tidied(reply: Reply, left_out: dict[str, str], seed: str) -> Reply:

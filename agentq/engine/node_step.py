@@ -56,7 +56,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
         outcome = attempt.supervise(work)
     except Exception as error:
         if isinstance(error, ModelError):
-            model_call.retry_later(attempt, error, claim.run.model)
+            model_call.retry_later(attempt, error, claim.run.endpoint_key)
         failures.retry_if_allowed(attempt, error, node.retries)
         try:
             return _rescue(attempt, agent, path, cursor, error)

@@ -18,7 +18,7 @@ from agentq.engine.relay import Relay
 from agentq.errors import ConfigError, Unavailable
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.outline import outline
-from agentq.llm import prices
+from agentq.llm import endpoints, prices
 from agentq.llm.messages import Usage
 from agentq.settings import Settings
 from agentq.store import event_log
@@ -78,8 +78,8 @@ class Runtime:
         # Renewals have a connection of their own, so that they never wait behind the steps' commits.
         self.keeper_store = Store(settings, send, self._echo, 2)
         for agent in self.agents.values():
-            if agent.budget and agent.budget.usd and not self._is_priced(agent):
-                raise ConfigError(budget.unpriced(agent.model.name))
+            if agent.budget and agent.budget.usd and (unpriced := self._unpriced(agent)):
+                raise ConfigError(budget.unpriced(unpriced[0]))
 
     @property
     def in_child_process(self) -> bool:
@@ -127,7 +127,8 @@ class Runtime:
             queue=self.queue(agent.name),
             queues=self.queues(agent),
             model=agent.model.name,
-            priced=self._is_priced(agent),
+            endpoint=None if (key := endpoints.only_key(agent.model)) == agent.model.name else key,
+            priced=not self._unpriced(agent),
             max_steps=agent.max_steps,
             retention=millis(agent.retention or self.settings.run_retention_seconds),
             thread_retention=millis(self.settings.thread_retention_seconds),
@@ -139,8 +140,9 @@ class Runtime:
             format=format_of(agent),
         )
 
-    def _is_priced(self, agent: Blueprint) -> bool:
-        return prices.cost(agent.model.name, Usage(), self.settings.prices) is not None
+    def _unpriced(self, agent: Blueprint) -> list[str]:
+        names = [model.name for model in endpoints.known(agent.model)]
+        return [name for name in names if prices.cost(name, Usage(), self.settings.prices) is None]
 
     def _echo(self, committed: list[Echo]) -> None:
         for item in committed:

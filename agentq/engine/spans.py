@@ -18,13 +18,14 @@ from opentelemetry.util.types import AttributeValue
 
 from agentq.core.telemetry import attached, is_tracing, sdk_tracer
 from agentq.errors import RunFailed
+from agentq.llm.endpoints import Endpoint
 from agentq.llm.messages import Reply
-from agentq.llm.model import Model, ModelRequest
-from agentq.llm.providers import Claude
+from agentq.llm.model import ModelRequest
 from agentq.store.records import Claim
 from agentq.store.schema import RunRecord, Status
 
 _tracer = trace.get_tracer("agentq")
+_PROVIDERS = {"google": "gcp.gemini", "bedrock": "aws.bedrock", "azure": "azure.ai.openai"}
 _NANOSECONDS_PER_MILLISECOND = 1_000_000
 _current_run: ContextVar[RunRecord | None] = ContextVar("current_run", default=None)
 
@@ -65,18 +66,19 @@ def step_span(claim: Claim) -> Iterator[Callable[[str, bool], None]]:
 
 
 @contextmanager
-def model_span(request: ModelRequest, model: Model) -> Iterator[Callable[[Reply], None]]:
+def model_span(request: ModelRequest, endpoint: Endpoint) -> Iterator[Callable[[Reply], None]]:
     """Gives a function that takes the reply."""
     run = _current_run.get()
+    provider = endpoint.named_provider or ("anthropic" if "claude" in request.model else "custom")
     attributes = _about(run) if run else {}
     attributes |= {
         "gen_ai.operation.name": "chat",
         # The conventions name a provider by the API that is spoken, whoever serves it.
-        "gen_ai.provider.name": "anthropic" if isinstance(model, Claude) or "claude" in request.model else "custom",
+        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
         "gen_ai.request.model": request.model,
         "gen_ai.request.max_tokens": request.max_tokens,
     }
-    if isinstance(model, Claude):
+    if type(endpoint.model).__module__.startswith("agentq.llm."):
         attributes["gen_ai.request.stream"] = True
     if request.output_schema is not None:
         attributes["gen_ai.output.type"] = "json"

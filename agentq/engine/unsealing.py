@@ -10,6 +10,7 @@ from agentq.core.signals import Misfit, Signal
 from agentq.engine.failures import Summary
 from agentq.engine.runtime import Runtime
 from agentq.graph.blueprint import Blueprint
+from agentq.llm import endpoints
 from agentq.llm.messages import Usage
 from agentq.llm.model import Metered, ReplyStream
 from agentq.store import sealing
@@ -48,7 +49,7 @@ def check_opened(runtime: Runtime, claim: Claim) -> None:
 
 
 def _names(agent: Blueprint) -> Iterator[str]:
-    yield from (agent.name, agent.model.name, *agent.nodes)
+    yield from (agent.name, *(model.name for model in endpoints.known(agent.model)), *agent.nodes)
     for path in agent.nodes:
         yield path.rpartition("/")[2]
     yield from (tool.name for tool in agent.declared_tools())

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from agentq.engine.runtime import Runtime
-from agentq.llm import messages, providers
+from agentq.llm import endpoints, messages, providers
 from agentq.store import calling, schema
 
 
@@ -18,5 +18,6 @@ def warm_up(runtime: Runtime) -> None:
     # A listing has the agent's schemas, and says whether its model has a price, for which it loads the prices.
     _ = runtime.versions, runtime.listings
     for agent in runtime.agents.values():
-        if isinstance(agent.model, providers.Claude):
-            providers.warm_up(agent.model)
+        for model in endpoints.known(agent.model):
+            if isinstance(model, providers.Claude):
+                providers.warm_up(model)

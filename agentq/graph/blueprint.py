@@ -21,7 +21,7 @@ from agentq.graph.graph import all_graphs, join, parent
 from agentq.graph.hooks import HookChain
 from agentq.graph.kinds import AnyGraph, FunctionNode, SubgraphNode
 from agentq.graph.node import Node
-from agentq.llm.model import Model
+from agentq.llm.endpoints import Choice
 from agentq.tools.registry import ToolRegistry
 from agentq.tools.tool import AnyTool
 
@@ -39,7 +39,7 @@ class Blueprint:
     description: str
     graph: AnyGraph
     system: str | Callable[[ReadContext], str] | None
-    model: Model
+    model: Choice
     tools: ToolRegistry
     hooks: HookChain
     max_steps: int

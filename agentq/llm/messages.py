@@ -152,6 +152,10 @@ class Message(_Frozen):
     """The provider paused this turn, and the next request continues it."""
     left_out: dict[str, str] = Field(default_factory=dict, exclude_if=lambda reasons: not reasons)
     """Why earlier parts, named by digest, could not be sent for this reply. Later requests leave them out too."""
+    provider: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """For a reply, whose it is. Its provider's blocks and citations go back to that provider alone."""
+    model: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """For a reply, the name of the model that wrote it."""
 
     @classmethod
     def user(cls, content: Content) -> Self:

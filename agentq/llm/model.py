@@ -69,7 +69,12 @@ class Metered(Protocol):
 
 
 class Model(Protocol):
-    """Any object with these two members can be an agent's `model`."""
+    """Any object with these two members can be an agent's `model`.
+
+    It may also have two more, as text. `provider` says whose `ProviderBlock`s it reads, and it is sent no others.
+    `account` is anything that tells one account from another, which then have their own pauses and rates. Only a digest
+    of it is stored.
+    """
 
     @property
     def name(self) -> str:
@@ -77,6 +82,13 @@ class Model(Protocol):
 
     def complete(self, request: ModelRequest, stream: ReplyStream) -> Reply:
         """Makes one call, with no retries. Raises `ModelError`. Stop reasons are those of the Messages API."""
+
+
+class UnusableReply(ModelError):
+    """The provider answered, so it is not down, but another try may give a better reply."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, transient=True)
 
 
 def is_too_long(error: ModelError) -> bool:
@@ -104,7 +116,7 @@ def check_stop_reason(reply: Reply, request: ModelRequest) -> None:
     if reason == "model_context_window_exceeded":
         raise ModelError("The conversation has filled the model's context. Compress the history.", "model_truncated")
     if reason == "schema_enforcement_failed":
-        raise ModelError("The model's reply did not fit the schema that it was given.", transient=True)
+        raise UnusableReply("The model's reply did not fit the schema that it was given.")
     if reason == "refusal":
         raise ModelError("The model refused to answer (stop reason 'refusal').", "model_refused")
     raise ModelError(f"The model stopped for a reason that agentq does not know: {reason!r}.")

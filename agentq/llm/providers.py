@@ -3,6 +3,7 @@
 import os
 from dataclasses import KW_ONLY, dataclass, field
 
+from agentq.core.codec import digest
 from agentq.llm.messages import Reply
 from agentq.llm.model import DEFAULT_MODEL, ModelRequest, ReplyStream
 
@@ -22,6 +23,16 @@ class Claude:
     """In place of `ANTHROPIC_BASE_URL`, for a gateway or a local server."""
     cache: bool = True
     """Whether to ask for prompt caching."""
+
+    @property
+    def provider(self) -> str:
+        """Whose private blocks it reads."""
+        return "anthropic"
+
+    @property
+    def account(self) -> str | None:
+        """A digest that tells its account from others, or None for the environment's."""
+        return digest(self.api_key, self.base_url) if self.api_key or self.base_url else None
 
     def complete(self, request: ModelRequest, stream: ReplyStream) -> Reply:
         """Makes one call, with no retries after a failure. Raises `ModelError`."""

@@ -39,6 +39,7 @@ class Listing(CatalogueEntry):
             agent=self.name,
             queue=self.queue,
             model=self.model,
+            endpoint=self.endpoint,
             priority=Priority.STARTED if parent else Priority.BATCH if batch else Priority.NEW,
             max_steps=self.max_steps,
             retention=self.retention,

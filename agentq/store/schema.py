@@ -49,8 +49,10 @@ KEYS = {
     # The rest of that line: the steps in format 2 and later, which version 0.1 would drop from the other.
     "newer_line": "limit:%s:line-2",
     "gate": "gate:%s",  # A hash for a limit that time opens. See FIELDS.
-    "rate": "rate:%s",  # A hash for a model. See FIELDS.
-    "pause": "pause:%s",  # It exists while a model is backing off, and has the pause's length.
+    # An endpoint's key is its model's name, with a digest of its account unless that is the environment's.
+    "rate": "rate:%s",  # A hash for an endpoint. See FIELDS.
+    "pause": "pause:%s",  # It exists while an endpoint is backing off, and has the pause's length.
+    "down": "down:%s",  # A hash for an endpoint of a Fallback that has failed. See FIELDS.
     "suspect": "suspect:%s",  # The address of a worker's one suspect step.
     "memory": "memory:%s",  # A hash of a tenant's long-term memory, by users' keys.
     # The whole namespace. A step's address is its run's id, a space, and its own.
@@ -119,8 +121,12 @@ FIELDS = {
     "stepped_from": "stepped_from",  # While a step back is repaired: the time before it, and how far the repair is.
     "cursor": "cursor",
     # Of a model's rate. Version 0.1 keeps "line:<priority>" and "next_by:<priority>" here too.
-    "used_until": "%s",  # By "requests" or "tokens": the time until which the rate is used up.
+    "used_until": "%s",  # By one of RATE_MEASURES: the time until which the rate is used up.
     "charged_at": "charged_at",
+    # Of an endpoint that is down.
+    "down_since": "since",
+    "down_for": "for",  # For how long calls pass over it: its cooldown, or the time that one call has to try it.
+    "cooldown": "cooldown",
     # Of the counters, by name and agent.
     "counter": "%s %s",
 }
@@ -144,6 +150,8 @@ class Private(StrEnum):
 
 BUDGET_MEASURES = ("tokens", "microdollars")
 """Every other limit has the one measure "steps"."""
+
+RATE_MEASURES = ("requests", "tokens", "input_tokens", "output_tokens")
 
 RANK = 10**13
 """A step's place in a line is its rank times this, plus the time at which it came."""
@@ -270,6 +278,8 @@ class RunRecord(Record):
     space: str
     """Names the history and long texts: the run's own id, its thread's digest, or its parent's space."""
     indexes: str
+    endpoint: str | None = None
+    """The key of the endpoint whose pause it waits out, if that is not `model`. Empty if it has a choice of them."""
     fingerprint: str = ""
     """A digest of the agent and the input, to tell a repeated submit from a conflicting one."""
     tenant: str | None = None
@@ -333,6 +343,10 @@ class RunRecord(Record):
     descendants: int = 0
     """For the top of a tree, how many runs have been started below it."""
 
+    @property
+    def endpoint_key(self) -> str:
+        return self.model if self.endpoint is None else self.endpoint
+
 
 class Bill(Record):
     """What one model call has used."""
@@ -340,7 +354,11 @@ class Bill(Record):
     model: str
     usage: dict[str, float]
     spent: dict[str, int]
+    endpoint: str | None = None
+    """Its key, if that is not `model`."""
     rate_correction: float | None = None
+    rate_corrections: dict[str, float] = Field(default_factory=dict)
+    """What the estimate missed, as time of the rate: for "tokens", and by each other measure."""
     entry: str | None = None
     """For a call that gave a reply, the data of its `Private.BILLED` entry."""
 
@@ -490,6 +508,7 @@ class CatalogueEntry(Record):
     queue: str
     queues: list[str]
     model: str
+    endpoint: str | None = None
     priced: bool
     max_steps: int
     retention: int

@@ -114,8 +114,9 @@ class Renewed(Record):
 
 
 class Verdict(Record):
-    outcome: Literal["admitted", "refused", "budget", "model_pause", "rate_limit"]
+    outcome: Literal["admitted", "refused", "budget", "model_pause", "model_down", "rate_limit"]
     delay: int = 0
+    was_down: bool = False
 
 
 class Swept(Record):
@@ -227,8 +228,23 @@ def append_text(store: Store, *, pieces: Sequence[TextPiece]) -> LuaList[str]: .
 
 @transition
 def admit(
-    store: Store, *, commit: Commit, texts: Texts, model: str, wants: Amounts, rate_costs: Mapping[str, float]
+    store: Store,
+    *,
+    commit: Commit,
+    texts: Texts,
+    model: str,
+    wants: Amounts,
+    rate_costs: Mapping[str, float],
+    heeds_health: bool | None = None,
 ) -> Verdict: ...
+
+
+@transition
+def mark_down(store: Store, *, model: str, length: int, again: bool, pause: bool) -> bool: ...
+
+
+@transition
+def mark_up(store: Store, *, model: str) -> bool: ...
 
 
 @transition

@@ -44,6 +44,7 @@ def hand_back(store: Store, run: str, step: str, token: str) -> None:
 class Admission:
     wait: Park | None
     """What the step must wait for first. With None, its call is reserved."""
+    was_down: bool = False
 
 
 class OutOfSteps(Exception):
@@ -65,19 +66,32 @@ class Committer:
         return scripts.record(self.store, commit=commit, texts=pack.texts)
 
     def admit(
-        self, progress: Progress, model: str, wants: Mapping[str, int], rate_costs: Mapping[str, float]
+        self,
+        progress: Progress,
+        model: str,
+        wants: Mapping[str, int],
+        rate_costs: Mapping[str, float],
+        heeds_health: bool | None = None,
     ) -> Admission | None:
         commit, pack = self._pack(progress)
         verdict = scripts.admit(
-            self.store, commit=commit, texts=pack.texts, model=model, wants=wants, rate_costs=rate_costs
+            self.store,
+            commit=commit,
+            texts=pack.texts,
+            model=model,
+            wants=wants,
+            rate_costs=rate_costs,
+            heeds_health=heeds_health,
         )
         match verdict.outcome:
             case "admitted":
-                return Admission(None)
+                return Admission(None, verdict.was_down)
             case "budget":
                 return Admission(Park("budget", 0, "its budget", wants=wants))
             case "model_pause":
                 return Admission(Park("model_pause", verdict.delay / 1000, "the model is backing off", model=model))
+            case "model_down":
+                return Admission(Park("model_pause", verdict.delay / 1000, "the model is down"))
             case "rate_limit":
                 reason, cost = "the model's rate limit", max(rate_costs.values())
                 return Admission(Park("rate_limit", verdict.delay / 1000, reason, model=model, cost=cost))

@@ -34,8 +34,13 @@ function billing.charge(run, step, bill)
     limits.freed[id] = true
   end
   -- The rate limit was charged with an estimate.
-  if bill.rate_correction and redis.call("EXISTS", key.rate(bill.model)) == 1 then
-    redis.call("HINCRBYFLOAT", key.rate(bill.model), field.used_until("tokens"), bill.rate_correction)
+  if bill.rate_correction or bill.rate_corrections then
+    local rate = key.rate(bill.endpoint or bill.model)
+    local corrections = bill.rate_corrections or {}
+    corrections.tokens = bill.rate_correction
+    for measure, time in pairs(redis.call("EXISTS", rate) == 1 and corrections or {}) do
+      redis.call("HINCRBYFLOAT", rate, field.used_until(measure), time)
+    end
   end
 end
 

@@ -49,7 +49,7 @@ function claims.describe(run, step, heeds_pause)
     input = records.get(run, field.step_input(step.id)),
     journal = journal.read(run, step),
     secrets = secrets.of(run),
-    paused = heeds_pause and rates.paused_for(run.model) or 0,
+    paused = heeds_pause and rates.paused_for(run.endpoint or run.model) or 0,
   }
 end
 

@@ -1,25 +1,24 @@
--- A model's rate limit, and the pause that its provider may ask for.
+-- An endpoint's rate limit, and the pause that its provider may ask for.
 local numbers = require("numbers")
 local schema = require("schema")
 
 local key, field, now, whole = schema.key, schema.field, numbers.now, numbers.whole
 local rates = {}
 
-local MEASURES = { "requests", "tokens" }
 local KEPT = 600000
 
 -- For each measure, how far into the future the rate is used up. Gives the furthest too.
 function rates.debts(model)
-  local stored =
-    redis.call("HMGET", key.rate(model), field.used_until("requests"), field.used_until("tokens"), field.charged_at())
-  local from = now
-  if tonumber(stored[3] or 0) > now then -- The clock has stepped back.
-    from = tonumber(stored[3])
+  local fields = { field.charged_at() }
+  for place, measure in ipairs(schema.RATE_MEASURES) do
+    fields[place + 1] = field.used_until(measure)
   end
+  local stored = redis.call("HMGET", key.rate(model), unpack(fields))
+  local from = math.max(tonumber(stored[1] or 0), now) -- The clock may have stepped back.
   local debts, furthest = {}, 0
-  for place, measure in ipairs(MEASURES) do
-    debts[measure] = math.max((stored[place] or 0) - from, 0)
-    furthest = math.max(furthest, debts[measure])
+  for place, measure in ipairs(schema.RATE_MEASURES) do
+    debts[measure] = stored[place + 1] and math.max(stored[place + 1] - from, 0) or nil
+    furthest = math.max(furthest, debts[measure] or 0)
   end
   if from > now then
     rates.charge(model, debts, {})
@@ -30,10 +29,12 @@ end
 -- A cost is the time that the rate needs to make up for a call.
 function rates.charge(model, debts, costs)
   local furthest = 0
-  for measure, debt in pairs(debts) do
-    debt = debt + (costs[measure] or 0)
-    redis.call("HSET", key.rate(model), field.used_until(measure), now + debt, field.charged_at(), whole(now))
-    furthest = math.max(furthest, debt)
+  for _, measure in ipairs(schema.RATE_MEASURES) do
+    if debts[measure] or costs[measure] then
+      local debt = (debts[measure] or 0) + (costs[measure] or 0)
+      redis.call("HSET", key.rate(model), field.used_until(measure), now + debt, field.charged_at(), whole(now))
+      furthest = math.max(furthest, debt)
+    end
   end
   redis.call("PEXPIRE", key.rate(model), whole(furthest + KEPT))
 end

@@ -1,5 +1,6 @@
 -- Decides whether a step may call the model now, and if so reserves the call in its budgets and rate limits.
 local commits = require("commits")
+local health = require("health")
 local limits = require("limits")
 local lines = require("lines")
 local rates = require("rates")
@@ -24,7 +25,7 @@ local function must_stand_in_line(run, step, gate)
   return groups > 0 and (groups > FEW_GROUPS or windows.batch_of(run) or lines.leader(lines.group_of(run, step, gate)))
 end
 
-return function(commit, texts, model, wants, rate_costs)
+return function(commit, texts, model, wants, rate_costs, heeds_health)
   local run, step = commits.target(commit)
   if not run then
     return { outcome = "refused" }
@@ -40,6 +41,10 @@ return function(commit, texts, model, wants, rate_costs)
   local paused = rates.paused_for(model)
   if paused > 0 then
     return { outcome = "model_pause", delay = paused }
+  end
+  local down_for = heeds_health ~= nil and health.down_for(model) or nil
+  if down_for and down_for > 0 and heeds_health then
+    return { outcome = "model_down", delay = down_for }
   end
   local gate, debts, debt = schema.limit.model(model), nil, nil
   if next(rate_costs) then
@@ -60,5 +65,8 @@ return function(commit, texts, model, wants, rate_costs)
     rates.charge(model, debts, rate_costs)
   end
   step.passed = nil
-  return { outcome = "admitted" }
+  if down_for then
+    health.begin_trial(model)
+  end
+  return { outcome = "admitted", was_down = down_for ~= nil }
 end

@@ -1,0 +1,176 @@
+"""Where a model call may go. An agent's `model` comes to a list of endpoints for each call."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from agentq.core import limits
+from agentq.core.callables import Callback
+from agentq.core.codec import digest
+from agentq.core.run_context import RunContext
+from agentq.errors import ConfigError
+from agentq.llm.conversation import well_formed
+from agentq.llm.messages import Message, Part, ProviderBlock, Text
+from agentq.llm.model import Model
+from agentq.llm.providers import Claude
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """One model of one account."""
+
+    model: Model = field(repr=False)
+    name: str
+
+    @property
+    def provider(self) -> str:
+        """Whose private blocks it reads. A model that names no provider shares them with its own class alone."""
+        return self.named_provider or type(self.model).__name__
+
+    @property
+    def named_provider(self) -> str | None:
+        return _text_of(self.model, "provider")
+
+    @cached_property
+    def key(self) -> str:
+        """Names its pause, its rate and its health. Version 0.1 knows them by the bare name."""
+        account = _text_of(self.model, "account")
+        return f"{self.name}@{digest(self.provider, account, size=8)}" if account else self.name
+
+
+class Fallback:
+    """Models in order of preference. A call goes to the first whose provider is not down, overloaded or out of credit.
+
+    It moves on in mid-run, with the conversation so far. All workers then pass over the model that failed, until one
+    call finds that it answers again. A request that is refused, or a wrong key, fails the run as it would otherwise.
+
+        Agent("support", model=Fallback(Claude(), ChatModel("bedrock:amazon.nova-pro-v1:0")))
+
+    Args:
+        models: Each is a `Model`, the name of a Claude model, or another `Fallback`.
+        cooldown: Seconds until a model that failed is tried again, unless its provider says how long to wait. It
+            doubles while the model keeps failing, up to a minute.
+    """
+
+    def __init__(self, *models: "str | Model | Fallback", cooldown: float = 5) -> None:
+        if not models:
+            raise ConfigError("A Fallback needs models. Write Fallback(first, second).")
+        if isinstance(cooldown, bool) or not isinstance(cooldown, int | float) or not 0 <= cooldown <= limits.SECONDS:
+            raise ConfigError(f"A Fallback has cooldown={cooldown!r}. Give a number of seconds, 0 or more.")
+        self.models: tuple[Model, ...] = tuple(
+            model for item in models for model in known(_fixed(item, "A Fallback was given"))
+        )
+        """In the order in which they are tried."""
+        self._cooldown = cooldown
+
+    @property
+    def name(self) -> str:
+        """That of its first model."""
+        return self.models[0].name
+
+    def __repr__(self) -> str:
+        return f"Fallback({', '.join(model.name for model in self.models)})"
+
+
+class PerRun:
+    """A user's function that chooses the model. What it gives may hold a key, so that is never stored."""
+
+    name = "(chosen for each run)"
+
+    def __init__(self, choose: Callable[..., object], agent: str) -> None:
+        self._what = f"The model function of the agent {agent!r}"
+        self._choose = Callback(choose, self._what)
+        self._chosen: WeakKeyDictionary[RunContext, Model | Fallback] = WeakKeyDictionary()
+
+    def __call__(self, ctx: RunContext) -> Model | Fallback:
+        if ctx not in self._chosen:
+            self._chosen[ctx] = _fixed(self._choose(ctx), f"{self._what} gave")
+        return self._chosen[ctx]
+
+
+Choice = Model | Fallback | PerRun
+
+
+def choice(given: Any, agent: str) -> Choice:
+    """What an agent's `model` option stands for."""
+    # Other libraries' models can be callable too, and are not functions that choose one.
+    is_model = any(hasattr(given, name) for name in ("complete", "invoke", "model_name"))
+    if callable(given) and not is_model and not isinstance(given, type):
+        return PerRun(given, agent)
+    return _fixed(given, f"The agent {agent!r} was given")
+
+
+def known(choice: Choice) -> Sequence[Model]:
+    """Its models, as far as they are known without a run."""
+    return () if isinstance(choice, PerRun) else choice.models if isinstance(choice, Fallback) else (choice,)
+
+
+def chosen(choice: Choice, ctx: RunContext) -> Model | Fallback:
+    return choice(ctx) if isinstance(choice, PerRun) else choice
+
+
+def for_call(model: Model | Fallback, name: str) -> list[Endpoint]:
+    """In the order to try them. `name` puts the model that has it first, or else replaces the first one's name."""
+    found = [Endpoint(each, each.name) for each in known(model)]
+    if any(endpoint.name == name for endpoint in found):
+        first = next(endpoint for endpoint in found if endpoint.name == name)
+        return [first, *(endpoint for endpoint in found if endpoint is not first)]
+    return [Endpoint(found[0].model, name), *found[1:]]
+
+
+def only_key(choice: Choice) -> str:
+    """The key of the endpoint whose pause is a reason not to start the agent's runs. Empty if they have a choice."""
+    models = known(choice)
+    return Endpoint(models[0], choice.name).key if len(models) == 1 else ""
+
+
+def readable_by(endpoint: Endpoint, messages: Sequence[Message]) -> Sequence[Message]:
+    """The conversation without what only other providers understand."""
+    own = (None, endpoint.provider)
+    if all(message.provider in own for message in messages):
+        return messages
+    return well_formed([message if message.provider in own else _shared(message) for message in messages])
+
+
+def signed(message: Message, endpoint: Endpoint, had_choice: bool) -> Message:
+    """A reply with its author. That of a lone model of the user's own stays equal to the message that it gave."""
+    if had_choice or endpoint.named_provider or any(map(_is_private, message.parts)):
+        return message.model_copy(update={"provider": endpoint.provider, "model": endpoint.name})
+    return message
+
+
+def _shared(message: Message) -> Message:
+    parts = [
+        Text(text=part.text) if isinstance(part, Text) else part
+        for part in message.parts
+        if not isinstance(part, ProviderBlock)
+    ]
+    return message.model_copy(update={"parts": parts, "prefix": None, "paused": False})
+
+
+def _is_private(part: Part) -> bool:
+    return isinstance(part, ProviderBlock) or (isinstance(part, Text) and bool(part.citations))
+
+
+def _fixed(given: Any, said: str) -> Model | Fallback:
+    if isinstance(given, str):
+        return Claude(given)
+    if isinstance(given, Fallback) or (hasattr(given, "complete") and not isinstance(given, type)):
+        model: Model | Fallback = given
+        return model
+    # Its repr could hold a key.
+    what = f"the class {given.__name__}" if isinstance(given, type) else f"a {type(given).__name__}"
+    fix = (
+        "Wrap it: ChatModel(model)."
+        if type(given).__module__.startswith("pydantic_ai.")
+        else "Pass a model's name, or an instance with `name` and `complete`."
+    )
+    raise ConfigError(f"{said} {what}, which is not a model. {fix}")
+
+
+def _text_of(model: Model, attribute: str) -> str | None:
+    """A model that was written before these attributes had a meaning may use the names for other things."""
+    value = getattr(model, attribute, None)
+    return value if isinstance(value, str) else None
