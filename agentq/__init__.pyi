@@ -2,7 +2,6 @@ from .agent import Agent as Agent
 from .app import App as App
 from .client.batch import AsyncBatch as AsyncBatch
 from .client.batch import Batch as Batch
-from .client.batch import BatchResult as BatchResult
 from .client.client import AsyncClient as AsyncClient
 from .client.client import Client as Client
 from .client.run import AsyncRun as AsyncRun
@@ -48,6 +47,7 @@ from .llm.model import ModelRequest as ModelRequest
 from .llm.model import ReplyStream as ReplyStream
 from .llm.model import ToolSpec as ToolSpec
 from .llm.providers import Claude as Claude
+from .store.outcomes import BatchResult as BatchResult
 from .store.schema import Status as Status
 from .tools.context import ToolContext as ToolContext
 from .tools.mcp import McpTools as McpTools

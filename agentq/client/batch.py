@@ -5,32 +5,20 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from agentq.client.core import Core
 from agentq.client.following import Feed, threaded
 from agentq.client.run import AsyncRun, Run
-from agentq.client.views import RunError
 from agentq.core.budget import Budget, measures
 from agentq.core.codec import digest
 from agentq.core.secrets import Given
 from agentq.errors import Conflict, NotFound, encodable
 from agentq.store import batches, indexes, runs
+from agentq.store.outcomes import BatchResult, RunError
 from agentq.store.schema import RunRecord, Status, limit
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class BatchResult(Generic[T]):
-    """How one item ended. It has an `output` if it succeeded, and an `error` if it failed or was cancelled."""
-
-    key: str
-    run_id: str
-    status: Status
-    output: T | None
-    error: RunError | None
 
 
 def item_id(batch: str, key: str) -> str:

@@ -8,19 +8,12 @@ from pydantic import BaseModel, ConfigDict
 
 from agentq.core.budget import MICRO
 from agentq.llm.messages import Usage
+from agentq.store.outcomes import RunError
 from agentq.store.schema import AskKind, RunRecord, Status, field
 
 
 class _View(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class RunError(_View):
-    """Why a run failed or was cancelled. `code` is stable, and `node` is the path of the node that failed."""
-
-    code: str
-    message: str
-    node: str | None = None
 
 
 class BudgetInfo(_View):

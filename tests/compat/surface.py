@@ -11,13 +11,14 @@ from typer.main import get_command
 
 from agentq.celery import replies
 from agentq.cli.program import program
-from agentq.client.views import AgentInfo, BudgetInfo, Page, RunError
+from agentq.client.views import AgentInfo, BudgetInfo, Page
 from agentq.context.environment import Environment
 from agentq.context.llm import LLM
 from agentq.context.memory import Memory
 from agentq.context.storage import Storage
 from agentq.server.application import create_app
 from agentq.settings import Settings
+from agentq.store.outcomes import RunError
 
 MODULES = ("agentq", "agentq.events", "agentq.nodes", "agentq.strategies", "agentq.testing")
 # Users reach these through attributes and results, without importing them.

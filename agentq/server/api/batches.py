@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request, Response
 from pydantic_core import to_json
 
-from agentq.client.batch import AsyncBatch, BatchResult
+from agentq.client.batch import AsyncBatch
 from agentq.client.views import RunSummary
 from agentq.core import allowance
 from agentq.core.codec import Json
@@ -18,6 +18,7 @@ from agentq.server.api.states import Standing
 from agentq.server.connections import be_patient
 from agentq.server.services import Given
 from agentq.store import batches, runs
+from agentq.store.outcomes import BatchResult
 from agentq.store.schema import RunRecord
 from agentq.store.store import Store
 
