@@ -18,6 +18,7 @@ from agentq.context.engine import Engine
 from agentq.context.environment import Environment
 from agentq.context.llm import LLM, next_request
 from agentq.context.memory import Memory
+from agentq.context.review import Review, review
 from agentq.context.scope import Cursor, Scope, load
 from agentq.context.storage import Storage
 from agentq.core.annotations import Annotations, defining, signature_of
@@ -132,6 +133,23 @@ class Context(ReadContext):
         """
         return self._engine.ask(question, value_type(answer), None if timeout is None else _seconds(timeout))
 
+    def review(self, name: str, value: T, *, output: Any = None, timeout: float | timedelta | None = None) -> Review[T]:
+        """Waits, on no worker, for a person to approve the value, edit it or send it back, as they would a tool call.
+
+            found = ctx.review("plan", plan)
+            return found.value if found.approved else revise(plan, found.reason)
+
+        Args:
+            name: Names the pending item, whose `arguments` have the value under this name too.
+            output: The type that an edit must fit. By default, the value's own class.
+            timeout: A `timedelta` or seconds. By default the wait has no end.
+
+        Raises:
+            TimeoutError: Nobody decided in time.
+        """
+        kind = value_type(type(value) if output is None else output)
+        return review(self._engine, name, value, kind, None if timeout is None else _seconds(timeout))
+
     def branch(self, branches: Sequence[tuple[Graph[A, T], A]]) -> list[Branch[T]]:
         """Runs each graph on its input, all at once, each on a copy of this context. Results keep this order.
 
@@ -178,6 +196,12 @@ class Context(ReadContext):
     async def aask(self, question: str, *, answer: Any = str, timeout: float | timedelta | None = None) -> Any:
         """`ask`, for async code."""
         return await offload(lambda: self.ask(question, answer=answer, timeout=timeout))
+
+    async def areview(
+        self, name: str, value: T, *, output: Any = None, timeout: float | timedelta | None = None
+    ) -> Review[T]:
+        """`review`, for async code."""
+        return await offload(lambda: self.review(name, value, output=output, timeout=timeout))
 
     async def abranch(self, branches: Sequence[tuple[Graph[A, T], A]]) -> list[Branch[T]]:
         """`branch`, for async code."""

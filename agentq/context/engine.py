@@ -10,6 +10,7 @@ from agentq.core.codec import Json, Stored, ValueType
 from agentq.errors import RunFailed
 from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
 from agentq.llm.model import ModelRequest
+from agentq.store.schema import Question
 
 T = TypeVar("T")
 
@@ -51,6 +52,9 @@ class Engine(Protocol):
     def run_branches(self, cursors: Sequence[Cursor]) -> list[Outcome]: ...
 
     def sleep(self, seconds: float) -> None: ...
+
+    def consult(self, question: Question, timeout: float | None) -> Json:
+        """A person's answer, or None after the time-out."""
 
     def ask(self, text: str, answer: ValueType[T], timeout: float | None) -> T: ...
 
