@@ -23,6 +23,7 @@ from agentq.errors import ConfigError, InvalidInput, choices
 
 DEV_URL_FILE = Path(".agentq/redis.url")
 MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+DEV_ARCHIVE_FILE = Path(".agentq/archive.sqlite")
 _PREFIX = "AGENTQ_"
 _DAY = 86400.0
 # Kubernetes sets such variables for every service whose name begins with "agentq".
@@ -86,6 +87,8 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     tool_result_characters: _Count = Field(100_000, ge=200)
     run_retention_seconds: _Seconds = Field(7 * _DAY, gt=0)
     thread_retention_seconds: _Seconds = Field(30 * _DAY, gt=0)
+    archive_url: str | None = Field(None, repr=False)
+    idempotency_retention_seconds: _Seconds = Field(7 * _DAY, gt=0)
     tenant_concurrency: _Count | None = Field(None, gt=0)
     rate_limits: dict[str, RateLimit] = {}
     prices: dict[str, Price] = {}
@@ -116,6 +119,8 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
                     values[name], origins[name] = value, source
         if values.get("redis_url") == sources[str(DEV_URL_FILE)]["redis_url"]:
             values.pop("redis_replicas", None)  # The private Redis of `agentq dev` has none.
+            if DEV_ARCHIVE_FILE.is_file():
+                values.setdefault("archive_url", f"sqlite:///{quote(str(DEV_ARCHIVE_FILE.resolve()))}")
         try:
             super().__init__(**values)
         except ValidationError as error:
@@ -126,6 +131,13 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     @classmethod
     def _is_redis_url(cls, url: str) -> str:
         redis_url.parse(url)
+        return url
+
+    @field_validator("archive_url")
+    @classmethod
+    def _is_database_url(cls, url: str) -> str:
+        if not re.fullmatch(r"sqlite:///(?!:memory:)[^?].*|postgres(ql)?(\+psycopg)?://.*", url):
+            raise ValueError("give sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE")
         return url
 
     @field_validator("namespace")

@@ -68,14 +68,40 @@ KEYS = {
     "sequence": "sequence",  # The last sequence number that a run was given.
     "expiring": "expiring",  # A sorted set of "<run> <its indexes>", by when the run expires.
     "with_secrets": "with-secrets",  # A set of the runs that have secrets.
+    # The archive. See `lua/lib/archiving.lua`.
+    "archiving": "archiving",  # A hash, by each agent whose runs are archived, of how long their idempotency lasts.
+    "unarchived": "unarchived",  # A sorted set of the ended runs that are still to be copied, by since when.
+    "thread_unarchived": "thread:%s:unarchived",  # A set of its ended runs that need it to stay in Redis.
+    "archived_threads": "archived-threads",  # A set, which tells them from new threads while the archive is down.
+    "archived_run": "archived:run:%s",  # Its fingerprint, for as long as submitting it again must find it.
+    "archived_batch": "archived:batch:%s",  # The same for a batch.
     "catalogue": "catalogue",  # A hash of CatalogueEntries, by agent.
     "workers": "workers",  # A hash of Presences, by worker.
     "counters": "counters",  # A hash. See FIELDS.
     "malformed": "malformed",  # A list of the messages that were set aside.
+    "named": "%s",  # Any of these, from its filled-in template.
     # Channels, for a run or a batch.
     "has_events": "has-events:%s",
     "has_ended": "has-ended:%s",
 }
+
+# Whose each key is. What is in the first four lists expires, is archived and is deleted with its owner, by that
+# owner's id. Every key must be in one of these lists, and a test checks that.
+RUN_KEYS = (KEYS["run"], KEYS["steps"], KEYS["events"], KEYS["limit"] % "budget:run:%s")
+SPACE_KEYS = (KEYS["history"], KEYS["texts"])
+"""Hashes whose entries never change, so each entry is archived once."""
+THREAD_KEYS = (KEYS["thread"],)
+BATCH_KEYS = (KEYS["batch"], KEYS["batch_ended"], KEYS["limit"] % "budget:batch:%s")
+TENANT_KEYS = (KEYS["memory"],)
+"""By the tenant's digest. They stay in Redis until the tenant is erased."""
+WORKING_KEYS = {
+    *("idempotency", "thread_line", "index", "sequence", "expiring", "with_secrets"),
+    *("limit", "limit_line", "newer_line", "gate", "rate", "pause", "down", "suspect"),
+    *("leases", "timers", "chores", "lanes", "lane", "windows", "lines", "clock"),
+    *("archiving", "unarchived", "thread_unarchived", "archived_threads", "archived_run", "archived_batch"),
+    *("catalogue", "workers", "counters", "malformed", "named", "has_events", "has_ended"),
+}
+"""The names of the rest. None is archived, and whatever removes a run, a thread or a batch takes it out of these."""
 
 FIELDS = {
     # Of a run. A document is JSON, with a mark in place of each text. See `texts`.
@@ -166,6 +192,7 @@ LIMITS = {
     "trial": "trial:%s",  # By a digest of the cause.
     "tenant": "tenant:%s",
     "tool": "tool:%s",
+    "archive": "archive:%s",  # By queue.
     "webhooks": "webhook:%s",  # By queue.
     "receiver": "webhook:%s:%s",  # By queue and host.
 }
@@ -342,6 +369,14 @@ class RunRecord(Record):
     """How many its steps have committed."""
     descendants: int = 0
     """For the top of a tree, how many runs have been started below it."""
+    revision: int = 0
+    """How often it has had something new for the archive. It stays 0 in a run that is not archived."""
+    archived: bool = False
+    """The archive has committed this revision."""
+    kept_until: int = 0
+    """Once it is archived, it stays in Redis until then at least, for its readers."""
+    repeatable: bool = False
+    """Its submitter chose its id or an idempotency key, and so may submit it again."""
 
     @property
     def endpoint_key(self) -> str:

@@ -9,24 +9,34 @@ local retention = {}
 -- How long an ended run is kept while there is still work to do for it.
 local GRACE = 30 * 86400000
 
-function retention.run_keys(run)
-  local keys = { key.run(run.id), key.steps(run.id), key.events(run.id), key.limit(schema.limit.run_budget(run.id)) }
-  if run.idempotency then
-    table.insert(keys, key.idempotency(run.idempotency))
+local function add_keys(keys, templates, id)
+  for _, template in ipairs(templates) do
+    table.insert(keys, key.named(string.format(template, id)))
   end
-  if run.space == run.id then
-    table.insert(keys, key.history(run.space))
-    table.insert(keys, key.texts(run.space))
+  return keys
+end
+
+-- All but its idempotency key.
+function retention.own_keys(run)
+  local keys = add_keys({}, schema.RUN_KEYS, run.id)
+  return run.space == run.id and add_keys(keys, schema.SPACE_KEYS, run.id) or keys
+end
+
+function retention.run_keys(run)
+  local keys, name = retention.own_keys(run), run.idempotency and key.idempotency(run.idempotency)
+  -- An archived run outlasts its idempotency key, which may then name another.
+  if name and (not run.revision or redis.call("GET", name) == run.id) then
+    table.insert(keys, name)
   end
   return keys
 end
 
 function retention.thread_keys(space)
-  return { key.thread(space), key.history(space), key.texts(space) }
+  return add_keys(add_keys({}, schema.THREAD_KEYS, space), schema.SPACE_KEYS, space)
 end
 
 function retention.batch_keys(id)
-  return { key.batch(id), key.batch_ended(id), key.limit(schema.limit.batch_budget(id)) }
+  return add_keys({}, schema.BATCH_KEYS, id)
 end
 
 function retention.keep(keys)
@@ -38,6 +48,14 @@ end
 function retention.expire(keys, time)
   for _, name in ipairs(keys) do
     redis.call("PEXPIREAT", name, whole(time))
+  end
+end
+
+-- A thread with no unfinished run expires, unless the archive still needs it.
+function retention.release_thread(space)
+  if redis.call("EXISTS", key.thread_line(space), key.thread_unarchived(space)) == 0 then
+    local kept_until = redis.call("HGET", key.thread(space), schema.field.kept_until())
+    retention.expire(retention.thread_keys(space), tonumber(kept_until or 0))
   end
 end
 
