@@ -8,9 +8,31 @@ from pydantic import BaseModel, ConfigDict, Field
 from agentq.llm.messages import Usage
 
 __all__ = [
-    "Answered", "Asked", "EdgeTaken", "Event", "ModelFinished", "ModelStarted", "NodeFinished", "NodeStarted",
-    "ProblemReported", "RunEnded", "RunRetried", "RunStarted", "StepRetried", "StepWaiting", "SubgraphFinished",
-    "SubgraphStarted", "TextDelta", "TextDiscarded", "TextPartial", "ToolFinished", "ToolProgress", "ToolStarted",
+    "Answered",
+    "Asked",
+    "EdgeTaken",
+    "Event",
+    "ModelFinished",
+    "ModelStarted",
+    "NodeFinished",
+    "NodeStarted",
+    "ProblemReported",
+    "RunEnded",
+    "RunPaused",
+    "RunResumed",
+    "RunRetried",
+    "RunStarted",
+    "StepRetried",
+    "StepWaiting",
+    "SubgraphFinished",
+    "SubgraphStarted",
+    "TextDelta",
+    "TextDiscarded",
+    "TextPartial",
+    "ToolFinished",
+    "ToolProgress",
+    "ToolStarted",
+    "ToppedUp",
 ]  # fmt: skip
 
 
@@ -43,12 +65,38 @@ class RunEnded(_Event):
     code: str | None = None
     """Why it did not succeed, for programs. `message` says so for people."""
     message: str | None = None
+    by: str | None = None
+    """Who cancelled it."""
 
 
 class RunRetried(_Event):
     """A failed run was taken up again by `run.retry()`."""
 
     type: Literal["run_retried"] = "run_retried"
+    by: str | None = None
+
+
+class RunPaused(_Event):
+    """After `run.pause()` no step starts. Those that are running may still finish."""
+
+    type: Literal["run_paused"] = "run_paused"
+    by: str | None = None
+
+
+class RunResumed(_Event):
+    """A paused run goes on, after `run.resume()`."""
+
+    type: Literal["run_resumed"] = "run_resumed"
+    by: str | None = None
+
+
+class ToppedUp(_Event):
+    """`run.top_up()` has added this much to a budget that the run is under."""
+
+    type: Literal["topped_up"] = "topped_up"
+    tokens: int | None = None
+    usd: float | None = None
+    by: str | None = None
 
 
 class NodeStarted(_Event):
@@ -191,6 +239,9 @@ class Answered(_Event):
     type: Literal["answered"] = "answered"
     id: str
     timed_out: bool = False
+    decision: Literal["approved", "denied", "answered", "resumed"] | None = None
+    """None after a time-out, and in an event that an earlier version wrote."""
+    by: str | None = None
 
 
 class ProblemReported(_Event):
@@ -203,7 +254,8 @@ class ProblemReported(_Event):
 Event = Annotated[
     RunStarted | RunEnded | RunRetried | NodeStarted | NodeFinished | SubgraphStarted | SubgraphFinished | EdgeTaken
     | ModelStarted | ModelFinished | TextDelta | TextDiscarded | TextPartial | ToolStarted | ToolProgress
-    | ToolFinished | StepRetried | StepWaiting | Asked | Answered | ProblemReported,
+    | ToolFinished | StepRetried | StepWaiting | Asked | Answered | ProblemReported
+    | RunPaused | RunResumed | ToppedUp,
     Field(discriminator="type"),
 ]  # fmt: skip
 """Any event of a run. Tell them apart with `match`, or by `type`."""

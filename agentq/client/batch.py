@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+from agentq.client.controls import who
 from agentq.client.core import Core
 from agentq.client.following import Feed, threaded
 from agentq.client.run import AsyncRun, Run
@@ -55,26 +56,26 @@ class Batch(Generic[T]):
         """Each item once, in the order they end, until all have. Raises `TimeoutError` after `timeout` seconds."""
         return iter(self._results(timeout))
 
-    def cancel(self) -> int:
+    def cancel(self, *, by: str | None = None) -> int:
         """Cancels the items that have not ended, and gives their number."""
         cancelled = 0
         # The newest first, so that no item is let in only to be cancelled.
         while unfinished := runs.unfinished_ids(self._store, self.id)[::-1]:
-            cancelled += runs.cancel_all(self._store, unfinished, "Its batch was cancelled.")
+            cancelled += runs.cancel_all(self._store, unfinished, "Its batch was cancelled.", who(by))
         return cancelled
 
-    def retry(self, *, max_steps: int | None = None, secrets: Given | None = None) -> int:
+    def retry(self, *, max_steps: int | None = None, secrets: Given | None = None, by: str | None = None) -> int:
         """Retries the items that failed, and gives their number. Each gets these `secrets`."""
         retried = 0
         for id in runs.ids(self._store, indexes.names(batch=self.id, status=Status.FAILED)):
             with suppress(Conflict, NotFound):
-                Run(self._core, id).retry(max_steps=max_steps, secrets=secrets)
+                Run(self._core, id).retry(max_steps=max_steps, secrets=secrets, by=by)
                 retried += 1
         return retried
 
-    def top_up(self, budget: Budget) -> None:
+    def top_up(self, budget: Budget, *, by: str | None = None) -> None:
         """Adds to the budget that its items share."""
-        runs.top_up(self._store, [limit("batch_budget", self.id)], measures(budget))
+        runs.top_up(self._store, [limit("batch_budget", self.id)], measures(budget), by=who(by))
 
     def _results(self, timeout: float | None) -> Feed[BatchResult[T]]:
         position, seen = 0, set[str]()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agentq.client.views import BudgetInfo, RunInfo
-from agentq.store import fleet, lines, runs
+from agentq.store import fleet, lines, runs, trail
 from agentq.store.schema import EVICTED, ROOT_STEP, RunRecord, StepRecord
 from agentq.store.store import Store
 
@@ -21,12 +21,15 @@ class Wait:
 
 def info(store: Store, run: RunRecord) -> RunInfo:
     steps = _unfinished_steps(store, run)
-    return RunInfo.of(
+    found = RunInfo.of(
         run,
         running=[f"{step.name} on {step.worker}" for _, step in steps if step.state == "running"],
         waiting_for=[wait.reason for wait in _waits(store, run, steps)],
         budgets=[BudgetInfo.of(runs.budget_figures(store, id)) for id in budgets(store, run)],
     )
+    if found.error and (traceback := trail.traceback(store, run)):
+        return found.model_copy(update={"error": found.error.model_copy(update={"traceback": traceback})})
+    return found
 
 
 def waits(store: Store, run: RunRecord) -> list[Wait]:
@@ -53,6 +56,8 @@ def _waits(store: Store, run: RunRecord, steps: list[tuple[RunRecord, StepRecord
     leaders = lines.leaders(store, {step.line for _, step in steps if step.line})
     # A step that stands behind its group's leader waits for whatever that waits for now.
     found = [_wait(owner, step, leaders.get(step.line or ""), served, now) for owner, step in steps]
+    if run.paused:  # Its steps say so only once a worker has come to them.
+        found.insert(0, Wait("paused", run.paused))
     for queue, since in lines.unclaimed_since(store, steps).items():
         if queue in served and now - since > _NOTABLE_MILLIS:
             found.append(Wait("worker", f"a free worker: all that take the queue {queue} are busy"))

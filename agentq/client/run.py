@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Generic, TypeVar, cast
 
 from pydantic_core import to_jsonable_python
 
-from agentq.client import forking, inspection, submission
+from agentq.client import forking, inspection, model_calls, steps, submission
+from agentq.client.controls import who
 from agentq.client.core import Core
+from agentq.client.exporting import Recording
 from agentq.client.following import Feed, threaded
+from agentq.client.model_calls import ModelCall
 from agentq.client.reply_text import ReplyText
+from agentq.client.steps import Step
 from agentq.client.views import Pending, RunInfo, moment
 from agentq.core import payloads
 from agentq.core.budget import Budget, measures
@@ -33,6 +38,8 @@ class Run(Generic[T]):
 
     run = client.submit("extract", text, output=Invoice)
     invoice = run.result(timeout=60)
+
+    Every control takes `by`, the name of whoever used it, and the run's events keep that name.
     """
 
     def __init__(self, core: Core, id: str, output: Any = Any) -> None:
@@ -77,6 +84,17 @@ class Run(Generic[T]):
         run = self._record()
         return histories.transcript(self._store, run.space, run.head)
 
+    def steps(self) -> list[Step]:
+        """Its node visits and tool calls so far, each with all of its attempts. A child run has its own."""
+        return steps.read(self._store, self._record())
+
+    def model_calls(self) -> list[ModelCall]:
+        """Each request that it has sent to a model, with the reply and the usage. A child run has its own.
+
+        Calls that failed are among them, and replies that were rejected and never joined the history.
+        """
+        return model_calls.read(self._store, self._record())
+
     def pending(self) -> list[Pending]:
         """What it, or a child run, waits for a person to do."""
         return [
@@ -92,19 +110,20 @@ class Run(Generic[T]):
             for step, item in runs.questions(self._store, self._record())
         ]
 
-    def approve(self, id: str, arguments: dict[str, Any] | None = None) -> None:
+    def approve(self, id: str, arguments: dict[str, Any] | None = None, *, by: str | None = None) -> None:
         """Lets a tool call run, with other arguments if any are given."""
         top = self._top()
         schema = self._schema(top, id, "approval")
         edited = None if arguments is None else payloads.checked(arguments, schema, "arguments")
-        self._answer(top, id, {"approved": True, "arguments": edited})
+        self._answer(top, id, {"approved": True, "arguments": edited}, "approved", by)
 
-    def deny(self, id: str, reason: str = "") -> None:
+    def deny(self, id: str, reason: str = "", *, by: str | None = None) -> None:
         """The call does not run, and the model is given the reason."""
         self._schema(top := self._top(), id, "approval")
-        self._answer(top, id, {"approved": False, "reason": payloads.checked(reason, {"type": "string"}, "reason")})
+        reason = payloads.checked(reason, {"type": "string"}, "reason")
+        self._answer(top, id, {"approved": False, "reason": reason}, "denied", by)
 
-    def answer(self, id: str, value: Any) -> None:
+    def answer(self, id: str, value: Any, *, by: str | None = None) -> None:
         """Answers the pending question with this id.
 
         Raises:
@@ -113,42 +132,71 @@ class Run(Generic[T]):
         """
         top = self._top()
         sent = payloads.sent(value, self._schema(top, id, "question"), "value")
-        self._answer(top, id, {"value": sent["json"]} | ({"notes": notes(sent)} if notes(sent) else {}))
+        self._answer(top, id, {"value": sent["json"]} | ({"notes": notes(sent)} if notes(sent) else {}), "answered", by)
 
-    def resume(self, id: str | None = None) -> None:
-        """Goes on past one interrupt, or past all that are pending."""
+    def pause(self, *, by: str | None = None) -> None:
+        """Stops it and its child runs from starting steps and model calls, until `resume`.
+
+        What is running goes on to its end, and nothing is lost. The run's deadline and time-outs still count.
+        Raises `Conflict` if it has ended.
+        """
+        runs.pause(self._store, self._record().id, who(by))
+
+    def resume(self, id: str | None = None, *, by: str | None = None) -> None:
+        """Goes on after `pause`. If it is not paused, goes on past all pending interrupts. An `id` names just one."""
+        by = who(by)
+        if id is None and self._record().paused:
+            runs.resume(self._store, self.id, by)
+            return
         ids = [item.id for item in self.pending() if item.kind == "interrupt"] if id is None else [id]
         top = self._top()
         for interrupt in ids:
             self._schema(top, interrupt, "interrupt")
-            self._answer(top, interrupt, {"resumed": True})
+            self._answer(top, interrupt, {"resumed": True}, "resumed", by)
 
-    def cancel(self) -> Status:
+    def cancel(self, *, by: str | None = None) -> Status:
         """Ends it and its child runs. Gives its status, which is not `cancelled` if it had ended already."""
-        return runs.cancel(self._store, self.id, "The run was cancelled.")
+        return runs.cancel(self._store, self.id, "The run was cancelled.", who(by))
 
-    def retry(self, *, max_steps: int | None = None, secrets: Given | None = None) -> None:
+    def retry(self, *, max_steps: int | None = None, secrets: Given | None = None, by: str | None = None) -> None:
         """Takes a failed run up again at the step that failed. Its secrets went when it ended, so give them again."""
-        runs.retry(self._store, self.id, submission.Options.of({"max_steps": max_steps}).max_steps, checked(secrets))
+        max_steps = submission.Options.of({"max_steps": max_steps}).max_steps
+        runs.retry(self._store, self.id, max_steps, checked(secrets), who(by))
 
-    def top_up(self, budget: Budget) -> None:
+    def top_up(self, budget: Budget, *, by: str | None = None) -> None:
         """Adds to its budget, its batch's or a child run's. Where there are several, to those that are spent."""
-        runs.top_up(self._store, inspection.budgets(self._store, self._record()), measures(budget))
+        runs.top_up(self._store, inspection.budgets(self._store, self._record()), measures(budget), self.id, who(by))
 
-    def fork(self, step: str, *, input: Any = ..., secrets: Given | None = None) -> Run[T]:
+    def fork(
+        self,
+        step: str,
+        *,
+        input: Any = ...,
+        model: str | None = None,
+        secrets: Given | None = None,
+        by: str | None = None,
+    ) -> Run[T]:
         """A new run that begins at one of this run's steps, with all that came before it and maybe another input.
 
-        It has none of this run's secrets, so give it its own.
+        `model` names another model of the same provider to go on with, as `ctx.llm.model` does. The fork has none of
+        this run's secrets, so give it its own.
         """
-        return Run(self._core, forking.fork(self._store, self._record(), step, input, checked(secrets)), self._output)
+        id = forking.fork(self._store, self._record(), step, input, checked(secrets), model, who(by))
+        return Run(self._core, id, self._output)
 
     def export(self) -> dict[str, Any]:
-        """All that is stored of it and its child runs, as plain JSON."""
+        """All that is stored of it and its child runs, as plain JSON. `agentq.testing.replay` takes it."""
         return self._export(with_history=True)
 
-    def delete(self) -> None:
-        """Removes an ended run and its child runs. What it said in a thread stays with the thread."""
+    def delete(self, *, by: str | None = None) -> None:
+        """Removes an ended run and its child runs. What it said in a thread stays with the thread.
+
+        No record is left to name `by`, so the logger `agentq` does, at the level INFO.
+        """
+        by = who(by)
         runs.delete(self._store, self.id)
+        if by:
+            logging.getLogger("agentq").info("The run %r was deleted by %s.", self.id, by)
 
     def _record(self) -> RunRecord:
         return runs.load(self._store, self.id)
@@ -159,7 +207,9 @@ class Run(Generic[T]):
     def _export(self, with_history: bool) -> dict[str, Any]:
         run = self._record()
         documents = {name: runs.document(self._store, run, name) for name in ("input", "output")}
-        parts: dict[str, Any] = {"history": self.history()} if with_history else {}
+        parts: dict[str, Any] = (
+            {"history": self.history(), "record": Recording.of(self._store, run)} if with_history else {}
+        )
         parts |= {"events": list(self.events(follow=False)), "pending": self.pending()}
         children = runs.load_many(self._store, runs.ids(self._store, indexes.names(parent=self.id)))
         exported: dict[str, Any] = to_jsonable_python(self.info().model_dump() | documents | parts)
@@ -202,8 +252,8 @@ class Run(Generic[T]):
             raise Conflict(f"{id!r} is of the kind {asked.kind!r}: {_HOW[asked.kind]}.")
         return asked.answer_schema if asked else None
 
-    def _answer(self, top: RunRecord, id: str, value: Json) -> None:
-        runs.answer(self._store, top.id, encodable(id), value)
+    def _answer(self, top: RunRecord, id: str, value: Json, decision: str, by: str | None) -> None:
+        runs.answer(self._store, top.id, encodable(id), value, decision, who(by))
 
 
 class AsyncRun(Generic[T]):
@@ -234,17 +284,30 @@ class AsyncRun(Generic[T]):
             if text.add(event):
                 yield str(text)
 
-    async def fork(self, step: str, *, input: Any = ..., secrets: Given | None = None) -> AsyncRun[T]:
+    async def fork(
+        self,
+        step: str,
+        *,
+        input: Any = ...,
+        model: str | None = None,
+        secrets: Given | None = None,
+        by: str | None = None,
+    ) -> AsyncRun[T]:
         """See `Run.fork`."""
-        return AsyncRun(await asyncio.to_thread(self._sync.fork, step, input=input, secrets=secrets))
+        return AsyncRun(
+            await asyncio.to_thread(self._sync.fork, step, input=input, model=model, secrets=secrets, by=by)
+        )
 
     status = threaded(Run.status)
     info = threaded(Run.info)
     history = threaded(Run.history)
+    steps = threaded(Run.steps)
+    model_calls = threaded(Run.model_calls)
     pending = threaded(Run.pending)
     approve = threaded(Run.approve)
     deny = threaded(Run.deny)
     answer = threaded(Run.answer)
+    pause = threaded(Run.pause)
     resume = threaded(Run.resume)
     cancel = threaded(Run.cancel)
     retry = threaded(Run.retry)

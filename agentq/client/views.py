@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from agentq.core.budget import MICRO
 from agentq.llm.messages import Usage
@@ -23,11 +23,16 @@ class BudgetInfo(_View):
     usd: float | None
     spent_tokens: int
     spent_usd: float
+    topped_up_by: list[str] = Field(default_factory=list, exclude_if=lambda names: not names)
+    """Who has added to it, the latest last."""
 
     @classmethod
     def of(cls, figures: dict[str, int]) -> Self:
         microdollars = figures.get(field("cap", "microdollars"))
+        by = field("topped_up_by", "")
+        top_ups = sorted((at, name.removeprefix(by)) for name, at in figures.items() if name.startswith(by))
         return cls(
+            topped_up_by=[name for _, name in top_ups],
             tokens=figures.get(field("cap", "tokens")),
             usd=None if microdollars is None else microdollars / MICRO,
             spent_tokens=figures.get(field("spent", "tokens"), 0),
@@ -50,6 +55,9 @@ class RunSummary(_View):
     parent: str | None
     """The run that started it as a child run."""
     forked_from: str | None
+    forked_by: str | None = None
+    paused: bool = False
+    """Whether `pause` was called on it, and it has not been resumed."""
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
@@ -67,6 +75,8 @@ class RunSummary(_View):
         shared = ("id", "agent", "status", "tenant", "thread", "metadata", "batch", "key", "parent", "forked_from")
         return cls(
             **{name: getattr(run, name) for name in shared},
+            forked_by=run.forked_by,
+            paused=bool(run.paused),
             created_at=moment(run.created),
             started_at=moment(run.started) if run.started else None,
             ended_at=moment(run.ended) if run.ended else None,

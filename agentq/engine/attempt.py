@@ -45,6 +45,8 @@ class Attempt:
         self.call_site = CallSite(0, None, ())
         """That of the model call that is being made."""
         self.on_model_timeout: Callable[[], None] | None = None
+        self.run_is_paused = False
+        """As its last commit found it."""
         self.relayed_at = -math.inf
         self._began = time.monotonic()
         self._revoked = False
@@ -70,9 +72,9 @@ class Attempt:
             if self._progress.events or self._progress.urgent:
                 self._flush_within(_LINGER)
 
-    def emit(self, type: str, /, **data: Any) -> None:
+    def emit(self, type: str, record: dict[str, Any] | None = None, /, **data: Any) -> None:
         with self.progress() as progress:
-            progress.events.append(NewEvent(type, data))
+            progress.events.append(NewEvent(type, data, record=record))
 
     def text(self, delta: str, first: bool) -> None:
         """More of a reply, or with `first` its beginning."""
@@ -206,6 +208,7 @@ class Attempt:
         if not answer:
             self.revoke()
             raise Abandoned
+        self.run_is_paused = answer == "paused"
         return answer
 
     def _relay(self) -> None:

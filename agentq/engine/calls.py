@@ -14,6 +14,7 @@ from agentq.context.scope import Cursor, Options, Outcome
 from agentq.core import telemetry
 from agentq.core.codec import Json, Stored, ValueType, digest, encode, with_notes
 from agentq.core.loop import resolve
+from agentq.core.signals import Park
 from agentq.engine import children, model_call
 from agentq.engine.journal import Journal
 from agentq.errors import RunFailed, describe
@@ -100,6 +101,8 @@ class Calls:
         ]
 
         def call() -> Json:
+            if self._attempt.run_is_paused:  # Its next claim sets it aside.
+                raise Park("paused", 0, "a resume")
             # Only a call that is really made pays for a pass over the whole history.
             whole = replace(request, messages=well_formed(history))
             self._attempt.call_site = self._call_site(history, whole.messages)

@@ -9,6 +9,7 @@ from pydantic_core import PydanticSerializationError
 
 from agentq.core.limits import PastLimit
 from agentq.core.signals import Park, back_off
+from agentq.engine import tracebacks
 from agentq.engine.attempt import Attempt, timed_out
 from agentq.errors import RunFailed, Unstorable, describe, encodable
 from agentq.settings import Settings
@@ -61,13 +62,15 @@ def retry_if_allowed(attempt: Attempt, error: Exception, retries: int) -> None:
 
 
 def failure(settings: Settings, error: Exception, where: str, node: str, code: str) -> Failure:
-    """Logs the traceback, which the record never holds."""
+    """Logs the traceback too, unless the error says all that there is to say."""
     judged = isinstance(error, RunFailed | PastLimit)
     message = settings.redact(f"{where} failed: {describe(error)}")
     log.error("%s", message, exc_info=None if judged else error)
     code = error.code if isinstance(error, RunFailed) else "evicted" if isinstance(error, Evicted) else code
     code = "too_large" if isinstance(error, PastLimit) else code
-    return Failure(code=encodable(str(code)), message=message, node=node or None)
+    return Failure(
+        code=encodable(str(code)), message=message, node=node or None, traceback=tracebacks.of(error, settings)
+    )
 
 
 def telling_bad_data(attempt: Attempt, work: Callable[[], Summary]) -> Summary:

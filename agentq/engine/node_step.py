@@ -12,7 +12,7 @@ from agentq.core.callables import defining
 from agentq.core.codec import Stored, ValueType, notes
 from agentq.core.loop import resolve
 from agentq.core.signals import Misfit
-from agentq.engine import contexts, failures, model_call
+from agentq.engine import contexts, failures, model_call, tracebacks
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
 from agentq.engine.failures import Summary
@@ -57,6 +57,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
     except Exception as error:
         if isinstance(error, ModelError):
             model_call.retry_later(attempt, error, claim.run.endpoint_key)
+        tracebacks.keep(attempt, error)
         failures.retry_if_allowed(attempt, error, node.retries)
         try:
             return _rescue(attempt, agent, path, cursor, error)

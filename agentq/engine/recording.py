@@ -11,6 +11,10 @@ from agentq.store.schema import Private
 
 def started(attempt: Attempt, request: ModelRequest, **more: Json) -> None:
     """Emits `model_started`, with the request that is about to be sent."""
+    with attempt.progress() as progress:
+        follows_a_bill = bool(progress.bills)
+    if follows_a_bill:  # A commit has its bills after its events, and this one would seem to be for the new request.
+        attempt.commit(attempt.committer.record)
     try:
         record, chain = requests.describe(request, attempt.call_site)
     except ValueError:  # The model may take what Redis does not, and the call matters more than its record.

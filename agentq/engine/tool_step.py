@@ -9,7 +9,7 @@ from agentq.core.callables import completed
 from agentq.core.callback_tokens import masked
 from agentq.core.codec import Json
 from agentq.core.signals import Misfit, NotRun
-from agentq.engine import contexts, failures
+from agentq.engine import contexts, failures, tracebacks
 from agentq.engine.approval import Approval
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
@@ -64,6 +64,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
     except Exception as error:
         if tool and not isinstance(error, ToolError):
             log.warning("The tool %r failed.", tool.name, exc_info=error)
+            tracebacks.keep(attempt, error)
             if not returned:
                 failures.retry_if_allowed(attempt, error, tool.retries)
         problem = settings.redact(_text(error))
@@ -81,6 +82,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
     seconds = round(time.monotonic() - began, 3)
     attempt.emit(
         "tool_finished",
+        {"result": result.model_dump(exclude={"call_id", "name"}, exclude_defaults=True)},
         tool=call.name,
         call_id=call.id,
         is_error=result.is_error,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from agentq.store.schema import Status
 
@@ -18,6 +18,10 @@ class RunError(BaseModel):
     code: str
     message: str
     node: str | None = None
+    by: str | None = Field(default=None, exclude_if=lambda by: by is None)
+    """Who cancelled it."""
+    traceback: str | None = Field(default=None, exclude_if=lambda traceback: traceback is None)
+    """That of the exception that failed it, with secrets masked. `run.info()` has it, and a list of runs does not."""
 
 
 @dataclass(frozen=True)

@@ -212,31 +212,45 @@ def top(store: Store, run: RunRecord) -> RunRecord:
     return run
 
 
-def answer(store: Store, run: str, id: str, value: Json) -> None:
+def answer(store: Store, run: str, id: str, value: Json, decision: str = "answered", by: str | None = None) -> None:
     """Giving the same answer again does nothing. Any other late answer is a conflict."""
     pack = Packer()
-    outcome = scripts.answer(store, run_id=run, id=id, value=pack(value), digest=digest(value), texts=pack.texts)
+    outcome = scripts.answer(
+        store, run_id=run, id=id, value=pack(value), digest=digest(value), texts=pack.texts, decision=decision, by=by
+    )
     if outcome == "unknown":
         raise NotFound(f"The run {run} never asked for {id[:130]!r}. Its pending items have the ids that it takes.")
     if outcome == "closed":
         raise Conflict(f"{id!r} is no longer pending: it got another answer, it timed out, or its run ended.")
 
 
-def cancel(store: Store, id: str, reason: str) -> Status:
-    if status := scripts.cancel(store, run_ids=[id], reason=reason).get(id):
+def cancel(store: Store, id: str, reason: str, by: str | None = None) -> Status:
+    if status := scripts.cancel(store, run_ids=[id], reason=reason, by=by).get(id):
         return status
     raise _missing(store, id)
 
 
-def cancel_all(store: Store, ids: Sequence[str], reason: str) -> int:
+def cancel_all(store: Store, ids: Sequence[str], reason: str, by: str | None = None) -> int:
     """Gives how many of them are now cancelled."""
     chunks = (ids[start : start + _CHUNK] for start in range(0, len(ids), _CHUNK))
-    statuses = [status for chunk in chunks for status in scripts.cancel(store, run_ids=chunk, reason=reason).values()]
-    return statuses.count(Status.CANCELLED)
+    ended = (scripts.cancel(store, run_ids=chunk, reason=reason, by=by) for chunk in chunks)
+    return sum(status is Status.CANCELLED for statuses in ended for status in statuses.values())
 
 
-def retry(store: Store, id: str, max_steps: int | None, secrets: Secrets = NONE) -> None:
-    outcome = scripts.retry(store, run_id=id, max_steps=max_steps, sealed=sealing.seal(store.settings, secrets))
+def pause(store: Store, id: str, by: str | None) -> None:
+    outcome = scripts.pause(store, run_id=id, by=by)
+    if outcome == "unknown":
+        raise _missing(store, id)
+    if outcome == "ended":
+        raise Conflict(f"The run {id} has ended, so there is nothing to pause.")
+
+
+def resume(store: Store, id: str, by: str | None) -> None:
+    scripts.resume(store, run_id=id, by=by)
+
+
+def retry(store: Store, id: str, max_steps: int | None, secrets: Secrets = NONE, by: str | None = None) -> None:
+    outcome = scripts.retry(store, run_id=id, max_steps=max_steps, sealed=sealing.seal(store.settings, secrets), by=by)
     if outcome == "unknown":
         raise _missing(store, id)
     if outcome == "evicted":
@@ -250,13 +264,15 @@ def retry(store: Store, id: str, max_steps: int | None, secrets: Secrets = NONE)
         raise Conflict(f"The run {id} cannot be retried: {refusals[outcome]}.")
 
 
-def top_up(store: Store, budgets: Sequence[str], amounts: Mapping[str, int]) -> None:
-    if not scripts.top_up(store, budgets=budgets, amounts=amounts, id=uuid.uuid4().hex):
+def top_up(
+    store: Store, budgets: Sequence[str], amounts: Mapping[str, int], run: str | None = None, by: str | None = None
+) -> None:
+    if not scripts.top_up(store, budgets=budgets, amounts=amounts, id=uuid.uuid4().hex, run_id=run, by=by):
         raise Conflict("There is no budget with a cap in that measure to raise. Top up what the budget limits.")
 
 
 def budget_figures(store: Store, budget: str) -> dict[str, int]:
-    """The fields `cap:`, `spent:` and `held:` of each measure."""
+    """The fields `cap:`, `spent:` and `held:` of each measure, and `by:` for each who topped it up."""
     fields = store.command("HGETALL", store.key("limit", budget))
     # On Redis 7.2.0 to 7.2.4, earlier versions stored a round cap with an exponent.
     return {name.decode(): int(float(value)) for name, value in fields.items() if b":" in name}

@@ -117,6 +117,7 @@ FIELDS = {
     "unstarted": "unstarted:%s:%s",  # By step and place: a page of its fan-out's NewSteps, until a chore starts them.
     "checkpoint": "checkpoint:%s",  # The Cursor before each node visit, for forks.
     "target": "target:%s",  # By number: who is told of its end.
+    "set_aside": "set_aside:%s",  # By number: the address of a step that waits for this run to be resumed.
     "ask": "ask:%s",  # By question: the address of the step that asks.
     "answered": "answered:%s",  # By question: the answer's digest.
     "callback": "callback:%s",  # By step: the secret in its callback token.
@@ -134,6 +135,7 @@ FIELDS = {
     "cap": "cap:%s",
     "spent": "spent:%s",
     "reserved": "held:%s",
+    "topped_up_by": "by:%s",  # By who, and not by measure: when they last topped it up.
     "last_top_up": "last_top_up",  # The id of that call.
     "turns": "turns",  # How many it has given while both classes waited.
     "leader": "leader",  # The address of the step that leads a group, or keeps a gate's timer.
@@ -171,7 +173,7 @@ class Private(StrEnum):
     MODEL_FAILED = "_model_failed"  # A `code` and a `message`.
     RAISED = "_raised"  # An attempt's `error`. Its record has the `traceback`.
     REMEMBERED = "_remembered"  # The `slot` and `asked` of a call such as `once`. Its record has the `value`.
-    ANSWER = "_answer"  # Its record has the `question`, and the `answer`, which is null after a time-out.
+    ANSWER = "_answer"  # As `answered`. Its record has the `question` and the `answer`, null after a time-out.
 
 
 BUDGET_MEASURES = ("tokens", "microdollars")
@@ -283,6 +285,11 @@ class Failure(Record):
     code: str
     message: str
     node: str | None = None
+    by: str | None = None
+    """Who cancelled it."""
+    traceback: str | None = Field(default=None, exclude=True)
+    raised_at: str | None = None
+    """The traceback is too large for a record that lists read. It goes to the `Private.RAISED` entry at this cursor."""
 
 
 class Walk(Record):
@@ -318,6 +325,7 @@ class RunRecord(Record):
     key: str | None = None
     parent: str | None = None
     forked_from: str | None = None
+    forked_by: str | None = None
     trace: dict[str, str] = Field(default_factory=dict)
     echo: bool = False
     """Its commits hand their events back to the worker, for `Hooks.on_event`."""
@@ -344,6 +352,10 @@ class RunRecord(Record):
     top_batch: str | None = None
     """For a child run, the batch that its top run is an item of."""
     has_secrets: bool = False
+    paused: str | None = None
+    """While it is paused, the reason that its steps wait with."""
+    set_aside: int = 0
+    """How many steps it lists for its resume."""
     sent: bool = False
     """Its first message, which has the run's id as its task id, has been made."""
     parent_step: str | None = None

@@ -23,6 +23,8 @@ Fields = dict[str, Json]
 TextPiece = tuple[str | Fields, ...]
 """The arguments of `append` in `append_text.lua`. Names would make it slower to decode."""
 Busy = Literal["queue", "reject", "interrupt"]
+Recorded = bool | Literal["paused"]
+"""False for a commit that was refused. With "paused" it counts, and the step is to begin no more model calls."""
 
 
 class NewRun(TypedDict):
@@ -161,7 +163,7 @@ def submit(store: Store, *, submissions: Sequence[NewRun], texts: Texts) -> Subm
 
 @transition
 def answer(
-    store: Store, *, run_id: str, id: str, value: Document, digest: str, texts: Texts
+    store: Store, *, run_id: str, id: str, value: Document, digest: str, texts: Texts, decision: str, by: str | None
 ) -> Literal["answered", "unknown", "closed"]: ...
 
 
@@ -172,17 +174,27 @@ def complete(
 
 
 @transition
-def cancel(store: Store, *, run_ids: Sequence[str], reason: str) -> dict[str, Status]: ...
+def cancel(store: Store, *, run_ids: Sequence[str], reason: str, by: str | None = None) -> dict[str, Status]: ...
 
 
 @transition
 def retry(
-    store: Store, *, run_id: str, max_steps: int | None, sealed: str | None = None
+    store: Store, *, run_id: str, max_steps: int | None, sealed: str | None = None, by: str | None = None
 ) -> Literal["retried", "unknown", "not_failed", "child", "evicted", "thread_moved"]: ...
 
 
 @transition
-def top_up(store: Store, *, budgets: Sequence[str], amounts: Amounts, id: str) -> bool: ...
+def top_up(
+    store: Store, *, budgets: Sequence[str], amounts: Amounts, id: str, run_id: str | None = None, by: str | None = None
+) -> bool: ...
+
+
+@transition
+def pause(store: Store, *, run_id: str, by: str | None) -> Literal["paused", "unknown", "ended"]: ...
+
+
+@transition
+def resume(store: Store, *, run_id: str, by: str | None) -> None: ...
 
 
 @transition
@@ -219,7 +231,7 @@ def renew(store: Store, *, addresses: Mapping[str, str], lease: int) -> Renewed:
 
 
 @transition
-def record(store: Store, *, commit: Commit, texts: Texts) -> bool: ...
+def record(store: Store, *, commit: Commit, texts: Texts) -> Recorded: ...
 
 
 @transition
@@ -301,6 +313,7 @@ def finish_run(
     output: Document | None = None,
     notes: Document | None = None,
     failure: Fields | None = None,
+    raised: Document | None = None,
 ) -> bool: ...
 
 

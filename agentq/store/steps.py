@@ -61,7 +61,7 @@ class Committer:
     token: str
     shelf: Shelf = field(default_factory=Shelf)
 
-    def record(self, progress: Progress) -> bool:
+    def record(self, progress: Progress) -> scripts.Recorded:
         commit, pack = self._pack(progress)
         return scripts.record(self.store, commit=commit, texts=pack.texts)
 
@@ -159,7 +159,12 @@ class Committer:
 
     def fail(self, progress: Progress, failure: Failure, status: Status = Status.FAILED) -> bool:
         commit, pack = self._pack(progress)
-        return scripts.finish_run(self.store, commit=commit, texts=pack.texts, status=status, failure=failure.for_lua())
+        raised = failure.traceback and event_log.packed(
+            {"error": failure.message}, {"traceback": failure.traceback}, pack
+        )
+        return scripts.finish_run(
+            self.store, commit=commit, texts=pack.texts, status=status, failure=failure.for_lua(), raised=raised
+        )
 
     def _pack(self, progress: Progress) -> tuple[scripts.Commit, Packer]:
         pack = self.shelf.packer()

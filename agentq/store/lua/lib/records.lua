@@ -69,6 +69,16 @@ function records.top_of(run)
   return run, depth
 end
 
+-- The run itself if it is paused, or else the nearest above it that is. A pause raises the format of all of them.
+function records.paused_over(run)
+  while run and run.format >= schema.FORMAT_2 do
+    if run.paused then
+      return run
+    end
+    run = run.parent and records.find_run(run.parent)
+  end
+end
+
 -- How leases, timers, lanes and lines refer to a step.
 function records.address(run, step)
   return run.id .. " " .. step.id

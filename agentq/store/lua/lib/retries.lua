@@ -62,7 +62,7 @@ function retries.revive_steps(run)
   records.touch(run)
 end
 
-function retries.revive(run)
+function retries.revive(run, by)
   chores.spend(runs.EFFORT)
   redis.call("ZREM", schema.key.expiring(), retention.expiring_entry(run))
   retention.keep(retention.run_keys(run))
@@ -72,7 +72,7 @@ function retries.revive(run)
   end
   runs.set_status(run, run.started and "running" or "queued")
   runs.keep_open(run)
-  events.emit(run, "run_retried")
+  events.emit(run, "run_retried", nil, { by = by })
   retries.revive_steps(run)
 end
 

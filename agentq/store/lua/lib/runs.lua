@@ -191,13 +191,19 @@ function runs.finish_alone(run, status, output, failure)
   runs.set_status(run, status)
   run.ended, run.error, run.closing, run.reviving = now, failure, {}, nil
   redis.call("ZREM", key.timers(), runs.deadline_address(run))
+  run.paused = nil
   secrets.drop(run)
   runs.close_steps(run)
   if output then
     records.put(run, field.output(), output)
   end
   failure = failure or {}
-  events.emit(run, "run_ended", nil, { status = status, code = failure.code, message = failure.message })
+  events.emit(
+    run,
+    "run_ended",
+    nil,
+    { status = status, code = failure.code, message = failure.message, by = failure.by }
+  )
   events.count(run, "ended_" .. status)
   notices.tell_of_end(run)
   redis.call("ZADD", key.expiring(), now + run.retention, retention.expiring_entry(run))
@@ -221,8 +227,8 @@ function runs.finish(run, status, output, failure)
   end
 end
 
-function runs.cancel(run, message)
-  runs.finish(run, "cancelled", nil, { code = "cancelled", message = message })
+function runs.cancel(run, message, by)
+  runs.finish(run, "cancelled", nil, { code = "cancelled", message = message, by = by })
 end
 
 function runs.fail_as_evicted(run, what)

@@ -1,13 +1,12 @@
 -- Answers a pending approval, question or interrupt. Only the first answer counts.
-local events = require("events")
+local answers = require("answers")
 local records = require("records")
 local runs = require("runs")
 local schema = require("schema")
-local steps = require("steps")
 
 local field = schema.field
 
-return function(run_id, id, value, digest, texts)
+return function(run_id, id, value, digest, texts, decision, by)
   local top = records.load_run(run_id)
   local address = top and records.get(top, field.ask(id))
   if not address then
@@ -23,12 +22,7 @@ return function(run_id, id, value, digest, texts)
 
   records.save_texts(run, texts)
   records.put(top, field.answered(id), digest)
-  events.emit(top, "answered", top == run and step or nil, { id = id })
-  if string.match(step.asked, "^approval ") then
-    -- An approval is of the values that were shown, which a deploy may change before the call runs.
-    value = '{"question":' .. records.get(run, field.step_input(step.id)) .. "," .. string.sub(value, 2)
-  end
-  steps.complete(run, step, value)
+  answers.give(top, run, step, value, { id = id, decision = decision, by = by })
   records.touch(top)
   return "answered"
 end

@@ -2,12 +2,12 @@
 local records = require("records")
 local runs = require("runs")
 
-return function(run_ids, reason)
+return function(run_ids, reason, by)
   local statuses = {}
   for _, id in ipairs(run_ids) do
     local run = records.load_run(id)
     if run then
-      runs.cancel(run, reason)
+      runs.cancel(run, reason, by)
       statuses[id] = run.status
     end
   end

@@ -3,6 +3,7 @@ local billing = require("billing")
 local claims = require("claims")
 local events = require("events")
 local numbers = require("numbers")
+local pauses = require("pauses")
 local records = require("records")
 local steps = require("steps")
 local windows = require("windows")
@@ -32,7 +33,7 @@ return function(run_id, step_id, token, worker, lease, versions)
     if step.token then
       take_over(run, step)
     end
-    if claims.sets_suspect_aside(run, step, worker, lease) then
+    if pauses.sets_aside(run, step) or claims.sets_suspect_aside(run, step, worker, lease) then
       return nil
     end
     step.token, step.worker, step.claimed, step.commits = token, worker, numbers.now, nil

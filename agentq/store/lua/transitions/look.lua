@@ -1,6 +1,7 @@
 -- The dispatcher's read. Dispatchers that look at the same state share one token, and the first commit voids it.
 local claims = require("claims")
 local notices = require("notices")
+local pauses = require("pauses")
 local records = require("records")
 local schema = require("schema")
 local steps = require("steps")
@@ -23,7 +24,7 @@ return function(run_id, step_id, token, worker, lease, traced)
   if step.token then
     step.lost = (step.lost or 0) + 1
   end
-  if claims.sets_suspect_aside(run, step, worker, lease) then
+  if pauses.sets_aside(run, step) or claims.sets_suspect_aside(run, step, worker, lease) then
     return nil
   end
   if traced and not run.started then

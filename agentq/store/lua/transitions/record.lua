@@ -1,5 +1,6 @@
 -- Saves the progress of a step that goes on running.
 local commits = require("commits")
+local records = require("records")
 
 return function(commit, texts)
   local run, step = commits.target(commit)
@@ -7,5 +8,5 @@ return function(commit, texts)
     return false
   end
   commits.apply(run, step, commit.progress, texts)
-  return true
+  return records.paused_over(run) and "paused" or true
 end

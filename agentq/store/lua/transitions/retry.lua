@@ -11,7 +11,7 @@ local function thread_has_moved(run)
   return redis.call("LLEN", key.thread_line(run.space)) > 0 or (run.started and threads.head(run.space) ~= run.head)
 end
 
-return function(run_id, max_steps, sealed)
+return function(run_id, max_steps, sealed, by)
   local run = records.load_run(run_id)
   if not run or run.deleting then
     return "unknown"
@@ -29,6 +29,6 @@ return function(run_id, max_steps, sealed)
   end
   run.max_steps = max_steps or run.max_steps
   secrets.keep(run, sealed)
-  retries.revive(run)
+  retries.revive(run, by)
   return "retried"
 end

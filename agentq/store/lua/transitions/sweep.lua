@@ -1,6 +1,6 @@
 -- Finds what is due: timers, leases that ran out, messages that were lost and runs that have expired.
+local answers = require("answers")
 local clock = require("clock")
-local events = require("events")
 local numbers = require("numbers")
 local records = require("records")
 local resuming = require("resuming")
@@ -54,9 +54,7 @@ local function end_wait(run, step)
   if step.line then
     turns.ring(run, step)
   elseif step.kind == "ask" then
-    local top = records.find_run(step.top)
-    events.emit(top, "answered", top == run and step or nil, { id = step.ask, timed_out = true })
-    steps.complete(run, step, "null")
+    answers.give(records.find_run(step.top), run, step, "null", { id = step.ask, timed_out = true })
   elseif step.kind == "sleep" then
     steps.complete(run, step, "null")
   else

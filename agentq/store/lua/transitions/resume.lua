@@ -1,0 +1,14 @@
+-- Lets a paused run go on.
+local events = require("events")
+local pauses = require("pauses")
+local records = require("records")
+
+return function(run_id, by)
+  local run = records.load_run(run_id)
+  if run and run.paused then
+    run.paused = nil
+    records.touch(run)
+    events.emit(run, "run_resumed", nil, { by = by })
+    pauses.wake_steps(run)
+  end
+end
