@@ -28,6 +28,7 @@ from .errors import RunFailed as RunFailed
 from .errors import RunWaiting as RunWaiting
 from .errors import ToolError as ToolError
 from .errors import Unavailable as Unavailable
+from .files.handles import FileInfo as FileInfo
 from .graph.graph import Graph as Graph
 from .graph.graph import Strategy as Strategy
 from .graph.hooks import Hooks as Hooks

@@ -22,6 +22,7 @@ from agentq.core import callback_tokens, masking, redis_url, textfile
 from agentq.errors import ConfigError, InvalidInput, choices
 
 DEV_URL_FILE = Path(".agentq/redis.url")
+_DEV_FILES = DEV_URL_FILE.with_name("files")
 MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 DEV_ARCHIVE_FILE = Path(".agentq/archive.sqlite")
 _PREFIX = "AGENTQ_"
@@ -101,6 +102,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     webhook_hosts: list[str] = []
     webhook_secret: SecretStr | None = None
     secrets_key: SecretStr | None = None
+    files_url: str | None = None
 
     def __init__(self, **arguments: Any) -> None:
         sources = {
@@ -119,6 +121,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
                     values[name], origins[name] = value, source
         if values.get("redis_url") == sources[str(DEV_URL_FILE)]["redis_url"]:
             values.pop("redis_replicas", None)  # The private Redis of `agentq dev` has none.
+            values.setdefault("files_url", _DEV_FILES)
             if DEV_ARCHIVE_FILE.is_file():
                 values.setdefault("archive_url", f"sqlite:///{quote(str(DEV_ARCHIVE_FILE.resolve()))}")
         try:
@@ -153,6 +156,18 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
         if not re.fullmatch(r"https?://[^\s/?#]+[^\s?#]*", url):
             raise ValueError("give Flower's address as a browser reaches it, such as http://localhost:5555")
         return url.rstrip("/")
+
+    @field_validator("files_url", mode="before")
+    @classmethod
+    def _is_folder_or_bucket(cls, url: Any) -> str:
+        if not isinstance(url, str | Path):
+            raise ValueError("give a folder, or a URL such as s3://BUCKET/agentq")
+        if not (found := re.fullmatch(r"(\w+)://(.*)", str(url).removeprefix("file://"))):
+            return os.path.abspath(os.path.expanduser(str(url).removeprefix("file://")))
+        # It is shown in messages. Azure's has an @ between its container and its account.
+        if not found[2].strip("/") or re.search(r"[?*\[]|:.*@", found[2]):
+            raise ValueError("give only a bucket and a path. Credentials and endpoints go in the SDK's own variables")
+        return str(url).rstrip("/")
 
     @field_validator("webhook_hosts", mode="before")
     @classmethod

@@ -40,6 +40,8 @@ def _accept(task: Task, submit: Submit, passed: tuple[Any, ...], fields: dict[st
             "Submit the run with Client.submit or POST /v1/runs, which encrypt them.",
             "secrets",
         )
+    if fields.get("files"):
+        raise InvalidInput("agentq.run takes no files. Submit the run with Client.submit or POST /v1/runs.", "files")
     if len(passed) == 1 and "input" not in fields:
         fields["input"], passed = passed[0], ()
     if passed or not {"agent", "input"} <= fields.keys():

@@ -20,10 +20,13 @@ from agentq.celery.patches.worker_state import active_requests
 from agentq.core import tidying
 from agentq.engine.runtime import Revocable, Runtime
 from agentq.errors import Unavailable
+from agentq.files import removal
 from agentq.store import catalogue, steps
 from agentq.store.sweeps import Sweeper
 
 log = logging.getLogger("agentq")
+
+_FILES_SECONDS = 1
 
 EXIT_TOO_MANY_STUCK = 75
 """The status of a worker that has stopped because it is stuck, in whatever way."""
@@ -50,6 +53,20 @@ class Keeper:
         # A sweep sends messages and calls hooks, and a renewal must wait for neither.
         for name, job in {"renews leases": self._keep_leases, "sweeps": self._sweep}.items():
             threading.Thread(target=self._repeat, args=(name, job), name=f"agentq {name}", daemon=True).start()
+        threading.Thread(target=self._remove_files, name="agentq removes files", daemon=True).start()
+
+    def _remove_files(self) -> None:
+        """A bucket may take any time to answer, so this is not among the jobs whose silence ends the worker."""
+        while True:
+            more = False
+            for runtime in list(self._app.runtimes.values()):
+                try:
+                    more |= bool(runtime.settings.files_url) and removal.remove_due(runtime.keeper_store)
+                except Exception as error:
+                    if not isinstance(error, Unavailable) and not runtime.giving_up.is_set():
+                        log.exception("Removing files failed, and will be tried again.")
+            if not more:
+                time.sleep(_FILES_SECONDS)
 
     def _repeat(self, name: str, job: Callable[[Runtime], bool]) -> None:
         while True:

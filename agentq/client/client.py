@@ -12,7 +12,7 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel, SecretStr
 
-from agentq.client import committing, submission
+from agentq.client import committing, files, submission
 from agentq.client.batch import AsyncBatch, Batch, item_id
 from agentq.client.core import Core
 from agentq.client.following import threaded
@@ -23,6 +23,7 @@ from agentq.core import limits
 from agentq.core.budget import Budget
 from agentq.core.codec import digest
 from agentq.errors import InvalidInput, choices
+from agentq.files.sources import Source
 from agentq.settings import Settings
 from agentq.store import batches, callbacks, catalogue, indexes, runs
 from agentq.store.schema import Status
@@ -52,6 +53,8 @@ class _Options(TypedDict, total=False):
     """A URL that is told when it ends or needs a person. The workers' `webhook_hosts` must allow its host."""
     secrets: Mapping[str, str | SecretStr] | None
     """What its code reads as `ctx.secrets`. They are encrypted under `secrets_key`, and deleted when it ends."""
+    files: Mapping[str, Source] | None
+    """What its code reads as `ctx.files`: by name, bytes, a `Path` or an open file. A batch's items share them."""
 
 
 class BatchOptions(_Options, total=False):
@@ -156,10 +159,11 @@ class Client:
                 raise type(error)(
                     f"Item {key!r}: {error}", f"inputs.{key}{error.field.removeprefix('input')}"
                 ) from None
-        fingerprint = digest(sorted((new.run.key, new.run.fingerprint) for new in items))
-        for new in items:
-            new.run.fingerprint = fingerprint
-        runs.submit_all(self._core.store, items, on_progress)
+        with files.uploaded(self._core.store, checked.files, items):
+            fingerprint = digest(sorted((new.run.key, new.run.fingerprint) for new in items))
+            for new in items:
+                new.run.fingerprint = fingerprint
+            runs.submit_all(self._core.store, items, on_progress)
         return Batch(self._core, id, output)
 
     @overload

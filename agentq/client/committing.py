@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agentq.client import submission
+from agentq.client import files, submission
 from agentq.errors import ConfigError, InvalidInput
 from agentq.store import catalogue, runs, sealing
 from agentq.store.store import Store
@@ -26,5 +26,7 @@ def submit(
         )
     new = submission.build(catalogue.read(store, agent), input, checked, run_id=run_id)
     sealing.seal(store.settings, new.secrets)
+    if checked.files:  # Now, since an upload that Django has received is closed by the time of a commit.
+        files.upload(store, checked.files, [new])
     transaction.on_commit(lambda: runs.submit(store, new), using)
     return new.run.id

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from agentq.client import files
 from agentq.core import limits, payloads
 from agentq.core.secrets import Secrets
 from agentq.errors import InvalidInput, NotFound
@@ -46,6 +47,7 @@ def fork(
     new.secrets = secrets
     try:
         histories.copy(store, original.space, run.head, run.id)
+        files.copy_for_fork(store, original, step, run)
     finally:
         runs.load(store, original.id)  # If it was deleted or has expired meanwhile, a part may be missing.
     return runs.submit(store, new)[0]

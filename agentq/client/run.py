@@ -13,6 +13,7 @@ from agentq.client import forking, inspection, model_calls, steps, submission
 from agentq.client.controls import who
 from agentq.client.core import Core
 from agentq.client.exporting import Recording
+from agentq.client.files import AsyncRunFiles
 from agentq.client.following import Feed, threaded
 from agentq.client.model_calls import ModelCall
 from agentq.client.reply_text import ReplyText
@@ -24,6 +25,9 @@ from agentq.core.codec import Json, notes, value_type, with_notes
 from agentq.core.secrets import Given, checked
 from agentq.errors import Conflict, RunCancelled, RunFailed, encodable
 from agentq.events import Event
+from agentq.files import removal
+from agentq.files.handles import RunFiles
+from agentq.files.view import View
 from agentq.llm.messages import Message
 from agentq.store import event_log, histories, indexes, runs
 from agentq.store.schema import AskKind, RunRecord, Status
@@ -50,6 +54,11 @@ class Run(Generic[T]):
 
     def __repr__(self) -> str:
         return f"<Run {self.id}>"
+
+    @property
+    def files(self) -> RunFiles:
+        """What it was given and what its tree has written so far, as in `run.files.read("report.md")`."""
+        return RunFiles(View(self._store, self._record))
 
     def status(self) -> Status:
         """Its status at this moment."""
@@ -189,12 +198,14 @@ class Run(Generic[T]):
         return self._export(with_history=True)
 
     def delete(self, *, by: str | None = None) -> None:
-        """Removes an ended run and its child runs. What it said in a thread stays with the thread.
+        """Removes an ended run, its child runs and its files. What it said in a thread stays with the thread.
 
         No record is left to name `by`, so the logger `agentq` does, at the level INFO.
         """
         by = who(by)
+        folders = [run.files for run in runs.load_many(self._store, [self.id])]
         runs.delete(self._store, self.id)
+        removal.tidy(self._store, folders)
         if by:
             logging.getLogger("agentq").info("The run %r was deleted by %s.", self.id, by)
 
@@ -265,6 +276,11 @@ class AsyncRun(Generic[T]):
 
     def __repr__(self) -> str:
         return f"<AsyncRun {self.id}>"
+
+    @property
+    def files(self) -> AsyncRunFiles:
+        """See `Run.files`."""
+        return AsyncRunFiles(self._sync.files)
 
     async def result(self, timeout: float | None = None) -> T:
         """See `Run.result`."""

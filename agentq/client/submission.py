@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
+from agentq.client import files
 from agentq.client.openings import opening_message
 from agentq.core import limits, payloads, secrets
 from agentq.core.budget import Budget, measures, unpriced
@@ -52,12 +53,14 @@ class Options(BaseModel):
     budget: Budget | None = None
     webhook: str | None = None
     secrets: Any = Field(None, repr=False)
+    files: Any = Field(None, repr=False)
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> Self:
         for name in fields.keys() - cls.model_fields.keys():
             raise InvalidInput(f"There is no option {name[:100]!r}. {choices(name[:100], cls.model_fields)}", name)
         fields = {**fields, "secrets": secrets.checked(fields.get("secrets"))}
+        fields["files"] = files.checked(fields.get("files"))
         try:
             return cls.model_validate({name: value for name, value in fields.items() if value is not None})
         except ValidationError as error:
@@ -78,7 +81,8 @@ def submit(
     checked = Options.of(options)
     new = build(catalogue.read(store, agent), input, checked, run_id=run_id)
     new.targets += [target] if target else []
-    return runs.submit(store, new)[0]
+    with files.uploaded(store, checked.files, [new]):
+        return runs.submit(store, new)[0]
 
 
 def build(

@@ -7,8 +7,9 @@ from pydantic_core import to_jsonable_python
 from agentq.client.core import Core
 from agentq.client.following import threaded
 from agentq.client.run import Run
+from agentq.files import removal
 from agentq.llm.messages import Message
-from agentq.store import histories, indexes, runs
+from agentq.store import files, histories, indexes, runs
 
 
 class Thread:
@@ -36,7 +37,9 @@ class Thread:
 
     def delete(self) -> None:
         """Removes the conversation and its runs, and raises `Conflict` if one of those has not ended."""
+        folders = files.of_thread(self._core.store, indexes.thread_space(self.tenant, self.name))
         runs.delete_thread(self._core.store, self.tenant, self.name)
+        removal.tidy(self._core.store, folders)
 
 
 class AsyncThread:

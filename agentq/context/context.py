@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 from inspect import Signature
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin, overload
 
@@ -26,6 +26,7 @@ from agentq.core.codec import Stored, value_type
 from agentq.core.loop import awaitable, offload, resolve
 from agentq.core.run_context import RunFacts
 from agentq.errors import ConfigError, Unstorable
+from agentq.files.handles import Files
 from agentq.llm.messages import Message
 
 if TYPE_CHECKING:
@@ -62,6 +63,11 @@ class Context(ReadContext):
         self.llm = LLM(self, agent, engine, self._scope, self._history)
         self.environment = Environment(engine, self._scope)
         self.memory = Memory(engine)
+
+    @cached_property
+    def files(self) -> Files:
+        """The files that the run shares with its whole tree, on any worker: `read`, `write`, `list` and `attach`."""
+        return self._engine.open_files()
 
     @property
     def history(self) -> list[Message]:

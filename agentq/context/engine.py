@@ -8,6 +8,7 @@ from agentq.context.history import History
 from agentq.context.scope import Cursor, Options, Outcome
 from agentq.core.codec import Json, Stored, ValueType
 from agentq.errors import RunFailed
+from agentq.files.handles import Files
 from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
 from agentq.llm.model import ModelRequest
 from agentq.store.schema import Question
@@ -34,6 +35,8 @@ class Engine(Protocol):
 
     def fetch(self, value: Stored) -> Stored:
         """The value that a stand-in stands for. Any other is given back."""
+
+    def open_files(self) -> Files: ...
 
     def remember(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
         """Records what `compute` gives, which is a dict with no key `error`, or what it raises."""

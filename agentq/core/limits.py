@@ -22,6 +22,14 @@ METADATA_ENTRIES = 32
 MODEL_CLIENTS = 64
 SECRETS = 32
 SECRET_BYTES = 32 * 1024
+FILE_NAME_LENGTH = 512
+FILE_BYTES = 1024 * 1024 * 1024
+# Of one tree of runs, replaced versions included.
+FILE_VERSIONS = 100_000
+FOLDER_BYTES = 100 * FILE_BYTES
+# Of the files that one request to a model refers to.
+ATTACHED_BYTES = 32 * 1024 * 1024
+ATTACHED_BYTES_AT_ONCE = 4 * ATTACHED_BYTES
 # Ten years: far enough for any timer, near enough for Redis and Lua to hold it exactly.
 SECONDS = 10 * 365 * 86400
 

@@ -16,8 +16,10 @@ from agentq.core.codec import Json, Stored, ValueType, digest, encode, with_note
 from agentq.core.loop import resolve
 from agentq.core.signals import Park
 from agentq.engine import children, model_call
+from agentq.engine.files import NodeFiles, StepFiles
 from agentq.engine.journal import Journal
 from agentq.errors import RunFailed, describe
+from agentq.files.handles import Files
 from agentq.graph.blueprint import Blueprint
 from agentq.llm.conversation import well_formed
 from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
@@ -52,6 +54,10 @@ class Calls:
     @property
     def abandoned(self) -> bool:
         return self._attempt.abandoned
+
+    def open_files(self) -> Files:
+        files = StepFiles(self._attempt) if self._step.kind == "tool" else NodeFiles(self._journal)
+        return Files(files, files)
 
     def report_problem(self, text: str) -> None:
         self._journal.emit("problem_reported", message=self._attempt.store.settings.redact(text))

@@ -51,6 +51,10 @@ class Journal:
     def next_slot(self) -> int:
         return self._next
 
+    @property
+    def is_inside_a_call(self) -> bool:
+        return self._busy
+
     def comes_next(self, kind: str) -> bool:
         """Whether an earlier attempt recorded a call of this kind at this point."""
         return self._next in self._recorded and self._recorded[self._next][0].startswith(f"{kind} ")

@@ -7,7 +7,7 @@ from agentq.context.base import ReadContext
 from agentq.core import masking
 from agentq.core.codec import digest
 from agentq.core.signals import Park, back_off
-from agentq.engine import billing, fallback, recording, resending, spans, unsealing
+from agentq.engine import billing, fallback, files, recording, resending, spans, unsealing
 from agentq.engine.attempt import Attempt
 from agentq.errors import ModelError
 from agentq.graph.blueprint import Blueprint
@@ -80,13 +80,14 @@ def _complete(
 
     # A request that is sent in place of a refused one is not admitted again: waiting would forget what to leave out.
     def send(request: ModelRequest) -> Reply:
+        with_files = files.with_files(attempt, request)
         recording.started(attempt, request, provider=endpoint.named_provider)
         meter = billing.Meter(attempt, endpoint, request, reserved, stream)
         with spans.model_span(request, endpoint) as describe_reply:
             try:
                 seconds = attempt.store.settings.model_timeout_seconds
                 with attempt.model_deadline(seconds), unsealing.masked_stream(meter) as masked:
-                    reply = endpoint.model.complete(request, masked)
+                    reply = endpoint.model.complete(with_files, masked)
             except Exception as error:
                 _hide_key(endpoint.model, error)
                 meter.charge_cut_off()

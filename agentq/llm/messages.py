@@ -23,6 +23,10 @@ class Text(_Frozen):
     citations: list[dict[str, Any]] | None = None
 
 
+def _is_none(value: object) -> bool:
+    return value is None
+
+
 class _Media(_Frozen):
     data: str | None = None
     """The bytes, in base64."""
@@ -32,11 +36,16 @@ class _Media(_Frozen):
     """An address that the provider downloads it from."""
     file_id: str | None = None
     """The id of a file that was uploaded to the provider."""
+    file: str | None = Field(default=None, exclude_if=_is_none)
+    """The name of one of the run's files. Its bytes are read for each request, and are not stored in the history."""
+    sha256: str | None = Field(default=None, exclude_if=_is_none)
+    size: int | None = Field(default=None, exclude_if=_is_none)
+    """Which version of `file` is meant, and its size. `ctx.files.attach` and `submit` fill them in."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if [self.data, self.url, self.file_id].count(None) != 2:
-            raise ValueError("give exactly one of data, url and file_id")
+        if [self.data, self.url, self.file_id, self.file].count(None) != 3:
+            raise ValueError("give exactly one of data, url and file_id, or else file")
         if self.data is not None and not self.media_type:
             raise ValueError("data needs a media_type, such as 'image/png' or 'application/pdf'")
         return self
@@ -50,6 +59,7 @@ class Image(_Media):
     """A JPEG, PNG, GIF or WebP for the model to see, in a prompt or in a tool's result.
 
     Make one with `Image.from_path("chart.png")`, `Image.from_bytes(...)`, `Image(url=...)` or `Image(file_id=...)`.
+    `Image(file="chart.png")` refers to one of the run's files.
     """
 
     type: Literal["image"] = "image"
@@ -76,7 +86,7 @@ class Document(_Media):
     """A PDF or a text file for the model to read, in a prompt or in a tool's result.
 
     Make one with `Document.from_path("lease.pdf")`, `Document.from_bytes(...)`, `Document(url=...)` or
-    `Document(file_id=...)`.
+    `Document(file_id=...)`. `Document(file="lease.pdf")` refers to one of the run's files.
     """
 
     type: Literal["document"] = "document"
@@ -126,6 +136,8 @@ class ToolResult(_Frozen):
     is_error: bool = False
     note: str = Field(default="", exclude_if=lambda note: not note)
     """What else the model must know of the call, such as that a person changed its arguments."""
+    file: str | None = Field(default=None, exclude_if=_is_none)
+    """If `text` was too long and has a part left out, the name of the run's file that has all of it."""
 
 
 class ProviderBlock(_Frozen):

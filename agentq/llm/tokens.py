@@ -30,6 +30,8 @@ class Scale:
     def _size(self, part: Part) -> int:
         if isinstance(part, Document) and part.data is not None and part.media_type != PDF:
             return len(part.data) * 3 // 4
+        if isinstance(part, Document) and part.size is not None and part.media_type != PDF:
+            return part.size
         if isinstance(part, Image | Document):
             return self.media_tokens * self.bytes_per_token
         media = part.media if isinstance(part, ToolResult) else []

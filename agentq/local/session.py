@@ -20,6 +20,7 @@ from agentq.client.client import Client
 from agentq.core.processes import starts
 from agentq.engine.runtime import Runtime
 from agentq.errors import ConfigError
+from agentq.files import blobs
 from agentq.graph.blueprint import Blueprint
 from agentq.local.redis_server import RedisServer
 from agentq.settings import Settings
@@ -28,6 +29,8 @@ from agentq.store import catalogue
 _hosts: dict[int, EmbeddedHost] = {}
 _starting = threading.Lock()
 _numbers = itertools.count(1)
+_own_files: set[str] = set()
+_PROCESS = secrets.token_hex(8)
 
 
 class Session:
@@ -35,6 +38,10 @@ class Session:
         project.adopt()
         self._host = host = _embedded_host(settings)
         settings = _made_private(settings, host.settings.redis_url, f"local-{next(_numbers)}")
+        # Nothing will lead to these files once the private Redis is gone, so they are kept apart, and go with it.
+        files_url = f"{settings.files_url}/local-{_PROCESS}" if settings.files_url else host.settings.files_url
+        settings = settings.model_copy(update={"files_url": files_url})
+        _own_files.add(str(files_url))
         self._runtime = Runtime(settings, agents, host.outbound, only_queue=host.settings.namespace)
         self._runtime.worker = "local"
         catalogue.publish(self._runtime.keeper_store, self._runtime.listings.values())
@@ -71,6 +78,7 @@ def _embedded_host(settings: Settings) -> EmbeddedHost:
             server = RedisServer(Path(tempfile.mkdtemp(prefix="agentq-")))
             atexit.register(_shut_down, server, os.getpid())
             server.start()
+            settings = settings.model_copy(update={"files_url": str(server.folder / "files")})
             _hosts[os.getpid()] = EmbeddedHost(_made_private(settings, server.url, "local"))
         return _hosts[os.getpid()]
 
@@ -87,4 +95,6 @@ def _shut_down(server: RedisServer, owner: int) -> None:
             host.stop()
             starts.end_all_due()
     server.kill()
+    for url in _own_files:
+        blobs.remove_everything(url)
     shutil.rmtree(server.folder, ignore_errors=True)

@@ -29,6 +29,7 @@ FORMAT_2 = 2
 FAN_OUT, JOURNAL_SLOTS, RUN_EVENTS = limits.FAN_OUT, limits.JOURNAL_SLOTS, limits.RUN_EVENTS
 RUN_BYTES, THREAD_BYTES = limits.RUN_BYTES, limits.THREAD_BYTES
 TREE_DEPTH, TREE_RUNS = limits.TREE_DEPTH, limits.TREE_RUNS
+FILE_VERSIONS, FOLDER_BYTES = limits.FILE_VERSIONS, limits.FOLDER_BYTES
 
 KEYS = {
     # One run. These expire once it has ended.
@@ -43,6 +44,9 @@ KEYS = {
     "thread_line": "thread:%s:line",  # A list of its unfinished runs, in order.
     "batch": "batch:%s",  # A hash. See FIELDS.
     "batch_ended": "batch:%s:ended",  # A list of its runs, in the order they ended.
+    # The names of files. See `lua/lib/files.lua`.
+    "files": "files:%s",  # A hash for one folder. See FIELDS.
+    "folders": "folders",  # A sorted set of folders, by when to look whether their owner is gone.
     # What steps may have to wait for.
     "limit": "limit:%s",  # A hash. See LIMITS and FIELDS.
     "limit_line": "limit:%s:line",  # A sorted set of steps' addresses, by rank and then by time. See RANK.
@@ -95,6 +99,7 @@ BATCH_KEYS = (KEYS["batch"], KEYS["batch_ended"], KEYS["limit"] % "budget:batch:
 TENANT_KEYS = (KEYS["memory"],)
 """By the tenant's digest. They stay in Redis until the tenant is erased."""
 WORKING_KEYS = {
+    *("files", "folders"),
     *("idempotency", "thread_line", "index", "sequence", "expiring", "with_secrets"),
     *("limit", "limit_line", "newer_line", "gate", "rate", "pause", "down", "suspect"),
     *("leases", "timers", "chores", "lanes", "lane", "windows", "lines", "clock"),
@@ -131,6 +136,16 @@ FIELDS = {
     # Of a batch.
     "fingerprint": "fingerprint",  # A digest of its inputs.
     "count": "%s",  # By status: how many of its runs have it.
+    # Of a run, a thread or a batch, for each folder that it owns: the sequence number of the run that brought it.
+    "folder": "folder:%s",
+    # Of a folder.
+    "file": "file:%s",  # By name: its newest FileRecord.
+    "replaced": "replaced:%s",  # By the number of the version that took its place: a FileRecord, for forks.
+    "content": "content:%s",  # By SHA-256: "<id> <size>", for references.
+    "versions": "versions",  # How many it has had. `bytes` has their size.
+    "owner": "owner",  # The key of the run, thread or batch.
+    "retention": "retention",
+    "archived": "archived",  # The archive removes its bytes, which outlast its owner's keys.
     # Of a limit, by measure.
     "cap": "cap:%s",
     "spent": "spent:%s",
@@ -333,6 +348,10 @@ class RunRecord(Record):
     budgets: dict[str, bool] = Field(default_factory=dict)
     start_at: int | None = None
     deadline: int | None = None
+    files: str | None = None
+    """For the top of a tree, the folder of the files that it was given or has written."""
+    batch_files: str | None = None
+    """The folder of the files that its batch was given."""
     format: int = 0
     # Set by the scripts.
     status: Status = Status.QUEUED
@@ -393,6 +412,24 @@ class RunRecord(Record):
     @property
     def endpoint_key(self) -> str:
         return self.model if self.endpoint is None else self.endpoint
+
+
+class FileRecord(Record):
+    """One version of a file. Its bytes are at `files_url`, under its folder and its id."""
+
+    id: str
+    name: str
+    size: int = 0
+    media_type: str = ""
+    sha256: str | None = None
+    """None says that the file was deleted."""
+    number: int = 0
+    """Its place among its folder's versions."""
+    at: int = 0
+    writer: str = ""
+    """When it was written, and the address of the step. One that a run was given has neither."""
+    folder: str = ""
+    """Where it was found. Only a journal stores this."""
 
 
 class Bill(Record):

@@ -130,6 +130,11 @@ class Swept(Record):
     calm_until: int
 
 
+class Folders(Record):
+    abandoned: LuaList[str]
+    more: bool
+
+
 class RunPage(Record):
     runs: LuaList[RunRecord]
     next: int | None = None
@@ -321,6 +326,31 @@ def finish_run(
 def sweep(
     store: Store, *, presence: Mapping[str, str | int], lease: int, swept_at: int | None, calm_until: int
 ) -> Swept: ...
+
+
+# Files.
+
+
+@transition
+def stage_files(store: Store, *, folder: str, page: Sequence[Fields]) -> None: ...
+
+
+@transition
+def open_folder(store: Store, *, commit: Commit, texts: Texts, folder: str) -> str | None: ...
+
+
+@transition
+def put_file(
+    store: Store, *, commit: Commit, texts: Texts, folder: str, file: Fields, only_own: bool
+) -> Literal["stored", "overtaken", "too_many", "too_large"] | None: ...
+
+
+@transition
+def look_at_folders(store: Store, *, folders: Sequence[str] | None) -> Folders: ...
+
+
+@transition
+def forget_folder(store: Store, *, folder: str) -> None: ...
 
 
 # What anyone reads.

@@ -9,7 +9,7 @@ from agentq.core.signals import RECHECK_SECONDS, Park
 from agentq.errors import describe
 from agentq.store import event_log, journals, scripts, shelf
 from agentq.store.records import Child, Claim, NewEvent, Progress, ReplyBill, millis
-from agentq.store.schema import Bill, Failure, Status, limit
+from agentq.store.schema import Bill, Failure, FileRecord, Status, limit
 from agentq.store.shelf import Shelf
 from agentq.store.store import Evicted, Store
 from agentq.store.texts import Packer, marks
@@ -97,6 +97,16 @@ class Committer:
                 return Admission(Park("rate_limit", verdict.delay / 1000, reason, model=model, cost=cost))
             case "refused":
                 return None
+
+    def open_folder(self, progress: Progress, folder: str) -> str | None:
+        commit, pack = self._pack(progress)
+        return scripts.open_folder(self.store, commit=commit, texts=pack.texts, folder=folder)
+
+    def put_file(self, progress: Progress, folder: str, file: FileRecord, only_own: bool) -> str | None:
+        commit, pack = self._pack(progress)
+        return scripts.put_file(
+            self.store, commit=commit, texts=pack.texts, folder=folder, file=file.for_lua(), only_own=only_own
+        )
 
     def finish(self, progress: Progress, result: Json, in_chord: bool = False) -> bool:
         commit, pack = self._pack(progress)

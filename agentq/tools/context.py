@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
 from agentq.core.callback_tokens import masked
@@ -10,6 +11,7 @@ from agentq.core.codec import Json
 from agentq.core.run_context import RunContext, RunFacts
 from agentq.core.signals import WaitCode
 from agentq.errors import ConfigError, ToolError
+from agentq.files.handles import Files
 
 
 class RunningCall(Protocol):
@@ -22,6 +24,7 @@ class RunningCall(Protocol):
     @property
     def abandoned(self) -> bool: ...
 
+    def open_files(self) -> Files: ...
     def report_progress(self, text: str) -> None: ...
 
     def run_child(self, agent: str, input: Json) -> Json:
@@ -88,6 +91,11 @@ class ToolContext(RunContext):
         """1 at first, and one more after each retry or lost worker."""
         self.idempotency_key = call.idempotency_key
         """The same in every attempt of this call. Pass it to services that take one."""
+
+    @cached_property
+    def files(self) -> Files:
+        """The files that the run shares with its whole tree, on any worker: `read`, `write`, `list` and `attach`."""
+        return self._call.open_files()
 
     @property
     def cancelled(self) -> bool:

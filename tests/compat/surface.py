@@ -16,13 +16,14 @@ from agentq.context.environment import Environment
 from agentq.context.llm import LLM
 from agentq.context.memory import Memory
 from agentq.context.storage import Storage
+from agentq.files.handles import Files, RunFiles
 from agentq.server.application import create_app
 from agentq.settings import Settings
 from agentq.store.outcomes import RunError
 
 MODULES = ("agentq", "agentq.events", "agentq.nodes", "agentq.strategies", "agentq.testing")
 # Users reach these through attributes and results, without importing them.
-REACHED = (LLM, Environment, Memory, Storage, AgentInfo, BudgetInfo, Page, RunError)
+REACHED = (LLM, Environment, Memory, Storage, Files, RunFiles, AgentInfo, BudgetInfo, Page, RunError)
 
 # Users are given these, or implement them, and do not construct them.
 HANDED_OUT = {

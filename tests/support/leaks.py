@@ -11,6 +11,8 @@ SHARED = (
     "malformed",
     "memory:",
     "lanes",
+    "files:",
+    "folders",
     "clock",
 )
 WHILE_BUSY = (

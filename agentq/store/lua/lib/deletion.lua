@@ -1,5 +1,6 @@
 -- Removes ended runs, each after its child runs, so that whatever is left of a tree can be found from its top.
 local chores = require("chores")
+local files = require("files")
 local records = require("records")
 local retention = require("retention")
 local runs = require("runs")
@@ -25,6 +26,9 @@ local function erase(run)
   redis.call("ZREM", key.expiring(), retention.expiring_entry(run))
   if run.batch and redis.call("EXISTS", key.batch(run.batch)) == 1 then
     redis.call("HINCRBY", key.batch(run.batch), schema.field.count(run.status), -1)
+  end
+  if run.files then
+    files.give_up(run)
   end
   redis.call("UNLINK", unpack(retention.run_keys(run)))
   records.forget_run(run)

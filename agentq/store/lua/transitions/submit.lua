@@ -1,5 +1,6 @@
 -- Stores new runs, or finds those that their ids or idempotency keys already name. It stops at the first refusal.
 local chores = require("chores")
+local files = require("files")
 local interrupts = require("interrupts")
 local limits = require("limits")
 local notices = require("notices")
@@ -63,6 +64,9 @@ local function create(new, texts)
   end
   if run.batch then
     join_batch(run, new.batch_budget)
+  end
+  if run.files or run.batch_files then
+    files.keep(run)
   end
 end
 
