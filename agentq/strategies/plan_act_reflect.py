@@ -12,11 +12,14 @@ from typing_extensions import TypeVar
 from agentq import Agent, ConfigError, Hooks, Message, ModelRequest, ReadContext
 from agentq.core.callables import Callback
 from agentq.events import Event
+from agentq.nodes import Compression
+from agentq.strategies.compressing import Compressor, When
 from agentq.strategies.plan_act_reflect_conditions import END, Stop, default_condition
-from agentq.strategies.plan_act_reflect_graph import Function, build
-from agentq.strategies.plan_act_reflect_nodes import ModelPlan, ToolNode
+from agentq.strategies.plan_act_reflect_graph import COMPRESS, REVIEW, Function, build
+from agentq.strategies.plan_act_reflect_nodes import ModelPlan, ModelReflect, ToolNode
 from agentq.strategies.plan_act_reflect_state import AgentState
 from agentq.strategies.planner_calls import call
+from agentq.strategies.reviewing import NeedsReview
 
 State = TypeVar("State", bound=AgentState, default=AgentState)
 ContextManager = Callable[[list[Message]], Sequence[Message] | Awaitable[Sequence[Message]]]
@@ -69,6 +72,9 @@ class PlanActReflectAgent(Generic[State]):
         interrupt_after: Sequence[str] | None = None,
         callback_manager: Hooks | Sequence[Hooks] | None = None,
         name: str = "plan_act_reflect",
+        review: NeedsReview = False,
+        compression: Compression | None = None,
+        compress_when: When | None = None,
         **options: Any,
     ) -> Agent[State]:
         """An agent from a prompt to its last state. Other keywords are `Agent`'s, such as `model` and `system`.
@@ -84,14 +90,20 @@ class PlanActReflectAgent(Generic[State]):
             interrupt_after: The nodes after which it does.
             callback_manager: Hooks.
             name: The agent's name.
+            review: Has a person approve, edit or deny PLAN's calls before ACT runs them. It may be a test of the state.
+            compression: How to compress the history before PLAN, once it is too long.
+            compress_when: The most tokens that it may have, 100,000 by default, or a test of the messages.
         """
         plan, reflect = _named(plan_node, "PLAN"), _named(reflect_node, "REFLECT")
         acts = _tool_nodes(tool_node)
-        for label, count in Counter(label for _, label in (plan, *acts, reflect, (None, END))).items():
+        compressor = Compressor(compression, compress_when)
+        taken = [END, *([REVIEW] if review else []), *([COMPRESS] if compressor.form else [])]
+        for label, count in Counter([*(label for _, label in (plan, *acts, reflect)), *taken]).items():
             if count > 1:
                 raise ConfigError(f"The name {label!r} is used {count} times. Name each node, as in (node, 'NAME').")
         if isinstance(plan[0], ModelPlan) and isinstance(condition, Stop):
             plan = replace(plan[0], must_stop=condition.reached), plan[1]
+        plan, reflect = _compressing(plan, compressor.form), _compressing(reflect, compressor.form)
         if not isinstance(checkpointer, int | float | timedelta | None) or isinstance(checkpointer, bool):
             raise ConfigError(
                 f"checkpointer={checkpointer!r} is not a duration. Every step is checkpointed in Redis already: "
@@ -104,7 +116,9 @@ class PlanActReflectAgent(Generic[State]):
         tools = {label: node for node, label in acts}
         return Agent(
             name,
-            strategy=build(name, self._template, plan, tools, reflect, condition or default_condition),
+            strategy=build(
+                name, self._template, plan, tools, reflect, condition or default_condition, review, compressor
+            ),
             hooks=[*self._hooks, *(hook for hook in hooks if hook is not None)],
             dependencies=self._container,
             id_generator=self._new_id,
@@ -161,6 +175,12 @@ def _named(node: Any, name: str) -> tuple[Any, str]:
     if len(node) != 2 or not isinstance(node[1], str):
         raise ConfigError(f"{node!r} is not a named node. Write (node, 'NAME').")
     return node
+
+
+def _compressing(named: tuple[Any, str], form: Compression | None) -> tuple[Any, str]:
+    """A ready node also compresses when the model refuses its request as too long."""
+    node, name = named
+    return (replace(node, compression=form), name) if isinstance(node, ModelPlan | ModelReflect) else named
 
 
 def _tool_nodes(given: Any) -> list[tuple[ToolNode, str]]:

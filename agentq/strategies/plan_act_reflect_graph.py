@@ -10,12 +10,16 @@ from pydantic_core import to_json
 from agentq import ConfigError, Context, Graph, Message, ReadContext, Reply, RunFailed
 from agentq.core.callables import Callback
 from agentq.nodes import Prompt
+from agentq.strategies import reviewing
+from agentq.strategies.compressing import Compressor
 from agentq.strategies.plan_act_reflect_conditions import END, Role
 from agentq.strategies.plan_act_reflect_nodes import ToolNode, all_tools
-from agentq.strategies.plan_act_reflect_state import AgentState, Conversation, with_messages
+from agentq.strategies.plan_act_reflect_review import review_calls
+from agentq.strategies.plan_act_reflect_state import AgentState, Conversation, open_calls, with_messages
 from agentq.strategies.planner_calls import call, stands_for
 
 Function = Callable[..., Any]
+REVIEW, COMPRESS = "REVIEW", "COMPRESS"
 
 
 class Turn(BaseModel):
@@ -43,6 +47,8 @@ def build(
     acts: Mapping[str, ToolNode],
     reflect: tuple[Function, str],
     condition: Function,
+    review: reviewing.NeedsReview,
+    compressor: Compressor,
 ) -> Graph[Any, Any]:
     kind = template if isinstance(template, type) else type(template)
     graph: Graph[Any, Any] = Graph(name, input=Prompt | Opening, output=kind, tools=all_tools(list(acts.values())))
@@ -52,12 +58,37 @@ def build(
     reflecting = graph.node(_node(*reflect, rounds=1), name=reflect[1], **types)
     goes_to = _router(condition, list(acts), reflect[1])
 
-    graph.start.transform(lambda ctx, given: _first_state(ctx, template, given)).to(planning)
+    start = graph.start.transform(lambda ctx, given: _first_state(ctx, template, given))
+    compressor.detour(graph, COMPRESS, kind, planning, start, reflecting)
+    start.to(planning)
+    deciding = [planning]
+    if review:
+        asking = graph.node(_node(review_calls, REVIEW), name=REVIEW, **types)
+        planning.to(asking, when=_needs_review(review, [goes_to(label) for label in acts]))
+        asking.to(planning, when=_sent_back)
+        deciding.append(asking)
+    for source in deciding:
+        for node in (*acting, reflecting):
+            source.to(node, when=goes_to(node.name))
+        source.when(goes_to(END)).transform(_answered).to(graph.finish)
     for node in acting:
-        planning.to(node, when=goes_to(node.name)).to(reflecting)
-    planning.to(reflecting, when=goes_to(reflecting.name)).to(planning)
-    planning.when(goes_to(END)).transform(_answered).to(graph.finish)
+        node.to(reflecting)
+    reflecting.to(planning)
     return graph
+
+
+def _needs_review(review: reviewing.NeedsReview, acts: list[Callable[..., bool]]) -> Callable[..., bool]:
+    is_for_review = reviewing.as_test(review, "state")
+
+    def needs_review(ctx: ReadContext, state: AgentState) -> bool:
+        whole = with_messages(state, ctx.history)
+        return bool(open_calls(whole)) and any(goes(ctx, state) for goes in acts) and is_for_review(ctx, whole)
+
+    return needs_review
+
+
+def _sent_back(ctx: ReadContext, state: AgentState) -> bool:
+    return ctx.history[-1].role == "tool"
 
 
 def _first_state(ctx: ReadContext, template: AgentState | type[AgentState], given: Prompt | Opening) -> AgentState:

@@ -7,6 +7,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from agentq import Context, Message, Tool, ToolRegistry
+from agentq.nodes import Compression
+from agentq.strategies.compressing import on_overflow
 from agentq.strategies.plan_act_reflect_state import AgentState, open_calls
 
 _GO_ON = "Go on. Call the tools that you need next, or give your final answer."
@@ -64,14 +66,16 @@ class _Listed:
 class ModelPlan:
     prompt: str
     must_stop: Callable[[AgentState], bool] = lambda state: False
+    compression: Compression | None = None
 
     def __call__(self, ctx: Context, state: AgentState) -> AgentState:
+        compress = on_overflow(self.compression, ctx)
         if not self.must_stop(state):
             awaits_reply = state.messages and state.messages[-1].role != "assistant"
-            reply = ctx.llm.call(None if awaits_reply else self.prompt)
+            reply = ctx.llm.call(None if awaits_reply else self.prompt, on_overflow=compress)
             if not (reply.tool_calls and self.must_stop(state)):
                 return state
-        ctx.llm.call(_CONCLUDE, tools="forbidden")
+        ctx.llm.call(_CONCLUDE, tools="forbidden", on_overflow=compress)
         return state
 
 
@@ -87,11 +91,17 @@ class Reflection(BaseModel):
     confidence: float = Field(ge=0, le=1, description="How sure you are that you can now give a complete answer.")
 
 
-def model_reflect(prompt: str = _REFLECT) -> Callable[[Context, AgentState], AgentState]:
-    """REFLECT: with no tools and out of the text stream, the model notes where it stands and sets `confidence`."""
+@dataclass(frozen=True)
+class ModelReflect:
+    prompt: str
+    compression: Compression | None = None
 
-    def reflect(ctx: Context, state: AgentState) -> AgentState:
-        state.confidence = ctx.llm.call(prompt, output=Reflection).confidence
+    def __call__(self, ctx: Context, state: AgentState) -> AgentState:
+        reflection = ctx.llm.call(self.prompt, output=Reflection, on_overflow=on_overflow(self.compression, ctx))
+        state.confidence = reflection.confidence
         return state
 
-    return reflect
+
+def model_reflect(prompt: str = _REFLECT) -> Callable[[Context, AgentState], AgentState]:
+    """REFLECT: with no tools and out of the text stream, the model notes where it stands and sets `confidence`."""
+    return ModelReflect(prompt)

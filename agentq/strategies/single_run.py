@@ -1,13 +1,12 @@
 """Call the model, run the tools it asks for, and repeat until it answers."""
 
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from typing_extensions import TypeForm, TypeVar
 
-from agentq import ConfigError, Context, Graph, Message, ReadContext, ToolResult, nodes
-from agentq.core.callables import Callback
+from agentq import Context, Graph, Message, ReadContext, ToolResult, nodes
 from agentq.nodes import Compression, Prompt
+from agentq.strategies.compressing import TOKENS, When, trigger
 from agentq.strategies.tool_loop import TEXT, ToolCalls, ToolLoop
 
 T = TypeVar("T", default=str)
@@ -35,7 +34,7 @@ def single_run(
 def single_run_with_history_compression(
     form: Compression | None = None,
     *,
-    when: int | Callable[[list[Message]], object] | Callable[[ReadContext, list[Message]], object] = 100_000,
+    when: When = TOKENS,
     mode: ToolCalls = ToolCalls.SEQUENTIAL,
     output: TypeForm[T] = TEXT,
     name: str = "single_run",
@@ -49,18 +48,12 @@ def single_run_with_history_compression(
         mode: Whether the calls of one reply run in turn or at once.
         output: The type of the answer. By default, text.
     """
-    if not callable(when) and not (isinstance(when, int) and when > 0):
-        raise ConfigError(f"when={when!r} is no trigger. Pass a number of tokens above 0, or a test of the messages.")
+    is_due = trigger(when, "when")
     graph: Graph[Any, Any] = Graph(name, input=Prompt, output=output)
     loop = ToolLoop(graph, mode, output, compression=nodes.WholeHistory() if form is None else form)
-    test = Callback(when, "when=", "messages") if callable(when) else None
 
     def too_long(ctx: ReadContext, value: Prompt | list[ToolResult]) -> object:
-        messages = [*ctx.history, _message(value)]
-        # A prompt alone has nothing in it to summarise.
-        return len(messages) > 1 and (
-            test(ctx, messages) if test else nodes.estimate_tokens(messages, ctx) > cast(int, when)
-        )
+        return is_due(ctx, [*ctx.history, _message(value)])
 
     def record(ctx: Context, value: Prompt | list[ToolResult]) -> None:
         ctx.llm.append(_message(value))
