@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
@@ -37,7 +37,7 @@ from agentq.tools.tool import AnyTool, ApprovalRule, EnabledRule, Tool
 
 if TYPE_CHECKING:
     from agentq.client.client import SubmitOptions
-    from agentq.client.run import Run
+    from agentq.client.run import AsyncRun, Run
     from agentq.client.views import BudgetInfo
     from agentq.local.session import Session
 
@@ -218,14 +218,29 @@ class Agent(Generic[Out]):
                 _raise_if_waiting(run, event)
         return await AsyncRun(run).result()
 
-    def stream(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Stream[Out]:
+    def stream(
+        self, input: Any, *, timeout: float | None = None, children: bool = False, **options: Unpack[SubmitOptions]
+    ) -> Stream[Out]:
         """Starts it as `invoke` does. Iterate for the events, and use `.run` to answer it or to get its result.
 
         for event in agent.stream("Tell me a story."):
             if event.type == "text_delta":
                 print(event.text, end="")
         """
-        return Stream(self._submit(input, options), timeout)
+        return Stream(self._submit(input, options), timeout, children)
+
+    def astream(
+        self, input: Any, *, timeout: float | None = None, children: bool = False, **options: Unpack[SubmitOptions]
+    ) -> AsyncStream[Out]:
+        """`stream`, for async code. The run starts when the stream is first iterated or awaited.
+
+        With `children`, the events of its child runs come too.
+
+            async for event in agent.astream("Tell me a story."):
+                if event.type == "text_delta":
+                    print(event.text, end="")
+        """
+        return AsyncStream(lambda: self._submit(input, options), timeout, children)
 
     def _submit(self, input: Any, options: SubmitOptions) -> Run[Out]:
         from agentq.local.session import Session  # Celery is slow to import, and defining an agent needs none of it.
@@ -238,13 +253,46 @@ class Agent(Generic[Out]):
 class Stream(Generic[Out]):
     """The events of the run `run`, as they come. After the last one, iterating raises `RunFailed` if the run failed."""
 
-    def __init__(self, run: Run[Out], timeout: float | None) -> None:
+    def __init__(self, run: Run[Out], timeout: float | None, children: bool = False) -> None:
         self.run = run
         self._timeout = timeout
+        self._children = children
 
     def __iter__(self) -> Iterator[Event]:
-        yield from self.run.events(timeout=self._timeout)
+        yield from self.run.events(timeout=self._timeout, children=self._children)
         self.run.result()  # A failure is raised, so that a loop over the events cannot miss it.
+
+
+class AsyncStream(Generic[Out]):
+    """`Stream`, for `async for`. Await it to start the run without reading an event."""
+
+    def __init__(self, submit: Callable[[], Run[Out]], timeout: float | None, children: bool) -> None:
+        self._submit = submit
+        self._timeout = timeout
+        self._children = children
+        self._run: AsyncRun[Out] | None = None
+
+    @property
+    def run(self) -> AsyncRun[Out]:
+        """The run, to answer it or to get its result."""
+        if self._run is None:
+            raise ConfigError("The run has not started. Iterate first, or write `stream = await agent.astream(...)`.")
+        return self._run
+
+    def __await__(self) -> Generator[Any, None, AsyncStream[Out]]:
+        return self._start().__await__()
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        await self
+        async for event in self.run.events(timeout=self._timeout, children=self._children):
+            yield event
+        await self.run.result()
+
+    async def _start(self) -> AsyncStream[Out]:
+        from agentq.client.run import AsyncRun
+
+        self._run = self._run or AsyncRun(await asyncio.to_thread(self._submit))
+        return self
 
 
 def hosted(agents: Sequence[Agent[Any]]) -> list[Blueprint]:

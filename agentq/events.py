@@ -8,31 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from agentq.llm.messages import Usage
 
 __all__ = [
-    "Answered",
-    "Asked",
-    "EdgeTaken",
-    "Event",
-    "ModelFinished",
-    "ModelStarted",
-    "NodeFinished",
-    "NodeStarted",
-    "ProblemReported",
-    "RunEnded",
-    "RunPaused",
-    "RunResumed",
-    "RunRetried",
-    "RunStarted",
-    "StepRetried",
-    "StepWaiting",
-    "SubgraphFinished",
-    "SubgraphStarted",
-    "TextDelta",
-    "TextDiscarded",
-    "TextPartial",
-    "ToolFinished",
-    "ToolProgress",
-    "ToolStarted",
-    "ToppedUp",
+    "Answered", "Asked", "EdgeTaken", "Event", "ModelFinished", "ModelStarted", "NodeFinished", "NodeStarted",
+    "ProblemReported", "ReasoningDelta", "RunEnded", "RunPaused", "RunResumed", "RunRetried", "RunStarted",
+    "StepRetried", "StepWaiting", "SubgraphFinished", "SubgraphStarted", "TextDelta", "TextDiscarded", "TextPartial",
+    "ToolCalled", "ToolFinished", "ToolProgress", "ToolStarted", "ToppedUp",
 ]  # fmt: skip
 
 
@@ -55,6 +34,12 @@ class RunStarted(_Event):
     """The run's first step has begun."""
 
     type: Literal["run_started"] = "run_started"
+    agent: str | None = None
+    """None, like the two below, in an event that an earlier version wrote."""
+    parent: str | None = None
+    """For a child run, the run that started it."""
+    parent_step: str | None = None
+    """Where in that run: the `step` of the tool call or node that started it, then a dot and a number."""
 
 
 class RunEnded(_Event):
@@ -163,8 +148,15 @@ class TextDelta(_Event):
     text: str
 
 
+class ReasoningDelta(_Event):
+    """More of the model's thinking. It is joined, discarded and cut short as the text of its `step` is."""
+
+    type: Literal["reasoning_delta"] = "reasoning_delta"
+    text: str
+
+
 class TextDiscarded(_Event):
-    """Drop this step's text since its last `ModelFinished`: the call will be made again."""
+    """Drop this step's text and reasoning since its last `ModelFinished`: the call will be made again."""
 
     type: Literal["text_discarded"] = "text_discarded"
 
@@ -173,6 +165,16 @@ class TextPartial(_Event):
     """This step's text since its last `ModelFinished` was cut short by the end of the run."""
 
     type: Literal["text_partial"] = "text_partial"
+
+
+class ToolCalled(_Event):
+    """A call is due. This comes once, before any approval or wait, and `ToolFinished` has the same `step`."""
+
+    type: Literal["tool_called"] = "tool_called"
+    tool: str
+    call_id: str
+    arguments: dict[str, Any]
+    """As the model gave them."""
 
 
 class ToolStarted(_Event):
@@ -200,6 +202,8 @@ class ToolFinished(_Event):
     tool: str
     call_id: str
     is_error: bool
+    result: str | None = None
+    """The text that the model is given. None in an event that an earlier version wrote."""
     seconds: float
     worker: str
 
@@ -231,6 +235,9 @@ class Asked(_Event):
     kind: Literal["approval", "question", "interrupt"]
     name: str
     """The tool, the question, or the interrupted node."""
+    for_run: str | None = None
+    for_step: str | None = None
+    """The run that asks, which may be a child run, and its tool call or node. None from an earlier version."""
 
 
 class Answered(_Event):
@@ -255,7 +262,7 @@ Event = Annotated[
     RunStarted | RunEnded | RunRetried | NodeStarted | NodeFinished | SubgraphStarted | SubgraphFinished | EdgeTaken
     | ModelStarted | ModelFinished | TextDelta | TextDiscarded | TextPartial | ToolStarted | ToolProgress
     | ToolFinished | StepRetried | StepWaiting | Asked | Answered | ProblemReported
-    | RunPaused | RunResumed | ToppedUp,
+    | ReasoningDelta | ToolCalled | RunPaused | RunResumed | ToppedUp,
     Field(discriminator="type"),
 ]  # fmt: skip
 """Any event of a run. Tell them apart with `match`, or by `type`."""

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
@@ -30,17 +30,21 @@ class Feed(Generic[T]):
     """What a time-out says did not happen."""
     patient: bool = True
     """Whether it waits out a Redis outage."""
+    more_channels: Collection[str] = ()
+    """Reading may add to them."""
 
     def __iter__(self) -> Iterator[T]:
         woken, began = threading.Event(), time.monotonic()
-        with self.core.listener.watch(self.channel, woken.set):
+        with self.core.listener.watch_growing(woken.set) as watch:
             while True:
+                watch([self.channel, *self.more_channels])
                 woken.clear()
                 items, done, away = self._read()
                 yield from items
                 if done:
                     return
                 pause = self._pause(began, away)
+                watch(self.more_channels)
                 if not items:
                     woken.wait(pause)
 
@@ -51,8 +55,9 @@ class Feed(Generic[T]):
             with suppress(RuntimeError):  # The loop was closed under a reader that was not finished.
                 loop.call_soon_threadsafe(woken.set)
 
-        with self.core.listener.watch(self.channel, wake):
+        with self.core.listener.watch_growing(wake) as watch:
             while True:
+                watch([self.channel, *self.more_channels])
                 woken.clear()
                 items, done, away = await asyncio.to_thread(self._read)
                 for item in items:
@@ -60,6 +65,7 @@ class Feed(Generic[T]):
                 if done:
                     return
                 pause = self._pause(began, away)
+                watch(self.more_channels)
                 if not items:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(woken.wait(), pause)

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from agentq.client import forking, inspection, model_calls, steps, submission
 from agentq.client.controls import who
 from agentq.client.core import Core
+from agentq.client.event_reader import EventReader
 from agentq.client.exporting import Recording
 from agentq.client.files import AsyncRunFiles
 from agentq.client.following import Feed, threaded
@@ -29,7 +30,7 @@ from agentq.files import removal
 from agentq.files.handles import RunFiles
 from agentq.files.view import View
 from agentq.llm.messages import Message
-from agentq.store import event_log, histories, indexes, runs
+from agentq.store import histories, indexes, runs
 from agentq.store.schema import AskKind, RunRecord, Status
 
 T = TypeVar("T")
@@ -79,9 +80,14 @@ class Run(Generic[T]):
         (output,) = self._ending(timeout)
         return output
 
-    def events(self, after: str | None = None, *, follow: bool = True, timeout: float | None = None) -> Iterator[Event]:
-        """The events after a cursor, or all of them. It goes on until the run ends, unless `follow` is False."""
-        return iter(self._events(after, follow, timeout))
+    def events(
+        self, after: str | None = None, *, follow: bool = True, timeout: float | None = None, children: bool = False
+    ) -> Iterator[Event]:
+        """The events after a cursor, or all of them. It goes on until the run ends, unless `follow` is False.
+
+        With `children`, those of its child runs at every depth come too, each with its own `run_id`.
+        """
+        return iter(self._events(after, follow, timeout, children))
 
     def text(self, timeout: float | None = None) -> Iterator[str]:
         """The model's whole text so far, each time that it changes. Text from a discarded attempt drops out of it."""
@@ -244,18 +250,17 @@ class Run(Generic[T]):
 
         return Feed(self._core, self._store.key("has_ended", self.id), read, timeout, f"The run {self.id} did not end")
 
-    def _events(self, after: str | None, follow: bool, timeout: float | None) -> Feed[Event]:
-        def read() -> tuple[list[Event], bool]:
-            nonlocal after
-            run = self._record()  # Read first, so that an ended run's last events are all there.
-            events = event_log.read(self._store, run.id, run.space, after)
-            if not events and run.status.ended:
-                runs.check_has_events(self._store, run)
-            after = events[-1].cursor if events else after
-            return events, len(events) < event_log.PAGE and (run.status.ended or not follow)
+    def _events(self, after: str | None, follow: bool, timeout: float | None, children: bool) -> Feed[Event]:
+        reader = EventReader(self._store, self.id, after, children)
 
-        channel = self._store.key("has_events", self.id)
-        return Feed(self._core, channel, read, timeout, f"The run {self.id} did not end", patient=follow)
+        def read() -> tuple[list[Event], bool]:
+            run, events = reader.read()
+            while not events and not reader.caught_up:
+                run, events = reader.read()
+            return events, reader.caught_up and (run.status.ended or not follow)
+
+        late = f"The run {self.id} did not end"
+        return Feed(self._core, reader.channel, read, timeout, late, follow, reader.more_channels)
 
     def _schema(self, top: RunRecord, id: str, kind: AskKind) -> dict[str, Any] | None:
         asked = runs.question(self._store, top, encodable(id))
@@ -288,10 +293,10 @@ class AsyncRun(Generic[T]):
         return output
 
     def events(
-        self, after: str | None = None, *, follow: bool = True, timeout: float | None = None
+        self, after: str | None = None, *, follow: bool = True, timeout: float | None = None, children: bool = False
     ) -> AsyncIterator[Event]:
         """`Run.events`, for `async for`."""
-        return aiter(self._sync._events(after, follow, timeout))
+        return aiter(self._sync._events(after, follow, timeout, children))
 
     async def text(self, timeout: float | None = None) -> AsyncIterator[str]:
         """`Run.text`, for `async for`."""

@@ -76,15 +76,15 @@ class Attempt:
         with self.progress() as progress:
             progress.events.append(NewEvent(type, data, record=record))
 
-    def text(self, delta: str, first: bool) -> None:
-        """More of a reply, or with `first` its beginning."""
+    def text(self, delta: str, first: bool, type: str = "text_delta") -> None:
+        """More of a reply or of its reasoning, or with `first` the beginning."""
         with self._lock:
             self.check_wanted()
             events = self._progress.events
-            if events and events[-1].type == "text_delta":
+            if events and events[-1].type == type:
                 events[-1].data["text"] += delta
             else:
-                events.append(NewEvent("text_delta", {"text": delta}))
+                events.append(NewEvent(type, {"text": delta}))
                 if not first:
                     self._relay()
             if first:
@@ -105,12 +105,13 @@ class Attempt:
         with self._lock:
             waiting = self._progress
             bill = waiting.open_bill if self._bill_is_due else None
-            if waiting.urgent or not all(map(fits_a_piece, waiting.events)):
+            if waiting.urgent or len(waiting.events) > 1 or not all(map(fits_a_piece, waiting.events)):
                 self._flush_within(_LINGER)
             elif waiting.events or bill:
                 taken = Progress(waiting.number, waiting.events, open_bill=bill)
                 waiting.number, waiting.events, self._bill_is_due = waiting.number + 1, [], False
-                return Piece(self.claim.run.id, self.claim.step, self.committer.token, taken)
+                run = self.claim.run
+                return Piece(run.id, self.claim.step, self.committer.token, taken, run.ancestors or run.parent or "")
         self._committing.release()
         return None
 

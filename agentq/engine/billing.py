@@ -78,6 +78,7 @@ class Meter:
         self._streams = streams
         self._reported: Usage | None = None
         self._written = 0
+        self._has_reasoned = False
         self._save_at = 0.0
 
     def text(self, delta: str) -> None:
@@ -86,6 +87,12 @@ class Meter:
         self._keep_open()
         if self._streams:
             self._attempt.text(delta, first)
+
+    def reasoning(self, delta: str) -> None:
+        self._keep_open()
+        if self._streams and delta:
+            self._attempt.text(delta, not self._has_reasoned, "reasoning_delta")
+            self._has_reasoned = True
 
     def used(self, usage: Usage) -> None:
         self._reported = usage

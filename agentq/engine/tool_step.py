@@ -86,6 +86,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
         tool=call.name,
         call_id=call.id,
         is_error=result.is_error,
+        result=result.text,
         seconds=seconds,
         worker=attempt.runtime.worker,
     )

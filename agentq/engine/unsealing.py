@@ -12,7 +12,7 @@ from agentq.engine.runtime import Runtime
 from agentq.graph.blueprint import Blueprint
 from agentq.llm import endpoints
 from agentq.llm.messages import Usage
-from agentq.llm.model import Metered, ReplyStream
+from agentq.llm.model import Metered, Reasoning, ReplyStream
 from agentq.store import sealing
 from agentq.store.records import Claim
 
@@ -71,17 +71,29 @@ class _MaskedStream:
         self._stream = stream
         self._mask = mask
         self._undecided = ""
+        self._send: Callable[[str], None] = stream.text
 
     def text(self, delta: str) -> None:
+        self._pass_on(delta, self._stream.text)
+
+    def reasoning(self, delta: str) -> None:
+        if isinstance(self._stream, Reasoning):
+            self._pass_on(delta, self._stream.reasoning)
+
+    def flush(self) -> None:
+        if text := self._undecided:
+            self._undecided = ""
+            self._send(self._mask.text(text))
+
+    def _pass_on(self, delta: str, send: Callable[[str], None]) -> None:
+        if send != self._send:
+            self.flush()
+            self._send = send
         text = self._undecided + delta
         cut = self._mask.undecided(text)
         self._undecided = text[cut:]
         if cut:
-            self._stream.text(self._mask.text(text[:cut]))
-
-    def flush(self) -> None:
-        if self._undecided:
-            self._stream.text(self._mask.text(self._undecided))
+            send(self._mask.text(text[:cut]))
 
     def used(self, usage: Usage) -> None:
         if isinstance(self._stream, Metered):

@@ -68,6 +68,14 @@ class Metered(Protocol):
         """What the call has used so far, which is billed if it gives no reply."""
 
 
+@runtime_checkable
+class Reasoning(Protocol):
+    """The engine's stream takes this too, and a wrapper may not."""
+
+    def reasoning(self, delta: str) -> None:
+        """Passes on the model's thinking as it arrives."""
+
+
 class Model(Protocol):
     """Any object with these two members can be an agent's `model`.
 

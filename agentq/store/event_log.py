@@ -1,6 +1,5 @@
 """A run's stream: its events, and with them the private entries and members that make up its record."""
 
-import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +8,6 @@ from typing import get_args
 from pydantic import TypeAdapter
 
 from agentq.core.codec import Json
-from agentq.errors import InvalidInput
 from agentq.events import Event
 from agentq.store.records import Repeated
 from agentq.store.schema import EVENT_FIELDS, RunRecord
@@ -69,14 +67,12 @@ def entries(store: Store, run: RunRecord, types: Container[str], start: str = "-
 
 def read(store: Store, run: str, space: str, after: str | None, count: int = PAGE) -> list[Event]:
     """The next page of events. Those of a type that a later version added are passed over."""
-    if after is not None and not re.fullmatch(r"[0-9]{1,15}-[0-9]{1,15}", after):
-        raise InvalidInput(f"{after[:40]!r} is not a cursor. Pass the `cursor` of the last event read.", "after")
     rows: list[tuple[str, list[str]]] = []
     while wanted := count - len(rows):
         found = store.command("XRANGE", store.key("events", run), f"({after}" if after else "-", "+", "COUNT", wanted)
         for cursor, fields in found:
             after, values = cursor.decode(), [value.decode() for value in fields.values()]
-            if values[0] in _types():
+            if is_known(values[0]):
                 rows.append((cursor.decode(), values))
         if len(found) < wanted:
             break
@@ -84,15 +80,24 @@ def read(store: Store, run: str, space: str, after: str | None, count: int = PAG
 
 
 def decode(store: Store, run: str, space: str, rows: Sequence[tuple[str, Sequence[str]]]) -> list[Event]:
-    details = store.unpack(space, [_parted(fields[-1])[0] for _, fields in rows])
+    return decode_mixed(store, space, [(run, *row) for row in rows])
+
+
+def decode_mixed(store: Store, space: str, rows: Sequence[tuple[str, str, Sequence[str]]]) -> list[Event]:
+    """Each row has its run, its cursor and its fields."""
+    details = store.unpack(space, [_parted(fields[-1])[0] for _, _, fields in rows])
     return [
         _adapter().validate_python(
             dict(zip(EVENT_FIELDS, fields, strict=True))
             | data
             | {"run_id": run, "cursor": cursor, "time": int(cursor.partition("-")[0]) / 1000}
         )
-        for (cursor, fields), data in zip(rows, details, strict=True)
+        for (run, cursor, fields), data in zip(rows, details, strict=True)
     ]
+
+
+def is_known(type: str) -> bool:
+    return type in _types()
 
 
 @cache

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 
 from redis import RedisError
@@ -49,6 +49,19 @@ class Listener:
                 if not self._waiters[name]:
                     del self._waiters[name]
                     self._changed.add(name)
+
+    @contextmanager
+    def watch_growing(self, wake: Wake) -> Iterator[Callable[[Iterable[str]], None]]:
+        """`watch`, for a waiter that learns of channels as it reads. It gives a function to tell them to."""
+        watched: set[str] = set()
+
+        def add(channels: Iterable[str]) -> None:
+            for channel in set(channels) - watched:
+                stack.enter_context(self.watch(channel, wake))
+                watched.add(channel)
+
+        with ExitStack() as stack:
+            yield add
 
     def close(self) -> None:
         self._closed = True

@@ -36,6 +36,7 @@ KEYS = {
     "run": "run:%s",  # A hash. See FIELDS.
     "steps": "run:%s:steps",  # A hash of StepRecords, by id.
     "events": "run:%s:events",  # A stream. See EVENT_FIELDS.
+    "tree": "run:%s:tree",  # A stream of pointers to its descendants' events, each with the fields "run" and "at".
     "idempotency": "idempotency:%s",  # A run's id.
     # A conversation: that of a thread, or of a run and its children.
     "history": "space:%s:history",  # A hash, by id, of "<previous id, or -> <+ adds, = replaces> <messages>".
@@ -86,12 +87,13 @@ KEYS = {
     "named": "%s",  # Any of these, from its filled-in template.
     # Channels, for a run or a batch.
     "has_events": "has-events:%s",
+    "has_tree_events": "has-tree-events:%s",
     "has_ended": "has-ended:%s",
 }
 
 # Whose each key is. What is in the first four lists expires, is archived and is deleted with its owner, by that
 # owner's id. Every key must be in one of these lists, and a test checks that.
-RUN_KEYS = (KEYS["run"], KEYS["steps"], KEYS["events"], KEYS["limit"] % "budget:run:%s")
+RUN_KEYS = (KEYS["run"], KEYS["steps"], KEYS["events"], KEYS["tree"], KEYS["limit"] % "budget:run:%s")
 SPACE_KEYS = (KEYS["history"], KEYS["texts"])
 """Hashes whose entries never change, so each entry is archived once."""
 THREAD_KEYS = (KEYS["thread"],)
@@ -104,7 +106,7 @@ WORKING_KEYS = {
     *("limit", "limit_line", "newer_line", "gate", "rate", "pause", "down", "suspect"),
     *("leases", "timers", "chores", "lanes", "lane", "windows", "lines", "clock"),
     *("archiving", "unarchived", "thread_unarchived", "archived_threads", "archived_run", "archived_batch"),
-    *("catalogue", "workers", "counters", "malformed", "named", "has_events", "has_ended"),
+    *("catalogue", "workers", "counters", "malformed", "named", "has_events", "has_tree_events", "has_ended"),
 }
 """The names of the rest. None is archived, and whatever removes a run, a thread or a batch takes it out of these."""
 
@@ -377,6 +379,8 @@ class RunRecord(Record):
     """How many steps it lists for its resume."""
     sent: bool = False
     """Its first message, which has the run's id as its task id, has been made."""
+    ancestors: str | None = None
+    """The ids of all the runs above it, with spaces between them. Version 0.1 leaves it out."""
     parent_step: str | None = None
     """The step of its parent that waits for it."""
     targets: int = 0

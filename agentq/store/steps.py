@@ -121,6 +121,7 @@ class Committer:
         visit: str | None = None,
     ) -> bool:
         """`visit` is the id of the node visit that this begins. It counts against `max_steps`."""
+        progress.events += [_tool_called(child) for child in children if child.step.kind == "tool"]
         commit, pack = self._pack(progress)
         new_steps = [_new_step(child, pack) for child in children]
         ending = _take_common_ending(new_steps)
@@ -224,6 +225,12 @@ def _bill(bill: Bill, pack: Packer) -> scripts.Fields:
     data = {"model": bill.model, "usage": usage, "stop_reason": bill.reply.stop_reason}
     message = bill.reply.message.model_dump(exclude_none=True)
     return bill.for_lua() | {"entry": event_log.packed(data, {"message": message}, pack)}
+
+
+def _tool_called(child: Child) -> NewEvent:
+    call = child.input["call"]
+    data = {"tool": call.name, "call_id": call.id, "arguments": call.arguments}
+    return NewEvent("tool_called", data, child.step.node, child.step.id)
 
 
 def _new_step(child: Child, pack: Packer) -> scripts.NewStep:

@@ -15,16 +15,17 @@ _LONGEST = 4000
 
 @dataclass(frozen=True)
 class Piece:
-    """A commit that has no more than one `text_delta` and the open bill."""
+    """A commit that has no more than one delta, of text or of reasoning, and the open bill."""
 
     run: str
     step: StepRecord
     token: str
     progress: Progress
+    ancestors: str = ""
 
 
 def fits_a_piece(event: NewEvent) -> bool:
-    return event.type == "text_delta" and len(event.data["text"]) <= _LONGEST
+    return event.type in ("text_delta", "reasoning_delta") and len(event.data["text"]) <= _LONGEST
 
 
 def append(store: Store, pieces: Sequence[Piece]) -> set[str]:
@@ -34,6 +35,16 @@ def append(store: Store, pieces: Sequence[Piece]) -> set[str]:
 
 def _packed(piece: Piece) -> scripts.TextPiece:
     step, progress = piece.step, piece.progress
-    data = encode(progress.events[0].data).decode() if progress.events else ""
-    packed = (piece.run, step.id, piece.token, str(progress.number), step.node, str(step.attempt), data)
+    kind, data = (progress.events[0].type, encode(progress.events[0].data).decode()) if progress.events else ("", "")
+    packed = (
+        piece.run,
+        step.id,
+        piece.token,
+        str(progress.number),
+        step.node,
+        str(step.attempt),
+        kind,
+        data,
+        piece.ancestors,
+    )
     return (*packed, progress.open_bill().for_lua()) if progress.open_bill else packed

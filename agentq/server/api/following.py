@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -41,6 +41,8 @@ class Source(ABC):
 
     channel: str
     """Where the store says that there may be more."""
+    more_channels: Collection[str] = ()
+    """Reading may add to them."""
     patient = True
     """Whether it waits out a Redis outage."""
     caught_up = False
@@ -74,21 +76,29 @@ def try_again(problem: problems.Problem) -> Response:
 @contextmanager
 def watching(given: Services, channel: str) -> Iterator[asyncio.Event]:
     """Gives an event that is set at each message on the channel, and whenever one may have been missed."""
+    with _watching(given) as (changed, watch):
+        watch([channel])
+        yield changed
+
+
+@contextmanager
+def _watching(given: Services) -> Iterator[tuple[asyncio.Event, Callable[[Iterable[str]], None]]]:
     changed, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def wake() -> None:
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(changed.set)
 
-    with given.listener.watch(channel, wake):
-        yield changed
+    with given.listener.watch_growing(wake) as watch:
+        yield changed, watch
 
 
 async def _chunks(given: Services, source: Source) -> AsyncGenerator[bytes, None]:
     pages, loop = _Pages(source), asyncio.get_running_loop()
-    with watching(given, source.channel) as changed, given.memory.stream_state.share() as remember:
+    with _watching(given) as (changed, watch), given.memory.stream_state.share() as remember:
         ping_at = loop.time() + _PING_SECONDS
         while not source.done:
+            watch([source.channel, *source.more_channels])
             changed.clear()
             with given.memory.spool() as page:
                 try:
@@ -98,6 +108,7 @@ async def _chunks(given: Services, source: Source) -> AsyncGenerator[bytes, None
                     if not source.patient:
                         raise
                     pause = OUTAGE_PAUSE
+                watch(source.more_channels)
                 remember(source.remembered)
                 for chunk in page.chunks():
                     yield chunk

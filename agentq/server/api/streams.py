@@ -3,10 +3,12 @@
 import asyncio
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 
+from agentq.client.event_reader import EventReader
 from agentq.client.reply_text import ReplyText
 from agentq.client.views import RunSummary
 from agentq.errors import Unavailable
@@ -14,7 +16,6 @@ from agentq.events import Event
 from agentq.server.api.following import RESPONSES, Source, message, respond
 from agentq.server.api.route import Route
 from agentq.server.services import Given
-from agentq.store import event_log, runs
 from agentq.store.schema import RunRecord
 from agentq.store.store import Store
 
@@ -32,17 +33,18 @@ async def events(
     last_event_id: Annotated[str | None, Header(alias="Last-Event-ID")] = None,
     after: Annotated[str | None, Query(description="A cursor. The header takes its place on a reconnect.")] = None,
     follow: Annotated[bool, Query(description="Whether to go on until the run ends.")] = True,
+    children: Annotated[bool, Query(description="Whether its child runs' events come too.")] = False,
 ) -> Response:
     """Each message is named by its event's `type`, and its id is the event's `cursor`."""
-    source = _Events(given.store, run_id, last_event_id or after or None, follow)
+    start = partial(EventReader, given.store, run_id, last_event_id or after or None, children)
     # This first read refuses a bad id or cursor while there is still a status to send. In an outage, a stream waits.
     try:
-        if await asyncio.to_thread(source.is_over):
+        if await asyncio.to_thread(_is_over, start()):
             return Response(status_code=204)  # It tells an EventSource to stop reconnecting.
     except Unavailable:
         if not follow:
             raise
-    return respond(given, source)
+    return respond(given, _Events(start(), follow))
 
 
 @router.get("/text", response_class=Response, responses=RESPONSES)
@@ -53,36 +55,32 @@ async def text(given: Given, run_id: str) -> Response:
     return respond(given, _Text(given.store, run_id))
 
 
-class _Events(Source):
-    def __init__(self, store: Store, run_id: str, cursor: str | None = None, follow: bool = True) -> None:
-        self.channel = store.key("has_events", run_id)
-        self.patient = self._follow = follow
-        self._store = store
-        self._run_id = run_id
-        self._cursor = cursor
+def _is_over(reader: EventReader) -> bool:
+    run, found = reader.read(1)
+    while not found and not reader.caught_up:
+        run, found = reader.read(1)
+    return run.status.ended and not found
 
-    def is_over(self) -> bool:
-        run, found = self._look(1)
-        return run.status.ended and not found
+
+class _Events(Source):
+    def __init__(self, reader: EventReader, follow: bool = True) -> None:
+        self.channel, self.more_channels = reader.channel, reader.more_channels
+        self.patient = self._follow = follow
+        self._reader = reader
 
     def read(self, count: int) -> list[bytes]:
         return [message(event.type, event, event.cursor) for event in self._advance(count)[1]]
 
-    def _look(self, count: int) -> tuple[RunRecord, list[Event]]:
-        run = runs.load(self._store, self._run_id)  # Read first, so that an ended run's last events are all there.
-        return run, event_log.read(self._store, run.id, run.space, self._cursor, count)
-
     def _advance(self, count: int) -> tuple[RunRecord, list[Event]]:
-        run, found = self._look(count)
-        self._cursor = found[-1].cursor if found else self._cursor
-        self.caught_up = len(found) < count
+        run, found = self._reader.read(count)
+        self.caught_up = self._reader.caught_up
         self.done = self.caught_up and (run.status.ended or not self._follow)
         return run, found
 
 
 class _Text(_Events):
     def __init__(self, store: Store, run_id: str) -> None:
-        super().__init__(store, run_id)
+        super().__init__(EventReader(store, run_id, None))
         self._text = ReplyText()
         self._shown: str | None = None
 

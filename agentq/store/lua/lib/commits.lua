@@ -67,7 +67,7 @@ end
 local function emit(run, step, event)
   if event.type == "model_started" then
     events.discard_text(run, step) -- The call before failed, and was caught.
-  elseif event.type == "text_delta" then
+  elseif event.type == "text_delta" or event.type == "reasoning_delta" then
     step.streaming = true
   elseif event.type == "model_finished" then
     step.streaming = nil
@@ -81,7 +81,7 @@ end
 function commits.mark_started(run, step)
   if step.kind == "dispatch" and not run.started then
     run.started = numbers.now
-    events.emit(run, "run_started")
+    events.emit(run, "run_started", nil, { agent = run.agent, parent = run.parent, parent_step = run.parent_step })
   end
 end
 

@@ -1,11 +1,12 @@
 -- A run's events, and the namespace's counters.
 local schema = require("schema")
+local trees = require("trees")
 
 local key = schema.key
 local events = { echoed = {} }
 
 local TYPE, STEP, NODE, ATTEMPT, DATA = unpack(schema.EVENT_FIELDS)
-local announced = {}
+local announced, has_pointed = {}, false
 
 -- `data` is a table, or JSON already. Every entry has the same fields, which a stream then stores once.
 function events.emit(run, kind, step, data, node)
@@ -23,6 +24,10 @@ function events.emit(run, kind, step, data, node)
       events.echoed,
       { run = run.id, agent = run.agent, space = run.space, cursor = cursor, values = values }
     )
+  end
+  if run.parent then
+    trees.point(run.ancestors or run.parent, run.id, cursor)
+    has_pointed = true
   end
   announced[run.id] = true
   return cursor
@@ -46,6 +51,9 @@ end
 function events.announce()
   for id in pairs(announced) do
     events.publish(key.has_events(id))
+  end
+  if has_pointed then
+    trees.announce(events.publish)
   end
 end
 

@@ -60,6 +60,7 @@ function runs.create(run, input, budget)
   run.sequence = redis.call("INCR", key.sequence())
   records.add_run(run)
   if parent_run then
+    run.ancestors = parent_run.ancestors and parent_run.id .. " " .. parent_run.ancestors or parent_run.id
     local top = records.top_of(parent_run)
     top.descendants = (top.descendants or 0) + 1
     records.touch(top)

@@ -11,7 +11,7 @@ local function has(record, member)
   return record and string.find(record, member, 1, true)
 end
 
-local function append(run_id, step_id, token, number, node, attempt, data, open_bill)
+local function append(run_id, step_id, token, number, node, attempt, kind, data, ancestors, open_bill)
   local steps = key.steps(run_id)
   local step = redis.call("HGET", steps, step_id)
   if not has(step, token) or not has(redis.call("HGET", key.run(run_id), field.record()), '"status":"running"') then
@@ -23,7 +23,8 @@ local function append(run_id, step_id, token, number, node, attempt, data, open_
   end
 
   if data ~= "" then
-    events.emit({ id = run_id }, "text_delta", { id = step_id, attempt = attempt }, data, node)
+    local run = { id = run_id, parent = ancestors ~= "" and string.match(ancestors, "^%S+"), ancestors = ancestors }
+    events.emit(run, kind, { id = step_id, attempt = attempt }, data, node)
   end
   step = string.sub(step, 1, first - 1) .. '"commits":' .. number .. string.sub(step, last + 1)
   if open_bill then

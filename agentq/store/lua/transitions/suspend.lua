@@ -32,7 +32,8 @@ local function ask(run, child, question)
   records.put(top, field.ask(id), records.address(run, child))
   child.ask, child.top = id, top.id
   steps.wait(run, child, child.timeout and now + child.timeout, "person", question.kind .. " " .. id)
-  events.emit(top, "asked", top == run and child or nil, { id = id, kind = question.kind, name = question.name })
+  local asked = { id = id, kind = question.kind, name = question.name, for_run = run.id, for_step = child.parent }
+  events.emit(top, "asked", top == run and child or nil, asked)
   notices.tell_of_question(top, id)
 end
 
