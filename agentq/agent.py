@@ -203,9 +203,12 @@ class Agent(Generic[Out]):
             TimeoutError: After `timeout`. The run is cancelled.
         """
         run = self._submit(input, options)
-        with _cancelled_if_left(run):
-            for event in run.events(timeout=timeout):
-                _raise_if_waiting(run, event)
+        try:
+            with _cancelled_if_left(run):
+                for event in run.events(timeout=timeout):
+                    _raise_if_waiting(run, event)
+        finally:
+            _await_end_hooks(run)
         return run.result()
 
     async def ainvoke(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Out:
@@ -213,9 +216,12 @@ class Agent(Generic[Out]):
         from agentq.client.run import AsyncRun
 
         run = await asyncio.to_thread(self._submit, input, options)
-        with _cancelled_if_left(run):
-            async for event in AsyncRun(run).events(timeout=timeout):
-                _raise_if_waiting(run, event)
+        try:
+            with _cancelled_if_left(run):
+                async for event in AsyncRun(run).events(timeout=timeout):
+                    _raise_if_waiting(run, event)
+        finally:
+            await asyncio.to_thread(_await_end_hooks, run)
         return await AsyncRun(run).result()
 
     def stream(
@@ -247,6 +253,7 @@ class Agent(Generic[Out]):
 
         with self._opening:
             self._session = self._session or Session(hosted([self]), Settings())
+            self._session.host_children(lambda child: hosted([child]))
         return self._session.client.submit(self.name, input, output=self.graph.finish.output.annotation, **options)
 
 
@@ -260,6 +267,7 @@ class Stream(Generic[Out]):
 
     def __iter__(self) -> Iterator[Event]:
         yield from self.run.events(timeout=self._timeout, children=self._children)
+        _await_end_hooks(self.run)
         self.run.result()  # A failure is raised, so that a loop over the events cannot miss it.
 
 
@@ -286,6 +294,7 @@ class AsyncStream(Generic[Out]):
         await self
         async for event in self.run.events(timeout=self._timeout, children=self._children):
             yield event
+        await asyncio.to_thread(_await_end_hooks, self.run._sync)
         await self.run.result()
 
     async def _start(self) -> AsyncStream[Out]:
@@ -394,6 +403,13 @@ def _cancelled_if_left(run: Run[Any]) -> Iterator[None]:
         if isinstance(error, TimeoutError):
             raise TimeoutError(f"The run {run.id} did not end in time, and was cancelled.") from None
         raise
+
+
+def _await_end_hooks(run: Run[Any]) -> None:
+    """A script may exit as soon as it has the result, and they would then never run."""
+    from agentq.store import end_hooks  # Defining an agent needs no Redis.
+
+    end_hooks.wait(run._store, [run.id])
 
 
 def _raise_if_waiting(run: Run[Any], event: Event) -> None:

@@ -1,5 +1,6 @@
 """`send_task("agentq.run", ...)`: the task's id is the run's, and the run's end is the task's result."""
 
+import logging
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -10,8 +11,11 @@ from agentq.celery.patches import requests
 from agentq.celery.tasks import OPTIONS
 from agentq.core import telemetry
 from agentq.core.codec import Json
-from agentq.errors import InvalidInput
+from agentq.errors import Conflict, InvalidInput
+from agentq.store.runs import ThreadBusy
 from agentq.store.store import Store
+
+log = logging.getLogger("agentq")
 
 Submit = Callable[[Store, str, Any, Mapping[str, Any], str, dict[str, Json]], str]
 """Takes an agent's name, an input, options, the run's id and whom to tell, as `client.submission.submit` does."""
@@ -19,9 +23,17 @@ Submit = Callable[[Store, str, Any, Mapping[str, Any], str, dict[str, Json]], st
 
 def register(app: Celery, submit: Submit) -> None:
     def run(task: Task, *passed: Any, **fields: Any) -> str:
-        return _accept(task, submit, passed, fields)
+        try:
+            return _accept(task, submit, passed, fields)
+        except ThreadBusy as busy:
+            log.info("The job %s was skipped. %s", task.request.id, busy)
+            raise Conflict(str(busy)) from None  # The class that its caller knows.
+        except Conflict as refusal:
+            log.error("The job %s was refused. %s", task.request.id, refusal)
+            raise
 
-    app.task(name="agentq.run", typing=False, Request=requests.DiscreetRequest, **OPTIONS)(run)
+    # Celery logs what a task `throws` as expected, with no traceback.
+    app.task(name="agentq.run", typing=False, throws=(Conflict,), Request=requests.DiscreetRequest, **OPTIONS)(run)
     app.conf.task_routes = [partial(_route, app)]
 
 

@@ -28,6 +28,7 @@ from agentq.core.run_context import RunFacts
 from agentq.errors import ConfigError, Unstorable
 from agentq.files.handles import Files
 from agentq.llm.messages import Message
+from agentq.tools.child_runs import StartsRuns
 
 if TYPE_CHECKING:
     from agentq.graph.graph import Graph
@@ -44,7 +45,7 @@ class Branch(Generic[T]):
     _scope: Scope = field(repr=False)
 
 
-class Context(ReadContext):
+class Context(ReadContext, StartsRuns):
     """A node that suspends or is retried is entered again from its top, and these calls give what they gave before.
 
     So keep every other side effect inside `once`. In an async node, use the forms that begin with `a`.
@@ -57,6 +58,7 @@ class Context(ReadContext):
         super().__init__(run, node, own, engine.load_history, engine.fetch, partial(next_request, agent))
         self._agent = agent
         self._engine = engine
+        self._child_runs = engine.child_runs
         self._history = engine.open_history(scope.head)
         self.attempt = engine.attempt_number
         self.storage = Storage(self._scope.storage, engine.fetch)

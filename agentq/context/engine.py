@@ -12,6 +12,7 @@ from agentq.files.handles import Files
 from agentq.llm.messages import Message, Reply, ToolCall, ToolResult
 from agentq.llm.model import ModelRequest
 from agentq.store.schema import Question
+from agentq.tools.child_runs import ChildRuns
 
 T = TypeVar("T")
 
@@ -21,6 +22,8 @@ class Engine(Protocol):
 
     @property
     def attempt_number(self) -> int: ...
+    @property
+    def child_runs(self) -> ChildRuns: ...
 
     def open_history(self, head: str | None) -> History:
         """The conversation from `head` on. Its changes are committed with the step's calls."""

@@ -16,8 +16,9 @@ from agentq.core.codec import Json, Stored, ValueType, digest, encode, with_note
 from agentq.core.loop import resolve
 from agentq.core.signals import Park
 from agentq.engine import children, model_call
+from agentq.engine.child_runs import ChildRuns
 from agentq.engine.files import NodeFiles, StepFiles
-from agentq.engine.journal import Journal
+from agentq.engine.journal import Journal, unordered
 from agentq.errors import RunFailed, describe
 from agentq.files.handles import Files
 from agentq.graph.blueprint import Blueprint
@@ -58,6 +59,10 @@ class Calls:
     def open_files(self) -> Files:
         files = StepFiles(self._attempt) if self._step.kind == "tool" else NodeFiles(self._journal)
         return Files(files, files)
+
+    @property
+    def child_runs(self) -> ChildRuns:
+        return ChildRuns(self._journal)
 
     def report_problem(self, text: str) -> None:
         self._journal.emit("problem_reported", message=self._attempt.store.settings.redact(text))
@@ -140,7 +145,7 @@ class Calls:
         children.check_fan_out(len(cursors), "branches")
         outcomes = self._journal.wait_for(
             "branch",
-            [[cursor.node.rpartition("/")[2], _unordered(cursor.value["json"])] for cursor in cursors],
+            [[cursor.node.rpartition("/")[2], unordered(cursor.value["json"])] for cursor in cursors],
             lambda: [children.branch(self._attempt.runtime, self._run.agent, cursor) for cursor in cursors],
         )
         return [Outcome.model_validate(outcome) for outcome in outcomes]
@@ -178,10 +183,3 @@ class Calls:
                 return answer.load(with_notes(given["value"], given.get("notes")))
             except ValidationError as error:  # A client checks the schema, but cannot run the type's validators.
                 notes = {"refused": describe(error)}
-
-
-def _unordered(value: Json) -> Json:
-    """A set becomes a list, in an order that differs from process to process."""
-    if isinstance(value, dict):
-        return {name: _unordered(value[name]) for name in sorted(value)}
-    return sorted(map(_unordered, value), key=repr) if isinstance(value, list) else value

@@ -30,7 +30,9 @@ STALE = Summary("nothing due")
 
 
 def dispatch(runtime: Runtime, run: str, step: str) -> Summary:
-    claim = steps.look(runtime.store, run, step, uuid.uuid4().hex, runtime.worker, telemetry.is_tracing())
+    claim = steps.look(
+        runtime.store, run, step, uuid.uuid4().hex, runtime.worker, telemetry.is_tracing(), runtime.end_hook_timeouts
+    )
     if claim is None:
         return STALE
     return unsealing.with_secrets(runtime, claim, lambda: _dispatch(runtime, claim))

@@ -27,12 +27,17 @@ class Suspend(Signal):
 
     children: Sequence[Child]
     in_sequence: bool = False
+    concurrency: int = 0
+    """For the child runs of a map: how many may be under way at once."""
 
 
 class Journal:
     def __init__(self, attempt: Attempt, version: str, in_main_line: bool = False) -> None:
         self.attempt = attempt
         self.history: History | None = None
+        self.only_once = False
+        """Its code must not be entered again."""
+        self._retry_slot: int | None = None
         self._version = version
         self._in_main_line = in_main_line
         self._recorded = attempt.claim.journal
@@ -70,6 +75,8 @@ class Journal:
         except BaseException as error:
             if self._stopped is not None:
                 raise self._stopped from None
+            if isinstance(error, Exception) and self._retry_slot == self._next and not self.replaying:
+                self.supersede(self._next, "retry")
             if isinstance(error, Exception | Signal):
                 raise
             raise RuntimeError(f"it raised {error!r}") from error
@@ -124,6 +131,14 @@ class Journal:
 
         self.remember("give_up", error.code, decide)
 
+    def raise_unless_retried(self, error: Exception) -> None:
+        """Raises `error`, unless an earlier attempt failed right after it. The caller then tries again."""
+        if self.comes_next("retry"):
+            self._take("retry", None)
+        else:
+            self._retry_slot = self._next
+            raise error
+
     def seal(self) -> None:
         """Hands the history's open messages to the next commit. Those of a replay wait for its end."""
         if self.history is None:
@@ -164,7 +179,12 @@ class Journal:
         return recorded
 
     def wait_for(
-        self, kind: str, requests: Sequence[Json], make: Callable[[], list[Child]], in_sequence: bool = False
+        self,
+        kind: str,
+        requests: Sequence[Json],
+        make: Callable[[], list[Child]],
+        in_sequence: bool = False,
+        concurrency: int = 0,
     ) -> list[Json]:
         """The results of the steps that `make` gives. The first time, it starts them and suspends this step."""
         places = [self._take(kind, request) for request in requests]
@@ -178,7 +198,7 @@ class Journal:
             self._stop(signal)
         for child, (slot, asked) in zip(started, places, strict=True):
             child.step.id, child.step.slot, child.step.asked = f"{self.attempt.claim.step.id}.{slot}", slot, asked
-        return self._stop(Suspend(started, in_sequence))
+        return self._stop(Suspend(started, in_sequence, concurrency))
 
     def _take(self, kind: str, request: Json) -> tuple[int, str]:
         if self._stopped is not None:
@@ -230,3 +250,10 @@ class Journal:
 
 def _label(kind: str, request: Json) -> str:
     return f"{kind} {digest(masking.value(request), size=6)}"
+
+
+def unordered(value: Json) -> Json:
+    """A set becomes a list, in an order that differs from process to process."""
+    if isinstance(value, dict):
+        return {name: unordered(value[name]) for name in sorted(value)}
+    return sorted(map(unordered, value), key=repr) if isinstance(value, list) else value

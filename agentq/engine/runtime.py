@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from agentq.core import budget
 from agentq.core.loop import resolve
@@ -21,7 +21,7 @@ from agentq.graph.outline import outline
 from agentq.llm import endpoints, prices
 from agentq.llm.messages import Usage
 from agentq.settings import Settings
-from agentq.store import event_log
+from agentq.store import catalogue, event_log
 from agentq.store.catalogue import Listing
 from agentq.store.records import Echo, millis
 from agentq.store.store import Store
@@ -70,6 +70,9 @@ class Runtime:
         self.main_pid = os.getpid()
         self.giving_up = threading.Event()
         self.sweeper: Sweeper | None = None
+        self.blueprints_of: Callable[[Any], Iterable[Blueprint]] | None = None
+        """Set for `Agent.invoke`, where no app lists the agents that may be started as child runs."""
+        self._hosting = threading.Lock()
         self._only_queue = only_queue
         send = partial(outbound.send_wakeups, settings.namespace)
         self.store = PatientStore(settings, send, self._echo)
@@ -89,10 +92,24 @@ class Runtime:
     def versions(self) -> dict[str, str]:
         return {name: agent.version for name, agent in self.agents.items()}
 
+    @cached_property
+    def end_hook_timeouts(self) -> dict[str, int] | None:
+        """By agent, for those that have an `on_end` hook."""
+        return {name: each.end_hook_timeout for name, each in self.listings.items() if each.end_hook_timeout} or None
+
     def agent(self, name: str) -> Blueprint:
         if name not in self.agents:
             raise Misfit(f"the worker {self.worker} does not host the agent {name!r}.")
         return self.agents[name]
+
+    def host_on_demand(self, name: str, agent: object) -> None:
+        with self._hosting:
+            if self.blueprints_of and name not in self.agents:
+                agents = {each.name: each for each in self.blueprints_of(agent)} | self.agents
+                self.versions = {name: each.version for name, each in agents.items()}
+                self.listings = {name: self._listing(each) for name, each in agents.items()}
+                self.agents = agents
+                catalogue.publish(self.store, self.listings.values())
 
     def queue(self, name: str) -> str:
         return self._only_queue or f"{self.settings.namespace}.{name}"
@@ -136,6 +153,7 @@ class Runtime:
             tenant_concurrency=self.settings.tenant_concurrency,
             webhook_hosts=self.settings.webhook_hosts if self.settings.webhook_secret else [],
             echo=bool(agent.hooks.at["on_event"]),
+            end_hook_timeout=millis(self.settings.step_timeout_seconds) if agent.hooks.at["on_end"] else None,
             graph=outline(agent.graph),
             format=format_of(agent),
         )

@@ -7,7 +7,7 @@ from functools import partial
 
 from agentq.core import telemetry, threads
 from agentq.core.signals import Park
-from agentq.engine import dispatcher, failures, node_step, notices, spans, tool_step, unsealing
+from agentq.engine import dispatcher, end_hooks, failures, node_step, notices, spans, tool_step, unsealing
 from agentq.engine.attempt import Attempt
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Suspend
@@ -43,11 +43,16 @@ def perform(
 
 def _attempt(attempt: Attempt, in_chord: bool) -> Summary:
     try:
+        if attempt.claim.step.is_end_hook:
+            return end_hooks.run(attempt)
         unsealing.check_opened(attempt.runtime, attempt.claim)
         return _HANDLERS[attempt.claim.step.kind](attempt, in_chord)
     except Suspend as suspend:
-        children, in_sequence = suspend.children, suspend.in_sequence
-        attempt.commit(lambda progress: attempt.committer.suspend(progress, children, in_sequence))
+        children, in_sequence, concurrency = suspend.children, suspend.in_sequence, suspend.concurrency
+        if concurrency:
+            attempt.commit(lambda progress: attempt.committer.start_map(progress, children, concurrency))
+        else:
+            attempt.commit(lambda progress: attempt.committer.suspend(progress, children, in_sequence))
         return Summary(f"suspended for {len(children)} {children[0].step.kind} step(s)")
     except Park as signal:
         park = signal

@@ -120,6 +120,7 @@ def _use(
     if agent.hooks.at["before_tool"]:
         arguments = journal.entry(lambda: agent.hooks.apply("before_tool", ctx, call).arguments)
     arguments, checked = approval.obtain(arguments)
+    journal.only_once = tool.at_most_once
     while tool.at_most_once and journal.is_repeat("started"):
         if not journal.comes_next("mark"):
             if tool._task and deferral.has_token:  # It may have been sent, and would then still report.

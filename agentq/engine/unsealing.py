@@ -39,8 +39,14 @@ def with_secrets(runtime: Runtime, claim: Claim, work: Callable[[], Summary]) ->
 
 
 def check_opened(runtime: Runtime, claim: Claim) -> None:
+    """`check_keys`, for the steps that run nodes, tools and edges."""
+    if claim.step.kind != "notice":
+        check_keys(runtime, claim)
+
+
+def check_keys(runtime: Runtime, claim: Claim) -> None:
     """Raises `Misfit` if this worker's keys do not open them, so that the run waits for one whose keys do."""
-    if claim.secrets and claim.step.kind != "notice" and not secrets.of_step.get():
+    if claim.secrets and not secrets.of_step.get():
         has = "a secrets_key that does not open" if runtime.settings.secrets_key else "no secrets_key to open"
         raise Misfit(
             f"the worker {runtime.worker} has {has} the run's secrets. "

@@ -13,6 +13,7 @@ from agentq.errors import ConfigError, choices
 from agentq.events import Event
 from agentq.llm.messages import Reply, ToolCall, ToolResult
 from agentq.llm.model import ModelRequest
+from agentq.store.schema import Status
 from agentq.tools.context import ToolContext
 
 T = TypeVar("T")
@@ -39,6 +40,14 @@ class Hooks:
 
     def on_run_error(self, ctx: ReadContext, error: Exception) -> Any:
         """Gets an error that is about to fail the run, and may return an output instead."""
+
+    def on_end(self, ctx: ReadContext, status: Status) -> Any:
+        """Runs once the run has ended, however it did: `status` is succeeded, failed or cancelled. Free things here.
+
+        It is a step of its own, so it runs after a cancel or a deadline too, and again only if its worker dies in it.
+        It also runs for a run that never started, and for each end of a run that is retried. It can read the storage
+        and the secrets. What it returns is ignored, and an error is only logged and reported as an event.
+        """
 
     def before_subgraph(self, ctx: ReadContext, input: Any) -> Any:
         """Gets the input of the subgraph at `ctx.node`, and may return another."""

@@ -8,9 +8,10 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pydantic import SecretStr
 
@@ -24,7 +25,7 @@ from agentq.files import blobs
 from agentq.graph.blueprint import Blueprint
 from agentq.local.redis_server import RedisServer
 from agentq.settings import Settings
-from agentq.store import catalogue
+from agentq.store import catalogue, end_hooks, indexes, runs
 
 _hosts: dict[int, EmbeddedHost] = {}
 _starting = threading.Lock()
@@ -51,8 +52,15 @@ class Session:
         # `invoke` never closes its session, which lasts while the agent or one of its runs is held.
         weakref.finalize(self.client._core, host.runtimes.pop, settings.namespace, None).atexit = False
 
+    def host_children(self, blueprints_of: Callable[[Any], Iterable[Blueprint]]) -> None:
+        """From now on, an agent that is started as a child run is hosted too."""
+        self._runtime.blueprints_of = blueprints_of
+
     def close(self) -> None:
-        """Whatever has not ended is left where it is, and never runs again."""
+        """Whatever has not ended is left where it is, and never runs again. `on_end` hooks finish first."""
+        if any(listing.end_hook_timeout for listing in self._runtime.listings.values()):
+            store = self._runtime.keeper_store
+            end_hooks.wait(store, runs.ids(store, [indexes.ALL]))
         self._host.runtimes.pop(self._runtime.settings.namespace, None)
         self._runtime.revoke_all()
         self.client.close()

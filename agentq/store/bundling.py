@@ -31,7 +31,19 @@ _TEMPLATES = {"key": schema.KEYS, "field": schema.FIELDS, "limit": schema.LIMITS
 # No other module may assign to a member of theirs.
 _LAZY = {
     *("clock", "files", "formats", "gates", "lines", "turns", "waits"),
-    *("billing", "fan_outs", "notices", "rates", "receivers", "retention", "runs", "threads", "trees"),
+    *(
+        "billing",
+        "child_runs",
+        "end_hooks",
+        "fan_outs",
+        "notices",
+        "rates",
+        "receivers",
+        "retention",
+        "runs",
+        "threads",
+        "trees",
+    ),
 }
 
 _START = """

@@ -53,6 +53,7 @@ class Listing(CatalogueEntry):
             batch=batch,
             parent=parent.id if parent else None,
             echo=self.echo,
+            end_hook_timeout=self.end_hook_timeout,
             format=self.format,
             caps={schema.limit("tenant", digest(tenant)): self.tenant_concurrency}
             if tenant and self.tenant_concurrency

@@ -25,6 +25,8 @@ class Child:
     question: Question | None = None
     run: RunRecord | None = None
     budget: dict[str, int] | None = None
+    key: str = ""
+    """Its key in a map, whose items share one `run` and have a `Stored` as their input."""
 
 
 @dataclass(frozen=True)

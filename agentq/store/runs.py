@@ -1,5 +1,6 @@
 """What clients read and change of a run."""
 
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,11 +23,16 @@ Busy = scripts.Busy
 _CHUNK = 100
 _CHUNK_BYTES = 1_000_000
 _READS = 500
+_HOOK_SECONDS = 5
 _REFUSALS = {
     "other_input": "This key already names the run {id}, which has another input. Use a new key.",
     "other_inputs": "This key already names the batch {id}, which has other inputs. Use a new key.",
     "thread_busy": "The thread {thread!r} is busy with the run {id}. Wait for it to end.",
 }
+
+
+class ThreadBusy(Conflict):
+    """The refusal that `if_busy="reject"` asks for."""
 
 
 @dataclass
@@ -78,7 +84,8 @@ def submit_all(
             if last.outcome == "thread_evicted":
                 raise histories.evicted_thread(new.run.thread)
             if last.outcome in _REFUSALS:
-                raise Conflict(_REFUSALS[last.outcome].format(id=last.id, thread=new.run.thread))
+                refusal = ThreadBusy if last.outcome == "thread_busy" else Conflict
+                raise refusal(_REFUSALS[last.outcome].format(id=last.id, thread=new.run.thread))
             chunk, texts, size = [], {}, 0
             if on_progress:
                 on_progress(count)
@@ -279,7 +286,7 @@ def budget_figures(store: Store, budget: str) -> dict[str, int]:
 
 
 def delete(store: Store, id: str) -> None:
-    outcome = scripts.delete_run(store, run_id=id)
+    outcome = _after_end_hooks(lambda: scripts.delete_run(store, run_id=id), f"The run {id}")
     if outcome == "unfinished":
         raise Conflict(f"The run {id} has not ended. Cancel it first.")
     if outcome == "child":
@@ -287,8 +294,19 @@ def delete(store: Store, id: str) -> None:
 
 
 def delete_thread(store: Store, tenant: str | None, thread: str) -> None:
-    if not scripts.delete_thread(store, space=indexes.thread_space(tenant, thread)):
+    what = f"The thread {thread!r}"
+    if not _after_end_hooks(lambda: scripts.delete_thread(store, space=indexes.thread_space(tenant, thread)), what):
         raise Conflict(f"The thread {thread!r} has a run that has not ended. Cancel it first.")
+
+
+def _after_end_hooks(delete: Callable[[], object], what: str) -> object:
+    """A run is often deleted right after its end, when its hooks need only a moment more."""
+    give_up = time.monotonic() + _HOOK_SECONDS
+    while (outcome := delete()) == "ending":
+        if time.monotonic() > give_up:
+            raise Conflict(f"{what} has an on_end hook that has not finished. Delete it once a worker has run that.")
+        time.sleep(0.05)
+    return outcome
 
 
 def page(store: Store, names: Sequence[str], limit: int, before: str | None) -> tuple[list[RunRecord], str | None]:

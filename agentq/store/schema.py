@@ -129,7 +129,9 @@ FIELDS = {
     "answered": "answered:%s",  # By question: the answer's digest.
     "callback": "callback:%s",  # By step: the secret in its callback token.
     "outcome": "outcome:%s",  # By step: the `result` or `error` that its callback gave, or null after its time-out.
+    "last_state": "last_state:%s",  # By notice: the root step's Cursor and result at the run's end, for `on_end`.
     # Of a thread.
+    "owed_end_hooks": "owed_end_hooks",  # The sum of its runs'.
     "head": "head",  # The id of its history's last entry.
     "last_run": "last_run",
     "kept_until": "kept_until",
@@ -354,6 +356,8 @@ class RunRecord(Record):
     """For the top of a tree, the folder of the files that it was given or has written."""
     batch_files: str | None = None
     """The folder of the files that its batch was given."""
+    end_hook_timeout: int | None = None
+    """It is there if the agent has an `on_end` hook."""
     format: int = 0
     # Set by the scripts.
     status: Status = Status.QUEUED
@@ -389,6 +393,10 @@ class RunRecord(Record):
     """These three count what has been given a number."""
     delivering: dict[str, bool] = Field(default_factory=dict)
     """The notices that may have a place reserved under a cap."""
+    end_hooks: int = 0
+    """How many of its notices call `on_end`, and have not finished."""
+    owed_end_hooks: int = 0
+    """Those, and one if it will have another when it ends, for itself and every run below it."""
     gone: dict[str, bool] = Field(default_factory=dict)
     """Digests of the webhooks whose receivers want no more."""
     closing: Walk | None = None
@@ -476,6 +484,16 @@ class Deferral(Record):
     due: int
 
 
+class MapState(Record):
+    """The child runs that a step has yet to start. Their inputs are in texts: see `store/maps.py`."""
+
+    page: str
+    started: int = 0
+    """The text with the next item, and how many of its items have been started."""
+    unstarted: int
+    concurrency: int
+
+
 class StepRecord(Record):
     """A piece of a run's unfinished work. A `dispatch` step is one line of control: the run's own, or a branch."""
 
@@ -525,6 +543,7 @@ class StepRecord(Record):
     parent: str | None = None
     pending: int | None = None
     """How many of its children have not ended."""
+    map: MapState | None = None
     loose: bool = False
     """No chord will wake it, so the last of its children must."""
     next: str | None = None
@@ -536,6 +555,7 @@ class StepRecord(Record):
     """An `ask` step's question, and the run through which a person answers it."""
     receiver: str | None = None
     """A digest of the host that a notice goes to."""
+    is_end_hook: bool = False
     # Its waits.
     due: int | None = None
     wait_began: int | None = None
@@ -605,5 +625,6 @@ class CatalogueEntry(Record):
     tenant_concurrency: int | None = None
     webhook_hosts: list[str] = []
     echo: bool = False
+    end_hook_timeout: int | None = None
     graph: Outline
     format: int = 1

@@ -203,11 +203,11 @@ def resume(store: Store, *, run_id: str, by: str | None) -> None: ...
 
 
 @transition
-def delete_run(store: Store, *, run_id: str) -> Literal["deleted", "unfinished", "child"]: ...
+def delete_run(store: Store, *, run_id: str) -> Literal["deleted", "unfinished", "child", "ending"]: ...
 
 
 @transition
-def delete_thread(store: Store, *, space: str) -> bool: ...
+def delete_thread(store: Store, *, space: str) -> bool | Literal["ending"]: ...
 
 
 # What workers do.
@@ -215,7 +215,15 @@ def delete_thread(store: Store, *, space: str) -> bool: ...
 
 @transition
 def look(
-    store: Store, *, run_id: str, step_id: str, token: str, worker: str, lease: int, traced: bool
+    store: Store,
+    *,
+    run_id: str,
+    step_id: str,
+    token: str,
+    worker: str,
+    lease: int,
+    traced: bool,
+    end_hook_timeouts: Amounts | None,
 ) -> Found | None: ...
 
 
@@ -276,6 +284,10 @@ def suspend(
     visit: str | None,
     ending: str,
 ) -> Literal["suspended", "refused", "out_of_steps"]: ...
+
+
+@transition
+def start_map(store: Store, *, commit: Commit, texts: Texts, page: str, count: int, concurrency: int) -> bool: ...
 
 
 @transition

@@ -7,7 +7,7 @@ from os.path import commonprefix
 from agentq.core.codec import Json, digest
 from agentq.core.signals import RECHECK_SECONDS, Park
 from agentq.errors import describe
-from agentq.store import event_log, journals, scripts, shelf
+from agentq.store import event_log, journals, maps, scripts, shelf
 from agentq.store.records import Child, Claim, NewEvent, Progress, ReplyBill, millis
 from agentq.store.schema import Bill, Failure, FileRecord, Status, limit
 from agentq.store.shelf import Shelf
@@ -15,9 +15,26 @@ from agentq.store.store import Evicted, Store
 from agentq.store.texts import Packer, marks
 
 
-def look(store: Store, run: str, step: str, token: str, worker: str, traced: bool = False) -> Claim | None:
+def look(
+    store: Store,
+    run: str,
+    step: str,
+    token: str,
+    worker: str,
+    traced: bool = False,
+    end_hook_timeouts: Mapping[str, int] | None = None,
+) -> Claim | None:
     lease = millis(store.settings.lease_seconds)
-    found = scripts.look(store, run_id=run, step_id=step, token=token, worker=worker, lease=lease, traced=traced)
+    found = scripts.look(
+        store,
+        run_id=run,
+        step_id=step,
+        token=token,
+        worker=worker,
+        lease=lease,
+        traced=traced,
+        end_hook_timeouts=end_hook_timeouts,
+    )
     return _unpacked(store, found) if found else None
 
 
@@ -138,6 +155,13 @@ class Committer:
         if outcome == "out_of_steps":
             raise OutOfSteps
         return outcome == "suspended"
+
+    def start_map(self, progress: Progress, children: Sequence[Child], concurrency: int) -> bool:
+        commit, pack = self._pack(progress)
+        page = maps.pack_items(children, pack)
+        return scripts.start_map(
+            self.store, commit=commit, texts=pack.texts, page=page, count=len(children), concurrency=concurrency
+        )
 
     def park(self, progress: Progress, park: Park, resumed: bool = False) -> bool:
         """With a `tally` the attempt failed. With none it only has to wait."""

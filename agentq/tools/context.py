@@ -12,6 +12,7 @@ from agentq.core.run_context import RunContext, RunFacts
 from agentq.core.signals import WaitCode
 from agentq.errors import ConfigError, ToolError
 from agentq.files.handles import Files
+from agentq.tools.child_runs import ChildRuns, StartsRuns
 
 
 class RunningCall(Protocol):
@@ -23,6 +24,8 @@ class RunningCall(Protocol):
     def idempotency_key(self) -> str: ...
     @property
     def abandoned(self) -> bool: ...
+    @property
+    def child_runs(self) -> ChildRuns: ...
 
     def open_files(self) -> Files: ...
     def report_progress(self, text: str) -> None: ...
@@ -73,7 +76,7 @@ class Callback(Protocol):
     def defer(self, timeout: float | None, code: WaitCode, reason: str) -> NoReturn: ...
 
 
-class ToolContext(RunContext):
+class ToolContext(RunContext, StartsRuns):
     """What a tool knows of its call and its run. A tool gets it through a parameter of this type.
 
     @tool
@@ -84,6 +87,7 @@ class ToolContext(RunContext):
     def __init__(self, run: RunFacts, node: str, call_id: str, call: RunningCall, callback: Callback) -> None:
         super().__init__(run, node)
         self._call = call
+        self._child_runs = call.child_runs
         self._callback = callback
         self.call_id = call_id
         """The model's id for the call. Unlike `idempotency_key`, it may recur."""

@@ -23,6 +23,7 @@ RECORDS = {
     "mark": schema.LaneMark,
     "bill": schema.Bill,
     "walk": schema.Walk,
+    "map": schema.MapState,
 }
 
 
@@ -48,7 +49,7 @@ def test_a_stub_has_its_scripts_parameters_and_every_word_that_it_answers(name):
 def test_a_stub_whose_parameters_differ_from_its_scripts_is_refused():
     def cancel(store, *, run_ids: list[str]) -> bool: ...
 
-    with pytest.raises(TypeError, match=r"cancel.lua takes \['run_ids', 'reason'\]"):
+    with pytest.raises(TypeError, match=r"cancel.lua takes \['run_ids', 'reason'"):
         calling.prepare("transitions", cancel)
 
 

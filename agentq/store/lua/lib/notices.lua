@@ -8,11 +8,8 @@ local steps = require("steps")
 local field = schema.field
 local notices = {}
 
-local function notify(run, target, about)
-  local url = cjson.decode(target).url
-  if url and run.gone and run.gone[redis.sha1hex(url)] then
-    return
-  end
+-- Gives the step, which its caller wakes.
+function notices.add(run, target, about)
   run.notices = (run.notices or 0) + 1
   local step = {
     id = "notice-" .. run.notices,
@@ -20,9 +17,18 @@ local function notify(run, target, about)
     name = run.agent .. ".notify",
     queue = run.queue,
     priority = 0,
-    receiver = url and receivers.of(url),
   }
   records.put(run, field.step_input(step.id), '{"target":' .. target .. ',"about":' .. cjson.encode(about) .. "}")
+  return step
+end
+
+local function notify(run, target, about)
+  local url = cjson.decode(target).url
+  if url and run.gone and run.gone[redis.sha1hex(url)] then
+    return
+  end
+  local step = notices.add(run, target, about)
+  step.receiver = url and receivers.of(url)
   steps.wake(run, step)
 end
 

@@ -1,4 +1,5 @@
 -- Goes on with the work that earlier scripts left. See `chores`.
+local child_runs = require("child_runs")
 local chores = require("chores")
 local deletion = require("deletion")
 local fan_outs = require("fan_outs")
@@ -34,6 +35,7 @@ local KINDS = {
   delete_thread = deletion.delete_thread,
   interrupt = interrupts.clear_line,
   forget = journal.forget,
+  map = child_runs.fill,
   start = fan_outs.start_page,
 }
 

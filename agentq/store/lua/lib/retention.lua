@@ -72,7 +72,7 @@ end
 
 -- When an ended run's keys go.
 function retention.expiry_of(run)
-  local is_needed = is_delivering(run) or run.closing or run.deleting
+  local is_needed = is_delivering(run) or run.owed_end_hooks or run.closing or run.deleting
   return math.max(run.ended + run.retention, is_needed and numbers.now + GRACE or 0)
 end
 

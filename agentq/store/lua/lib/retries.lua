@@ -1,5 +1,6 @@
 -- Takes an ended run up again where it stopped, with the child runs that were cancelled with it.
 local chores = require("chores")
+local end_hooks = require("end_hooks")
 local events = require("events")
 local numbers = require("numbers")
 local records = require("records")
@@ -33,6 +34,9 @@ local function revive_step(run, step)
     return false
   elseif step.kind == "run" then
     return revive_child(run, step)
+  elseif step.map then
+    chores.leave("map", run.id, step.id)
+    return false
   elseif step.state ~= "stopped" then
     return false
   end
@@ -52,7 +56,8 @@ local function revive_step(run, step)
 end
 
 function retries.revive_steps(run)
-  if not run.reviving or records.has_ended(run) then
+  -- An `on_end` hook that ran beside the retry would free what that uses. The hook's end takes this up again.
+  if not run.reviving or run.end_hooks or records.has_ended(run) then
     return
   elseif records.walk_steps(run, run.reviving, revive_step) then
     run.reviving = nil
@@ -72,6 +77,9 @@ function retries.revive(run, by)
   end
   runs.set_status(run, run.started and "running" or "queued")
   runs.keep_open(run)
+  if run.end_hook_timeout then
+    end_hooks.owe(run)
+  end
   events.emit(run, "run_retried", nil, { by = by })
   retries.revive_steps(run)
 end

@@ -1,5 +1,6 @@
 -- A run's beginning, status and end.
 local chores = require("chores")
+local end_hooks = require("end_hooks")
 local events = require("events")
 local limits = require("limits")
 local notices = require("notices")
@@ -74,6 +75,9 @@ function runs.create(run, input, budget)
     limits.open_budget(id, budget)
     run.budgets = run.budgets or {}
     run.budgets[id] = true
+  end
+  if run.end_hook_timeout then
+    end_hooks.owe(run)
   end
   runs.set_status(run, "queued")
   runs.keep_open(run)
@@ -169,12 +173,24 @@ local function leave_batch(run)
   end
 end
 
+local function ending_of(run, output)
+  if not output then
+    return cjson.encode({ run = run.id, status = run.status, error = run.error })
+  end
+  local notes = records.get(run, field.output_notes())
+  return '{"output":' .. output .. (notes and ',"notes":' .. notes or "") .. ',"run":"' .. run.id .. '"}'
+end
+
 function runs.tell_parent(run, output)
   local parent_run = records.find_run(run.parent)
   local step = parent_run and not records.has_ended(parent_run) and records.load_step(parent_run, run.parent_step)
   if step then
     parent_run.bytes = (parent_run.bytes or 0) + (run.bytes or 0)
-    steps.complete(parent_run, step, output and '{"output":' .. output .. "}" or cjson.encode({ error = run.error }))
+    steps.complete(parent_run, step, ending_of(run, output))
+    local parent = records.load_step(parent_run, step.parent)
+    if parent and parent.map then
+      chores.leave("map", parent_run.id, parent.id)
+    end
   end
 end
 
@@ -193,7 +209,11 @@ function runs.finish_alone(run, status, output, failure)
   run.ended, run.error, run.closing, run.reviving = now, failure, {}, nil
   redis.call("ZREM", key.timers(), runs.deadline_address(run))
   run.paused = nil
-  secrets.drop(run)
+  if run.end_hook_timeout then
+    steps.wake(run, end_hooks.start(run))
+  elseif not run.owed_end_hooks then
+    secrets.drop(run)
+  end
   runs.close_steps(run)
   if output then
     records.put(run, field.output(), output)

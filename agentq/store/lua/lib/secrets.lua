@@ -1,4 +1,4 @@
--- A tree of runs has one set of secrets, which its top keeps, encrypted, until it ends.
+-- A tree of runs has one set of secrets, which its top keeps, encrypted, until it ends and its `on_end` hooks have run.
 local records = require("records")
 local schema = require("schema")
 
@@ -51,7 +51,7 @@ function secrets.drop_left_over()
   for place, id in ipairs(ids) do
     if not is_listed_as_open[place] then
       local run, newer = records.find_run(id)
-      if not newer and (not run or records.has_ended(run)) then
+      if not newer and (not run or records.has_ended(run) and not run.owed_end_hooks) then
         remove(id)
       end
     end

@@ -1,5 +1,6 @@
 -- Ends a step with its result.
 local commits = require("commits")
+local end_hooks = require("end_hooks")
 local events = require("events")
 local notices = require("notices")
 local numbers = require("numbers")
@@ -29,6 +30,9 @@ return function(commit, texts, result, in_chord)
   end
   if step.kind == "notice" and result == '"gone"' then
     notices.stop_telling(run, step)
+  end
+  if step.is_end_hook then
+    end_hooks.finish(run, step)
   end
   steps.complete(run, step, result, in_chord)
   return true

@@ -1,5 +1,7 @@
 -- The dispatcher's read. Dispatchers that look at the same state share one token, and the first commit voids it.
 local claims = require("claims")
+local end_hooks = require("end_hooks")
+local formats = require("formats")
 local notices = require("notices")
 local pauses = require("pauses")
 local records = require("records")
@@ -7,7 +9,7 @@ local schema = require("schema")
 local steps = require("steps")
 local windows = require("windows")
 
-return function(run_id, step_id, token, worker, lease, traced)
+return function(run_id, step_id, token, worker, lease, traced, end_hook_timeouts)
   local run, step = claims.find(run_id, step_id)
   if step and step.state == "blocked" and not step.loose then
     step.loose = true -- A chord's body that came early will not come again.
@@ -29,6 +31,12 @@ return function(run_id, step_id, token, worker, lease, traced)
   end
   if traced and not run.started then
     notices.add_target(run, '{"kind":"trace"}') -- The run's span is sent as a notice, however the run ends.
+  end
+  -- The run is older than its agent's hook, or came from a client of version 0.1.
+  if end_hook_timeouts and end_hook_timeouts[run.agent] and not run.end_hook_timeout then
+    formats.raise(run)
+    run.end_hook_timeout = end_hook_timeouts[run.agent]
+    end_hooks.owe(run)
   end
   windows.leave(step)
   step.token, step.worker = step.token or token, worker

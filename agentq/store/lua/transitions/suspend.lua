@@ -1,5 +1,6 @@
 -- Makes a step wait for new children. A dispatcher's commit also moves its cursor.
 -- Each child's input comes without the `ending` that they all share.
+local child_runs = require("child_runs")
 local commits = require("commits")
 local events = require("events")
 local fan_outs = require("fan_outs")
@@ -7,7 +8,6 @@ local journal = require("journal")
 local notices = require("notices")
 local numbers = require("numbers")
 local records = require("records")
-local runs = require("runs")
 local schema = require("schema")
 local steps = require("steps")
 local windows = require("windows")
@@ -37,21 +37,6 @@ local function ask(run, child, question)
   notices.tell_of_question(top, id)
 end
 
-local function start_run(run, child, new)
-  local child_run = new.run
-  steps.move(run, child, "blocked")
-  child.child, child.wait_code, child.reason = child_run.id, "child_run", "the child run " .. child_run.id
-  events.emit(run, "step_waiting", child, { code = child.wait_code, reason = child.reason })
-  for id in pairs(run.budgets or {}) do
-    child_run.budgets = child_run.budgets or {}
-    child_run.budgets[id] = true
-  end
-  child_run.parent_step, child_run.retention = child.id, run.retention
-  child_run.top_batch = windows.batch_of(run)
-  runs.create(child_run, new.input, new.budget)
-  runs.begin(child_run)
-end
-
 -- Gives the children whose messages are to be sent now.
 local function start(run, step, children, in_sequence, ending)
   local ready, previous = {}, nil
@@ -71,7 +56,7 @@ local function start(run, step, children, in_sequence, ending)
     elseif child.kind == "ask" then
       ask(run, child, new.question)
     elseif child.kind == "run" then
-      start_run(run, child, new)
+      child_runs.start(run, child, new)
     elseif steps.enqueue(run, child, child.kind == "tool" and #children > 1 and not in_sequence and "call") then
       table.insert(ready, child)
     end
