@@ -77,6 +77,9 @@ class ToolError(AgentqError):
 class ModelError(RunFailed):
     """A model call failed. A transient failure is tried again later, without holding a worker."""
 
+    request_id: str | None = None
+    """The provider's id for a request that it refused or broke off, which its support asks for."""
+
     def __init__(
         self, message: str, code: str = "model_error", *, transient: bool = False, retry_after: float | None = None
     ) -> None:

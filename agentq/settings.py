@@ -57,12 +57,20 @@ class RateLimit(BaseModel, extra="forbid", frozen=True):
 
 
 class Price(BaseModel, extra="forbid", frozen=True):
-    """US dollars for a million tokens. Cached tokens cost as input unless they are given a price."""
+    """US dollars for a million tokens. Cached tokens cost as input unless they are given a price.
+
+    A call that searches the web, or caches for an hour, has no known cost unless that has its price here too.
+    """
 
     input: _Dollars
     output: _Dollars
     cache_read: _Dollars | None = None
     cache_write: _Dollars | None = None
+    cache_write_1h: _Dollars | None = None
+    web_search: _Dollars | None = None
+    """For a thousand searches."""
+    batch_factor: Annotated[float, Field(ge=0, le=1), _NUMBER] = 0.5
+    """What share of its tokens' price a call in a Message Batch pays. Half is the API's published rate."""
 
 
 _TABLES: dict[str, type[BaseModel]] = {"rate_limits": RateLimit, "prices": Price}

@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from agentq.llm import media as files
 
+PARAGRAPH = "\n\n"
+
 
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -146,6 +148,11 @@ class ProviderBlock(_Frozen):
     type: Literal["provider"] = "provider"
     block: dict[str, Any]
 
+    @property
+    def is_server_tool(self) -> bool:
+        """Whether it is a call that the provider ran itself, such as a web search, or the result of one."""
+        return str(self.block.get("type")).endswith(("_tool_use", "_tool_result"))
+
 
 Part = Annotated[Text | Image | Document | ToolCall | ToolResult | ProviderBlock, Field(discriminator="type")]
 Content = str | Sequence[str | Image | Document]
@@ -168,6 +175,8 @@ class Message(_Frozen):
     """For a reply, whose it is. Its provider's blocks and citations go back to that provider alone."""
     model: str | None = Field(default=None, exclude_if=lambda name: name is None)
     """For a reply, the name of the model that wrote it."""
+    provider_data: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda data: not data)
+    """What its provider needs again in later requests, such as the container in which it ran code."""
 
     @classmethod
     def user(cls, content: Content) -> Self:
@@ -187,8 +196,8 @@ class Message(_Frozen):
 
     @property
     def text(self) -> str:
-        """Its text parts, joined. A tool result's text is not among them."""
-        return "".join(part.text for part in self.parts if isinstance(part, Text))
+        """Its text parts, joined, with a blank line where the provider ran a tool. No tool's result is among them."""
+        return PARAGRAPH.join(filter(None, passages(self)))
 
     @property
     def tool_calls(self) -> list[ToolCall]:
@@ -201,6 +210,17 @@ class Message(_Frozen):
         return [part for part in self.parts if isinstance(part, ToolResult)]
 
 
+def passages(message: Message) -> list[str]:
+    """What the model wrote before, between and after the tools that its provider ran."""
+    found: list[list[str]] = [[]]
+    for part in message.parts:
+        if isinstance(part, Text):
+            found[-1].append(part.text)
+        elif isinstance(part, ProviderBlock) and part.is_server_tool:
+            found.append([])
+    return ["".join(pieces) for pieces in found]
+
+
 class Usage(_Frozen):
     """The tokens of one model call, or the sum over a run's calls."""
 
@@ -209,6 +229,8 @@ class Usage(_Frozen):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    web_searches: int = Field(default=0, exclude_if=lambda count: not count)
+    """Those that the provider made for the model. Each has a price of its own."""
 
 
 class Reply(_Frozen):
@@ -217,6 +239,8 @@ class Reply(_Frozen):
     message: Message
     stop_reason: str = "end_turn"
     usage: Usage = Field(default_factory=Usage)
+    stop_detail: str = Field(default="", exclude=True, repr=False)
+    """What else the provider said of why it stopped. A failure for that reason ends with this."""
 
     @property
     def text(self) -> str:

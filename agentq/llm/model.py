@@ -10,6 +10,7 @@ from agentq.llm.messages import Message, Reply, Usage
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 PAUSED = ("pause_turn", "compaction")
+WHOLE = ("end_turn", "stop_sequence", "tool_use", *PAUSED)
 
 # No provider has a stable code for this. The Messages API, llama.cpp, OpenAI's gateways and agentq say it so.
 _TOO_LONG = re.compile(
@@ -106,25 +107,30 @@ def is_too_long(error: ModelError) -> bool:
 
 def check_stop_reason(reply: Reply, request: ModelRequest) -> None:
     """Raises unless the reply is whole."""
+    if reply.stop_reason not in WHOLE:
+        error = _not_whole(reply, request)
+        error.message = f"{error.message} {reply.stop_detail}".strip()
+        raise error
+
+
+def _not_whole(reply: Reply, request: ModelRequest) -> ModelError:
     reason = reply.stop_reason
-    if reason in ("end_turn", "stop_sequence", "tool_use", *PAUSED):
-        return
     # llama.cpp gives this reason for a full context too.
     if reason == "max_tokens" and 0 < reply.usage.output_tokens < request.max_tokens // 2:
-        raise ModelError(
+        return ModelError(
             f"The reply was cut off after {reply.usage.output_tokens} tokens, short of max_tokens={request.max_tokens}"
             ", so the conversation has probably filled the model's context. Compress the history.",
             "model_truncated",
         )
     if reason == "max_tokens":
-        raise ModelError(
+        return ModelError(
             f"The reply was cut off at max_tokens={request.max_tokens}. Raise the agent's max_tokens.",
             "model_truncated",
         )
     if reason == "model_context_window_exceeded":
-        raise ModelError("The conversation has filled the model's context. Compress the history.", "model_truncated")
+        return ModelError("The conversation has filled the model's context. Compress the history.", "model_truncated")
     if reason == "schema_enforcement_failed":
-        raise UnusableReply("The model's reply did not fit the schema that it was given.")
+        return UnusableReply("The model's reply did not fit the schema that it was given.")
     if reason == "refusal":
-        raise ModelError("The model refused to answer (stop reason 'refusal').", "model_refused")
-    raise ModelError(f"The model stopped for a reason that agentq does not know: {reason!r}.")
+        return ModelError("The model refused to answer (stop reason 'refusal').", "model_refused")
+    return ModelError(f"The model stopped for a reason that agentq does not know: {reason!r}.")

@@ -1,18 +1,37 @@
 """The models that ship with agentq. Naming one imports no SDK."""
 
+from __future__ import annotations
+
 import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from agentq.core.codec import digest
+from agentq.errors import ConfigError
+from agentq.llm.claude.options import Options
 from agentq.llm.messages import Reply
 from agentq.llm.model import DEFAULT_MODEL, ModelRequest, ReplyStream
+
+if TYPE_CHECKING:
+    import anthropic
+
+# What tells one of the SDK's clients from another, and is the same in every process. Tokens come and go.
+_ACCOUNT = ("base_url", "api_key", "aws_region", "aws_profile", "aws_access_key", "region", "project_id")
+_SELLERS = {"AnthropicBedrock": "aws", "AnthropicBedrockMantle": "aws", "AnthropicVertex": "google"}
 
 
 @dataclass(frozen=True)
 class Claude:
     """A model behind the Messages API. The key and address default to the SDK's own variables.
 
-    Example: `Claude("my-model", base_url="http://localhost:8080", api_key="unused", cache=False)`.
+        Claude("claude-opus-5-6", server_tools=[{"type": "web_search_20250305", "name": "web_search"}])
+        Claude("us.anthropic.claude-sonnet-4-6", client=AnthropicBedrock(aws_region="us-east-1"))
+        Claude("my-model", base_url="http://localhost:8080", api_key="unused", cache=False)
+
+    Raises `ConfigError` for options that could never be sent, or that contradict each other.
     """
 
     name: str = DEFAULT_MODEL
@@ -23,22 +42,64 @@ class Claude:
     """In place of `ANTHROPIC_BASE_URL`, for a gateway or a local server."""
     cache: bool = True
     """Whether to ask for prompt caching."""
+    client: (
+        anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicBedrockMantle | anthropic.AnthropicVertex
+    ) | None = field(default=None, repr=False)
+    """One of the SDK's synchronous clients, in place of `api_key` and `base_url`. Its own retries are not used."""
+    params: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    """More parameters for every request, under the API's names, such as `stop_sequences` or `metadata`."""
+    server_tools: Sequence[Mapping[str, Any]] = field(default=(), repr=False, hash=False)
+    """Tools that the API runs, as it defines them. An entry with no `type` adds to the agent's tool of that name."""
+    betas: Sequence[str] = field(default=(), repr=False, hash=False)
+    """Names for the `anthropic-beta` header."""
+
+    def __post_init__(self) -> None:
+        _ = self._options
+        if self.client is None:
+            return
+        if "SyncAPIClient" not in self._client_classes:
+            raise ConfigError(
+                f"client= takes one of the Anthropic SDK's synchronous clients, not this {type(self.client).__name__}. "
+                "Use Anthropic, AnthropicBedrock or AnthropicVertex, even if your nodes are async."
+            )
+        if self.api_key or self.base_url:
+            raise ConfigError("A client has its own key and address. Give api_key and base_url to it, not to Claude.")
 
     @property
     def provider(self) -> str:
         """Whose private blocks it reads."""
         return "anthropic"
 
-    @property
+    @cached_property
     def account(self) -> str | None:
         """A digest that tells its account from others, or None for the environment's."""
+        if self.client is not None:
+            return digest([str(getattr(self.client, name, None)) for name in _ACCOUNT])
         return digest(self.api_key, self.base_url) if self.api_key or self.base_url else None
 
     def complete(self, request: ModelRequest, stream: ReplyStream) -> Reply:
         """Makes one call, with no retries after a failure. Raises `ModelError`."""
         from agentq.llm.claude import adapter
 
-        return adapter.complete(request, stream, adapter.shared_client(self.api_key, self.base_url), self.cache)
+        return adapter.complete(request, stream, self._sdk_client(), self._options)
+
+    @cached_property
+    def _options(self) -> Options:
+        return Options.of(self.params, self.server_tools, self.betas, self.cache)
+
+    @cached_property
+    def _client_classes(self) -> list[str]:
+        return [kind.__name__ for kind in type(self.client).__mro__]
+
+    @cached_property
+    def _seller(self) -> str | None:
+        """Who bills its calls, as the price data names them."""
+        return next((_SELLERS[kind] for kind in self._client_classes if kind in _SELLERS), None)
+
+    def _sdk_client(self) -> anthropic.Anthropic:
+        from agentq.llm.claude import clients
+
+        return clients.shared(self.api_key, self.base_url) if self.client is None else clients.adopted(self.client)
 
 
 def warm_up(model: Claude) -> None:
@@ -46,7 +107,8 @@ def warm_up(model: Claude) -> None:
 
     An agent that never calls a model still names the default one, and its worker then has no use for the SDK.
     """
-    if model.api_key or any(name.startswith("ANTHROPIC_") for name in os.environ):
-        from agentq.llm.claude import adapter
+    if model.client is not None or model.api_key or any(name.startswith("ANTHROPIC_") for name in os.environ):
+        from agentq.llm.claude import adapter  # noqa: F401
 
-        adapter.warm_up(model.api_key, model.base_url)
+        with suppress(Exception):  # A call meets the same problem, and its run reports it.
+            _ = model._sdk_client().messages  # The SDK imports this part at its first use.

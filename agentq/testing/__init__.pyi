@@ -1,3 +1,4 @@
+from .faults import Fault as Fault
 from .harness import local_client as local_client
 from .harness import next_pending as next_pending
 from .mocks import ToolMock as ToolMock
@@ -5,5 +6,4 @@ from .mocks import mock_tool as mock_tool
 from .probe import Probe as Probe
 from .script import ScriptedModel as ScriptedModel
 from .script import call as call
-from .server import Fault as Fault
 from .server import MessagesServer as MessagesServer

@@ -20,8 +20,19 @@ _THINKING = ("thinking", "redacted_thinking")
 
 def signature(request: Json, earlier: list[tuple[str, Json]], thinking: str) -> str:
     """Binds a thinking block to the model, the system prompt, the tools and every block before it."""
-    bound = [request["model"], request.get("system"), request.get("tools"), earlier, thinking]
+    tools = [_unmarked(tool) for tool in request.get("tools", [])]
+    before = [(role, _unmarked(block)) for role, block in earlier]
+    bound = [request["model"], system_text(request), tools or None, before, thinking]
     return hashlib.sha256(json.dumps(bound, sort_keys=True).encode()).hexdigest()
+
+
+def _unmarked(block: Json) -> Json:
+    return {name: value for name, value in block.items() if name != "cache_control"}
+
+
+def system_text(request: Json) -> str | None:
+    system = request.get("system")
+    return "".join(block["text"] for block in system) if isinstance(system, list) else system
 
 
 def blocks(message: Json) -> list[Json]:
@@ -35,7 +46,7 @@ def flattened(request: Json) -> list[tuple[str, Json]]:
 
 def ending(content: list[Json]) -> str:
     """What a paused turn is known by when it comes back."""
-    return json.dumps([block for block in content if block["type"] not in _THINKING][-1:], sort_keys=True)
+    return json.dumps([_unmarked(block) for block in content if block["type"] not in _THINKING][-1:], sort_keys=True)
 
 
 def problems(request: Json, paused: set[str]) -> Iterator[str]:
@@ -51,6 +62,7 @@ def problems(request: Json, paused: set[str]) -> Iterator[str]:
         yield "A maximum of 4 blocks with cache_control may be provided"
     yield from _tools(request)
     yield from _turns(request["messages"], paused)
+    yield from _server_calls(request["messages"])
     yield from _enforced_schemas(request)
     earlier: list[tuple[str, Json]] = []
     for at, message in enumerate(request["messages"]):
@@ -118,7 +130,9 @@ def _is_recursive(node: Any, definitions: Json, entered: tuple[str, ...]) -> boo
 
 def _tools(request: Json) -> Iterator[str]:
     tools = request.get("tools", [])
-    names = [tool["name"] for tool in tools]
+    if any(tool.get("defer_loading") and "cache_control" in tool for tool in tools):
+        yield "tools: a tool with defer_loading cannot have cache_control"
+    names = [tool["name"] for tool in tools if "name" in tool]
     yield from (
         f"tools: the name {name!r} does not match {_NAME.pattern}" for name in names if not _NAME.fullmatch(name)
     )
@@ -126,9 +140,11 @@ def _tools(request: Json) -> Iterator[str]:
         yield "tools: Tool names must be unique"
     if sum(bool(tool.get("strict")) for tool in tools) > 20:
         yield "tools: At most 20 tools can be strict"
-    if any(tool["input_schema"].get("type") != "object" for tool in tools):
+    own = [(index, tool) for index, tool in enumerate(tools) if tool.get("type", "custom") == "custom"]
+    if any(tool.get("input_schema", {}).get("type") != "object" for _, tool in own):
         yield "tools: input_schema.type must be 'object'"
-    for index, tool in enumerate(tools):
+        return
+    for index, tool in own:
         if tool["input_schema"].keys() & {"oneOf", "allOf", "anyOf"}:
             yield f"tools.{index}.input_schema: does not support oneOf, allOf, or anyOf at the top level"
         for name, _, _ in _parameters(tool["input_schema"]):
@@ -138,6 +154,21 @@ def _tools(request: Json) -> Iterator[str]:
         yield "tool_choice: This model does not support forced tool use"
     if "tool_choice" in request and not tools:
         yield "tool_choice: may only be given with tools"
+
+
+def _server_calls(messages: list[Json]) -> Iterator[str]:
+    """A call that the API runs has its result in the same turn, which results of the caller's tools do not end."""
+    open_calls: set[str] = set()
+    for index, message in enumerate(messages):
+        for block in blocks(message):
+            if block["type"] in ("server_tool_use", "mcp_tool_use"):
+                open_calls.add(block["id"])
+            elif block["type"].endswith("_tool_result"):
+                if block["tool_use_id"] not in open_calls:
+                    yield f"messages.{index}: unexpected `tool_use_id` in a `{block['type']}` block"
+                open_calls.discard(block["tool_use_id"])
+            elif open_calls and message["role"] == "user" and block["type"] != "tool_result":
+                yield f"messages.{index}: the server tool uses {sorted(open_calls)} have no result"
 
 
 def _turns(messages: list[Json], paused: set[str]) -> Iterator[str]:

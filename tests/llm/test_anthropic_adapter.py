@@ -38,7 +38,7 @@ def test_requests_stream_and_ask_for_prompt_caching(start):
         {
             "model": "claude-sonnet-5-6",
             "max_tokens": 16000,
-            "system": "Be brief.",
+            "system": [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}],
             "output_config": {"effort": "low"},
             "messages": [{"role": "user", "content": [{"type": "text", "text": "Hello"}]}],
             "cache_control": {"type": "ephemeral"},
@@ -196,5 +196,5 @@ def test_a_schema_that_the_api_cannot_enforce_is_asked_for_in_words(start):
     assert run.result(60) == {"a": 1}
     (request,) = server.requests
     assert "output_config" not in request
-    assert "additionalProperties" in request["system"]
+    assert "additionalProperties" in request["system"][0]["text"]
     assert request["tools"][0]["input_schema"]["properties"]["counts"]["additionalProperties"] == {"type": "integer"}

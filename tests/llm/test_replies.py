@@ -8,6 +8,7 @@ import pytest
 
 from agentq import Agent, Message, ModelError, ModelRequest, ToolCall
 from agentq.llm.claude import adapter
+from agentq.llm.claude.options import Options
 from agentq.llm.model import is_too_long
 from agentq.llm.tool_input import read_arguments, unreadable_input
 from agentq.testing import ScriptedModel, call
@@ -28,7 +29,9 @@ class Unmetered:
 def answer(response):
     http = httpx2.Client(transport=httpx2.MockTransport(lambda request: response))
     with anthropic.Anthropic(api_key="dummy", base_url="http://127.0.0.1:1", http_client=http, max_retries=0) as client:
-        return adapter.complete(ModelRequest(model="m", messages=[Message.user("Hello")]), Unmetered(), client, True)
+        return adapter.complete(
+            ModelRequest(model="m", messages=[Message.user("Hello")]), Unmetered(), client, Options()
+        )
 
 
 def streamed(block, deltas, stop_reason):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from agentq import Message, ModelRequest, ToolCall, ToolResult, Usage
 from agentq.llm.claude import adapter, wire
+from agentq.llm.claude.options import Options
 from agentq.llm.conversation import well_formed
 from agentq.testing import api_rules
 from tests.llm.files import png, unchecked_image
@@ -65,6 +66,8 @@ def test_a_compatible_server_may_leave_out_the_usage():
 
         def on_abandon(self, close): ...
 
-    reply = adapter.complete(ModelRequest(model="m", messages=[Message.user("Hello")]), heard := Heard(), client, True)
+    reply = adapter.complete(
+        ModelRequest(model="m", messages=[Message.user("Hello")]), heard := Heard(), client, Options()
+    )
 
     assert (reply.text, heard, reply.usage) == ("Hi.", ["Hi."], Usage())

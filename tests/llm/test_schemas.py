@@ -174,7 +174,7 @@ def test_a_grammar_that_is_too_large_is_refused_once_and_then_asked_for_in_words
         assert [client.submit("a", "Go.").result(60) for _ in range(2)] == [dict(refund)] * 2
 
     assert ["output_config" in request for request in server.requests] == [True, False, False]
-    assert '"order"' in server.requests[-1]["system"]
+    assert '"order"' in server.requests[-1]["system"][0]["text"]
 
 
 def test_a_repair_shows_the_schema_in_case_the_server_ignored_it(start):

@@ -1,12 +1,9 @@
 """Makes one call through the Anthropic SDK."""
 
-import atexit
 import json
-import os
 import socket
-import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -15,84 +12,75 @@ import httpx2
 
 from agentq.core.codec import digest
 from agentq.errors import ModelError
-from agentq.llm.claude import events, refusals
-from agentq.llm.claude.wire import Block, Exchange
+from agentq.llm.claude import clients, events, refusals
+from agentq.llm.claude.options import Block, Options
+from agentq.llm.claude.refusals import Refusal
+from agentq.llm.claude.wire import Exchange
 from agentq.llm.messages import Reply
 from agentq.llm.model import ModelRequest, ReplyStream
-from agentq.settings import load_provider_variables
 
-MISSING_KEY = "No Anthropic API key was found. Set ANTHROPIC_API_KEY in the worker's environment or in .env."
-
-_clients: dict[tuple[object, ...], anthropic.Anthropic] = {}
-_building = threading.Lock()
 # Only the API can tell that a set of schemas is too large to enforce, so each process asks once.
 _too_large_grammars: deque[str] = deque(maxlen=256)
 
 
-def complete(request: ModelRequest, stream: ReplyStream, client: anthropic.Anthropic, cache: bool) -> Reply:
-    exchange = Exchange(request)
+def complete(request: ModelRequest, stream: ReplyStream, client: anthropic.Anthropic, options: Options) -> Reply:
+    exchange = Exchange(request, options)
     grammar = exchange.enforced and digest(str(client.base_url), request.model, exchange.enforced)
-    if grammar not in _too_large_grammars:
+    if grammar in _too_large_grammars:
+        exchange = exchange.unenforced()
+
+    def send(exchange: Exchange) -> Reply:
         try:
-            return _send(exchange, stream, client, cache)
-        except anthropic.APIStatusError as error:
-            if not (grammar and refusals.grammar_is_too_large(error)):
-                raise refusals.classify(error, exchange) from None
-            _too_large_grammars.append(grammar)
-    exchange = Exchange(request, enforce=False)
+            return _send(exchange, stream, client)
+        except Refusal as refusal:
+            if grammar and refusal.finds_grammar_too_large:
+                _too_large_grammars.append(grammar)
+            raise
+
+    return negotiate(exchange, send)
+
+
+def negotiate(exchange: Exchange, send: Callable[[Exchange], Reply]) -> Reply:
+    """Sends it again without what the API refuses and a call can do without. `send` raises `Refusal`."""
+    while True:
+        try:
+            return send(exchange)
+        except Refusal as refusal:
+            if exchange.enforced and refusal.finds_grammar_too_large:
+                exchange = exchange.unenforced()
+            elif exchange.container and refusal.finds_container_gone:
+                exchange = exchange.in_new_container()
+            else:
+                raise refusals.classify(refusal, exchange) from None
+
+
+def _send(exchange: Exchange, stream: ReplyStream, client: anthropic.Anthropic) -> Reply:
+    # Only the API itself is known to place the conversation's cache mark.
+    body = exchange.marked(automatic=isinstance(client, anthropic.Anthropic))
+    # The SDK refuses an argument that it does not know, and the API may be newer than it is.
+    extra = {name: body.pop(name) for name in exchange.options.fields if name in body}
+    with refusals.translated(client):
+        received = client.messages.create(
+            **body, stream=True, extra_body=extra or None, extra_headers=exchange.options.headers or None
+        )
+    request_id = refusals.request_id(received.response.headers)
     try:
-        return _send(exchange, stream, client, cache)
-    except anthropic.APIStatusError as error:
-        raise refusals.classify(error, exchange) from None
-
-
-def shared_client(api_key: str | None, base_url: str | None) -> anthropic.Anthropic:
-    """One client for each process and account, since a client is slow to build and holds the connections."""
-    variables = (os.environ.get(name) for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"))
-    identity = (os.getpid(), api_key, base_url, *variables)
-    with _building:
-        if identity not in _clients:
-            load_provider_variables()
-            # The worker's concurrency bounds the connections. The engine does the retries, without holding a worker.
-            http = anthropic.DefaultHttpxClient(limits=httpx2.Limits(max_keepalive_connections=100))
-            # The engine makes the span of a call, and one from the SDK too would count its tokens twice.
-            spans: Any = None if _sdk_traces() else False
-            client = anthropic.Anthropic(
-                api_key=api_key, base_url=base_url, max_retries=0, http_client=http, open_telemetry=spans
-            )
-            atexit.register(client.close)
-            if not (client.api_key or client.auth_token or client.credentials):
-                client.close()
-                raise ModelError(MISSING_KEY, "model_auth")
-            _clients[identity] = client
-        return _clients[identity]
-
-
-def warm_up(api_key: str | None, base_url: str | None) -> None:
-    """Builds the client, and the part of it that the SDK imports at its first use."""
-    with suppress(Exception):  # A call meets the same problem, and its run reports it.
-        _ = shared_client(api_key, base_url).messages
-
-
-def _send(exchange: Exchange, stream: ReplyStream, client: anthropic.Anthropic, cache: bool) -> Reply:
-    body: dict[str, Any] = exchange.body | ({"cache_control": {"type": "ephemeral"}} if cache else {})
-    try:
-        with client.messages.create(**body, stream=True) as received:
+        with refusals.translated(client), received:
             stream.on_abandon(lambda: _hang_up(received.response))
-            return exchange.reply(events.assemble(_events(received), stream))
-    except (anthropic.APIConnectionError, httpx2.RequestError) as error:
-        raise ModelError(f"Could not reach the model at {client.base_url.host}: {error}", transient=True) from None
-    except anthropic.WorkloadIdentityError as error:
-        reason = f"No token for the model API could be had: {error}"
-        raise ModelError(reason, "model_auth", transient=(error.status_code or 0) >= 500) from None
+            message = events.assemble(_events(received, client), stream, exchange.continues_text)
+            return exchange.reply(message, request_id)
+    except ModelError as error:
+        raise refusals.traced(error, request_id) from None
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise ModelError(f"The model's reply could not be read: {error!r}", transient=True) from None
+        unreadable = ModelError(f"The model's reply could not be read: {error!r}", transient=True)
+        raise refusals.traced(unreadable, request_id) from None
 
 
-def _events(received: anthropic.Stream[Any]) -> Iterator[Block]:
+def _events(received: anthropic.Stream[Any], client: object) -> Iterator[Block]:
     """The stream's events as plain JSON. Building the SDK's objects would be a quarter of the cost of reading them."""
-    if _sdk_traces():  # Its span is filled in from those objects.
-        yield from (event.to_dict(warnings=False) for event in received)
+    # The SDK's span is filled in from those objects, and Bedrock's stream has a framing of its own.
+    if clients.sdk_traces() or isinstance(client, anthropic.AnthropicBedrock):
+        yield from (event.to_dict(mode="json", warnings=False) for event in received)
         return
     for sent in anthropic.Stream.raw_events(received.response):
         if sent.event == "error":
@@ -106,10 +94,6 @@ def _error_in_stream(data: str, response: httpx2.Response) -> anthropic.APIStatu
     with suppress(ValueError):
         body = json.loads(data)
     return anthropic.APIStatusError(data, response=response, body=body)
-
-
-def _sdk_traces() -> bool:
-    return bool(os.environ.get("ANTHROPIC_OPEN_TELEMETRY"))
 
 
 def _hang_up(response: httpx2.Response) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from pydantic_core import from_json
 
 from agentq.errors import ModelError
-from agentq.llm.claude import wire
-from agentq.llm.claude.wire import Block
+from agentq.llm.claude import usage
+from agentq.llm.claude.options import Block
+from agentq.llm.messages import PARAGRAPH, ProviderBlock
 from agentq.llm.model import Metered, ReplyStream
 from agentq.llm.tokens import TYPICAL
 from agentq.llm.tool_input import read_arguments
@@ -16,18 +17,19 @@ from agentq.llm.tool_input import read_arguments
 _REPORT_CHARACTERS = 200
 
 
-def assemble(events: Iterable[Block], stream: ReplyStream) -> Block:
+def assemble(events: Iterable[Block], stream: ReplyStream, continues_text: bool = False) -> Block:
     message: Block = {}
     blocks: dict[int, Block] = {}
     written = reported = 0
+    has_text, gap = continues_text, ""
     meter = stream if isinstance(stream, Metered) else None
 
     def report() -> None:
         if message and meter:
-            usage = wire.usage(message)
+            used = usage.of(message)
             if not message.get("stop_reason"):
-                usage = usage.model_copy(update={"output_tokens": max(usage.output_tokens, TYPICAL.of_size(written))})
-            meter.used(usage)
+                used = used.model_copy(update={"output_tokens": max(used.output_tokens, TYPICAL.of_size(written))})
+            meter.used(used)
 
     try:
         for event in events:
@@ -37,14 +39,21 @@ def assemble(events: Iterable[Block], stream: ReplyStream) -> Block:
                     report()
                 case "content_block_start":
                     blocks[event["index"]] = event["content_block"]
+                    # The stream must add up to `Message.text`.
+                    if has_text and ProviderBlock(block=event["content_block"]).is_server_tool:
+                        gap = PARAGRAPH
                 case "content_block_delta":
-                    written += _extend(blocks[event["index"]], event["delta"], stream)
+                    written += _extend(blocks[event["index"]], delta := event["delta"])
+                    if delta["type"] == "text_delta" and delta["text"]:
+                        stream.text(gap + _encodable(delta["text"]))
+                        has_text, gap = True, ""
                     if written >= reported + _REPORT_CHARACTERS:
                         reported = written
                         report()
                 case "message_delta":
                     counts = {name: count for name, count in (event.get("usage") or {}).items() if count is not None}
-                    message |= event["delta"] | {"usage": (message.get("usage") or {}) | counts}
+                    changes = {name: value for name, value in event["delta"].items() if value is not None}
+                    message |= changes | {"usage": (message.get("usage") or {}) | counts}
         if not message.get("stop_reason"):
             raise ModelError(
                 "The model's stream ended before its reply did. If this lasts, check ANTHROPIC_BASE_URL.",
@@ -55,16 +64,13 @@ def assemble(events: Iterable[Block], stream: ReplyStream) -> Block:
         report()
 
 
-def _extend(block: Block, delta: Block, stream: ReplyStream) -> int:
+def _extend(block: Block, delta: Block) -> int:
     """Gives how many characters the model wrote for this."""
-    if delta["type"] == "text_delta":
-        block["text"] = (block.get("text") or "") + delta["text"]
-        stream.text(_encodable(delta["text"]))
-        return len(delta["text"])
     if delta["type"] == "citations_delta":
         block["citations"] = [*(block.get("citations") or []), delta["citation"]]
         return 0
     pieces = {field: piece for field, piece in delta.items() if field != "type" and isinstance(piece, str)}
+    block |= {field: value for field, value in delta.items() if isinstance(value, list | dict)}
     for field, piece in pieces.items():
         block[field] = (block.get(field) or "") + piece
     return sum(len(piece) for field, piece in pieces.items() if field != "signature")

@@ -3,21 +3,24 @@
 import hashlib
 import re
 from collections import defaultdict, deque
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from pydantic_core import to_json
 
 from agentq.errors import InvalidInput, ModelError
-from agentq.llm.claude import media, schemas
-from agentq.llm.messages import Document, Image, Message, Part, ProviderBlock, Reply, Text, ToolCall, ToolResult, Usage
-from agentq.llm.model import ModelRequest, ToolSpec
+from agentq.llm.claude import caching, media, schemas, server_tools, usage
+from agentq.llm.claude.options import Block, Options
+from agentq.llm.messages import Document, Image, Message, Part, ProviderBlock, Reply, Text, ToolCall, ToolResult
+from agentq.llm.model import WHOLE, ModelRequest, ToolSpec
 from agentq.llm.omissions import Place, Unsendable, first_unanswered
 
-Block = dict[str, Any]
 _THINKING = ("thinking", "redacted_thinking")
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 # Room for the fields that are added on the way out.
 _MARGIN_BYTES = 4096
+_NO_OPTIONS = Options()
 
 
 class Exchange:
@@ -28,8 +31,12 @@ class Exchange:
     would refuse.
     """
 
-    def __init__(self, request: ModelRequest, enforce: bool = True) -> None:
+    def __init__(self, request: ModelRequest, options: Options = _NO_OPTIONS, enforce: bool = True) -> None:
         self.request = request
+        self.options = options
+        chosen = options.fields.get("container", {})
+        may_reuse = options.server_tools and isinstance(chosen, dict) and "id" not in chosen
+        self.container = server_tools.container(request.messages) if may_reuse else None
         self.attachments: list[media.Attachment] = []
         self.enforced: list[schemas.Schema] = []
         self._allowance = schemas.Allowance() if enforce else None
@@ -51,6 +58,32 @@ class Exchange:
             reason = "A request holds at most 32 MB. Send less, or pass files by url or file_id."
             raise self.too_large(self.size - media.REQUEST_BYTES, reason)
 
+    @property
+    def prefix(self) -> str:
+        """What the reply's thinking blocks will be bound to."""
+        return self._prefix.hexdigest()
+
+    @property
+    def continues_text(self) -> bool:
+        """Whether the reply continues a paused turn in which the model has written something."""
+        paused = takewhile(lambda message: message.paused, reversed(self.request.messages))
+        return any(message.text for message in paused)
+
+    def marked(self, automatic: bool) -> Block:
+        """The body as it is sent. Cache marks are no part of the prefix."""
+        mark = self.options.cache_mark
+        return caching.marked(self.body, mark, automatic) if mark else dict(self.body)
+
+    def unenforced(self) -> "Exchange":
+        return Exchange(self.request, self.options, enforce=False)
+
+    def in_new_container(self) -> "Exchange":
+        messages = [
+            message.model_copy(update={"provider_data": message.provider_data | {"container": None}})
+            for message in self.request.messages
+        ]
+        return Exchange(replace(self.request, messages=messages), self.options, self._allowance is not None)
+
     def too_large(self, excess: int, reason: str) -> ModelError:
         if sum(item.size for item in self.attachments) < excess:
             return ModelError(f"The prompt is too long. {reason}", "model_rejected")
@@ -68,17 +101,18 @@ class Exchange:
                 return self._places[id(node)]
         return None
 
-    def reply(self, message: Block) -> Reply:
-        parts = [self._part(block) for block in message["content"]]
+    def reply(self, message: Block, request_id: str | None = None) -> Reply:
+        parts, kept = [self._part(block) for block in message["content"]], server_tools.to_keep(message)
         return Reply(
-            message=Message(role="assistant", parts=parts, prefix=self._prefix.hexdigest()),
+            message=Message(role="assistant", parts=parts, prefix=self.prefix, provider_data=kept),
             stop_reason=message["stop_reason"],
-            usage=usage(message),
+            stop_detail="" if message["stop_reason"] in WHOLE else _stop_detail(message, request_id),
+            usage=usage.of(message),
         )
 
     def _part(self, block: Block) -> Part:
         if block["type"] == "text":
-            return Text(text=block.get("text", ""), citations=block.get("citations"))
+            return Text(text=block.get("text", ""), citations=block.get("citations") or None)
         if block["type"] == "tool_use":
             names = {alias: name for name, alias in self._aliases.get(block["name"], {}).items()}
             arguments = schemas.renamed(block["input"], names)
@@ -87,16 +121,21 @@ class Exchange:
 
     def _settings(self) -> Block:
         request = self.request
-        body: Block = {"model": request.model, "max_tokens": request.max_tokens}
+        body: Block = {"model": request.model, "max_tokens": request.max_tokens, **self.options.fields}
+        choice = body.pop("tool_choice", {})
+        if self.container:
+            body["container"] = body["container"] | {"id": self.container} if "container" in body else self.container
         # The tools have the first claim on the allowance, so that they are the same whatever output is asked for.
-        if request.tools:
-            body["tools"] = [self._tool(tool) for tool in request.tools]
+        if tools := [*map(self._tool, request.tools), *self.options.server_tools]:
+            body["tools"] = tools
             if not request.allow_tools:
                 body["tool_choice"] = {"type": "none"}
-            elif not request.parallel_calls:
-                body["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": True}
+            elif not request.parallel_calls and choice.get("type") != "none":
+                body["tool_choice"] = {"type": "auto", **choice, "disable_parallel_tool_use": True}
+            elif choice:
+                body["tool_choice"] = choice
         system = request.system or ""
-        output_config: Block = {"effort": request.effort} if request.effort else {}
+        output_config: Block = body.get("output_config", {}) | ({"effort": request.effort} if request.effort else {})
         if request.output_schema is not None:
             if schema := self._enforce(request.output_schema, is_tool=False):
                 output_config["format"] = {"type": "json_schema", "schema": schema}
@@ -112,6 +151,7 @@ class Exchange:
         rewritten = schemas.for_tool(tool.schema)
         self._aliases[tool.name] = rewritten.aliases
         described = {"name": tool.name, "description": tool.description, "input_schema": rewritten.schema}
+        described |= self.options.tool_options.get(tool.name, {})
         if tool.strict and (schema := self._enforce(rewritten.schema, is_tool=True)):
             return described | {"input_schema": schema, "strict": True}
         return described
@@ -124,10 +164,11 @@ class Exchange:
 
     def _turns(self) -> list[Block]:
         turns: list[Block] = []
+        unpaired = server_tools.unpaired(self.request.messages)
         for at, message in enumerate(self.request.messages):
-            blocks = self._blocks(at, message)
+            blocks = self._blocks(at, message, unpaired)
             # The API refuses a thinking block once anything before it has changed, and one that ends a turn.
-            if message.prefix != self._prefix.hexdigest():
+            if message.prefix != self.prefix:
                 blocks = [block for block in blocks if block["type"] not in _THINKING]
             while blocks and blocks[-1]["type"] in _THINKING:
                 blocks.pop()
@@ -140,21 +181,27 @@ class Exchange:
                 turns.append({"role": role, "content": blocks})
         return turns
 
-    def _blocks(self, at: int, message: Message) -> list[Block]:
+    def _blocks(self, at: int, message: Message, unpaired: set[Place]) -> list[Block]:
         blocks: list[Block] = []
         after_results: list[Block] = []
+        is_changed = False
         for index, part in enumerate(message.parts):
             match part:
                 case Text():
                     citations = {"citations": part.citations} if part.citations else {}
                     blocks.append({"type": "text", "text": part.text} | citations)
                 case ToolCall():
-                    blocks.append(self._call(part))
+                    caller = message.provider_data.get("callers", {}).get(part.id)
+                    blocks.append(self._call(part) | ({"caller": caller} if caller else {}))
                 case ToolResult():
                     shown = [b for n, item in enumerate(part.media) for b in self._media(item, Place(at, index, n))]
                     # An error result holds text alone.
                     after_results += shown if part.is_error else []
                     blocks.append(self._result(part, [] if part.is_error else shown))
+                case ProviderBlock() if Place(at, index) in unpaired:
+                    is_changed = True
+                case ProviderBlock() if is_changed and part.block["type"] in _THINKING:
+                    pass
                 case ProviderBlock():
                     self._places[id(part.block)] = Place(at, index)
                     blocks.append(part.block)
@@ -192,13 +239,7 @@ class Exchange:
         return [attachment.block]
 
 
-def usage(message: Block) -> Usage:
-    # Compatible servers leave out usage fields, or all of them.
-    counts = {name: count or 0 for name, count in (message.get("usage") or {}).items()}
-    read, written = counts.get("cache_read_input_tokens", 0), counts.get("cache_creation_input_tokens", 0)
-    return Usage(
-        input_tokens=counts.get("input_tokens", 0) + read + written,
-        output_tokens=counts.get("output_tokens", 0),
-        cache_read_tokens=read,
-        cache_write_tokens=written,
-    )
+def _stop_detail(message: Block, request_id: str | None) -> str:
+    details = message.get("stop_details") or {}
+    words = [details.get("explanation"), details.get("category") and f"Its category is {details['category']!r}."]
+    return " ".join(filter(None, [*words, request_id and f"(request-id {request_id})"]))
