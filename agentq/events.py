@@ -8,10 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from agentq.llm.messages import Usage
 
 __all__ = [
-    "Answered", "Asked", "EdgeTaken", "Event", "ModelFinished", "ModelStarted", "NodeFinished", "NodeStarted",
-    "ProblemReported", "ReasoningDelta", "RunEnded", "RunPaused", "RunResumed", "RunRetried", "RunStarted",
-    "StepRetried", "StepWaiting", "SubgraphFinished", "SubgraphStarted", "TextDelta", "TextDiscarded", "TextPartial",
-    "ToolCalled", "ToolFinished", "ToolProgress", "ToolStarted", "ToppedUp",
+    "Answered", "Asked", "EdgeTaken", "Event", "ModelFinished", "ModelStarted", "NodeFinished", "NodeRestarted",
+    "NodeStarted", "ProblemReported", "ReasoningDelta", "ReplyKept", "RunEnded", "RunPaused", "RunResumed",
+    "RunRetried", "RunStarted", "StepRetried", "StepWaiting", "SubgraphFinished", "SubgraphStarted", "TextDelta",
+    "TextDiscarded", "TextPartial", "ToolCalled", "ToolFinished", "ToolProgress", "ToolStarted", "ToppedUp",
 ]  # fmt: skip
 
 
@@ -98,6 +98,22 @@ class NodeFinished(_Event):
     seconds: float | None = None
     worker: str = ""
     """Both are of the task that ended it. A node whose tasks are its tool calls has neither."""
+
+
+class NodeRestarted(_Event):
+    """This visit to a held node was dropped by `run.restart()`, with its recorded calls. A new visit follows."""
+
+    type: Literal["node_restarted"] = "node_restarted"
+    by: str | None = None
+
+
+class ReplyKept(_Event):
+    """A deploy reworded a prompt or a question that was already answered. The reply to the old wording stands."""
+
+    type: Literal["reply_kept"] = "reply_kept"
+    kind: Literal["model", "question"]
+    call: int
+    """Its place among the node's context calls, from 1."""
 
 
 class SubgraphStarted(_Event):
@@ -262,6 +278,7 @@ Event = Annotated[
     RunStarted | RunEnded | RunRetried | NodeStarted | NodeFinished | SubgraphStarted | SubgraphFinished | EdgeTaken
     | ModelStarted | ModelFinished | TextDelta | TextDiscarded | TextPartial | ToolStarted | ToolProgress
     | ToolFinished | StepRetried | StepWaiting | Asked | Answered | ProblemReported
+    | NodeRestarted | ReplyKept
     | ReasoningDelta | ToolCalled | RunPaused | RunResumed | ToppedUp,
     Field(discriminator="type"),
 ]  # fmt: skip

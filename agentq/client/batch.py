@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+from agentq.client.batch_views import BatchInfo
 from agentq.client.controls import who
 from agentq.client.core import Core
 from agentq.client.following import Feed, threaded
@@ -14,8 +16,8 @@ from agentq.client.run import AsyncRun, Run
 from agentq.core.budget import Budget, measures
 from agentq.core.codec import digest
 from agentq.core.secrets import Given
-from agentq.errors import Conflict, NotFound, encodable
-from agentq.store import batches, indexes, runs
+from agentq.errors import Conflict, InvalidInput, NotFound, encodable
+from agentq.store import batches, runs
 from agentq.store.outcomes import BatchResult, RunError
 from agentq.store.schema import RunRecord, Status, limit
 
@@ -46,6 +48,15 @@ class Batch(Generic[T]):
         """How many of its items have each status."""
         return batches.counts(self._store, self.id)
 
+    def info(self) -> BatchInfo:
+        """Its agent, tenant, times and counts, what it has cost so far, and its budget."""
+        return BatchInfo.of(batches.load(self._store, self.id))
+
+    def errors(self) -> dict[str, int]:
+        """How many of its items have failed with each error code, the commonest first. It reads each of them."""
+        failed = batches.items(self._store, self.id, Status.FAILED)
+        return dict(Counter(run.error.code for run in failed if run.error).most_common())
+
     def run(self, key: str) -> Run[T]:
         """The run of the item with this key. Raises `NotFound` if there is none."""
         for found in runs.load_many(self._store, [item_id(self.id, encodable(str(key)))]):
@@ -64,13 +75,28 @@ class Batch(Generic[T]):
             cancelled += runs.cancel_all(self._store, unfinished, "Its batch was cancelled.", who(by))
         return cancelled
 
-    def retry(self, *, max_steps: int | None = None, secrets: Given | None = None, by: str | None = None) -> int:
-        """Retries the items that failed, and gives their number. Each gets these `secrets`."""
-        retried = 0
-        for id in runs.ids(self._store, indexes.names(batch=self.id, status=Status.FAILED)):
-            with suppress(Conflict, NotFound):
-                Run(self._core, id).retry(max_steps=max_steps, secrets=secrets, by=by)
-                retried += 1
+    def retry(
+        self,
+        *,
+        codes: Iterable[str] | None = None,
+        max_steps: int | None = None,
+        secrets: Given | None = None,
+        by: str | None = None,
+    ) -> int:
+        """Retries the items that failed, or only those with these error `codes`, and gives their number.
+
+        Each gets these `secrets`. `errors()` has the codes that there are.
+
+            batch.retry(codes=["model_unavailable", "budget_spent"])
+        """
+        wanted, retried = _checked_codes(codes), 0
+        with batches.retrying(self._store, self.id) as go_on:
+            for run in batches.items(self._store, self.id, Status.FAILED):
+                if wanted is None or (run.error and run.error.code in wanted):
+                    go_on()
+                    with suppress(Conflict, NotFound):
+                        Run(self._core, run.id).retry(max_steps=max_steps, secrets=secrets, by=by)
+                        retried += 1
         return retried
 
     def top_up(self, budget: Budget, *, by: str | None = None) -> None:
@@ -119,6 +145,18 @@ class AsyncBatch(Generic[T]):
         return aiter(self._sync._results(timeout))
 
     counts = threaded(Batch.counts)
+    info = threaded(Batch.info)
+    errors = threaded(Batch.errors)
     cancel = threaded(Batch.cancel)
     retry = threaded(Batch.retry)
     top_up = threaded(Batch.top_up)
+
+
+def _checked_codes(codes: Iterable[str] | None) -> set[str] | None:
+    if codes is None:
+        return None
+    if isinstance(codes, Iterable) and not isinstance(codes, str):
+        listed = list(codes)
+        if all(isinstance(code, str) for code in listed):
+            return set(listed)
+    raise InvalidInput(f"codes={codes!r:.60} is not a list of error codes. Write codes=['step_timeout'].", "codes")

@@ -14,6 +14,7 @@ from pydantic import BaseModel, SecretStr
 
 from agentq.client import committing, files, submission
 from agentq.client.batch import AsyncBatch, Batch, item_id
+from agentq.client.batch_views import BatchInfo, BatchPage
 from agentq.client.core import Core
 from agentq.client.following import threaded
 from agentq.client.run import AsyncRun, Run
@@ -183,6 +184,18 @@ class Client:
         batches.counts(self._core.store, batch_id)
         return Batch(self._core, batch_id, output)
 
+    def batches(
+        self, *, agent: str | None = None, tenant: str | None = None, limit: int = 50, after: str | None = None
+    ) -> BatchPage:
+        """One page of the batches of this agent and tenant, newest first, each with its counts, cost and budget.
+
+        A page has up to `limit` batches, which is at most 1,000. Pass its `next` as `after` for the page that follows.
+        """
+        submission.Options.of({"tenant": tenant})
+        _check_page(limit, after)
+        found, following = batches.page(self._core.store, agent, tenant, limit, after)
+        return BatchPage(batches=[BatchInfo.of(batch) for batch in found], next=following)
+
     def thread(self, name: str, *, tenant: str | None = None) -> Thread:
         """A handle on a conversation, to read, export or delete it. `submit(thread=name)` begins and continues it."""
         submission.Options.of({"thread": name, "tenant": tenant})
@@ -209,10 +222,7 @@ class Client:
         text = submission.Options.of({"tenant": tenant, "thread": thread, "metadata": metadata})
         if status is not None and status not in list(Status):
             raise InvalidInput(f"{status!r} is not a status. {choices(status, map(str, Status))}", "status")
-        if not 1 <= limit <= _PAGE_LIMIT:
-            raise InvalidInput(f"limit must be from 1 to {_PAGE_LIMIT}.", "limit")
-        if after is not None and not re.fullmatch(r"[0-9]{1,15}", after):
-            raise InvalidInput(f"{after[:40]!r} is not a cursor. Pass the `next` of the page before.", "after")
+        _check_page(limit, after)
         names = indexes.names(
             agent=agent, status=status, tenant=tenant, thread=thread, metadata=text.metadata, batch=batch, parent=parent
         )
@@ -311,8 +321,16 @@ class AsyncClient:
 
     runs = threaded(Client.runs)
     complete = threaded(Client.complete)
+    batches = threaded(Client.batches)
     agents = threaded(Client.agents)
     close = threaded(Client.close)
+
+
+def _check_page(limit: int, after: str | None) -> None:
+    if not 1 <= limit <= _PAGE_LIMIT:
+        raise InvalidInput(f"limit must be from 1 to {_PAGE_LIMIT}.", "limit")
+    if after is not None and not re.fullmatch(r"[0-9]{1,15}", after):
+        raise InvalidInput(f"{after[:40]!r} is not a cursor. Pass the `next` of the page before.", "after")
 
 
 def _keyed(inputs: Inputs) -> list[tuple[str, Any]]:

@@ -7,7 +7,7 @@ from agentq.core import limits, payloads
 from agentq.core.secrets import Secrets
 from agentq.errors import InvalidInput, NotFound
 from agentq.store import catalogue, histories, runs
-from agentq.store.schema import BUDGET_MEASURES, RunRecord, field, limit
+from agentq.store.schema import BUDGET_MEASURES, FAILS_WHEN_SPENT, RunRecord, field, limit
 from agentq.store.store import Store
 
 
@@ -42,7 +42,11 @@ def fork(
         for options in (cursor["scope"].setdefault("options", {}), *cursor.get("frames", ())):
             options["model"] = model
     figures = runs.budget_figures(store, limit("run_budget", original.id))
-    caps = {measure: figures[name] for measure in BUDGET_MEASURES if (name := field("cap", measure)) in figures}
+    caps = {
+        measure: figures[name]
+        for measure in (*BUDGET_MEASURES, FAILS_WHEN_SPENT)
+        if (name := field("cap", measure)) in figures
+    }
     new = runs.Submission(run, runs.document(store, original, "input"), budget=caps or listing.budget, cursor=cursor)
     new.secrets = secrets
     try:

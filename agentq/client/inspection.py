@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agentq.client.views import BudgetInfo, RunInfo
-from agentq.store import fleet, lines, runs, trail
+from agentq.store import fleet, lines, restarts, runs, trail
 from agentq.store.schema import EVICTED, ROOT_STEP, RunRecord, StepRecord
 from agentq.store.store import Store
 
@@ -24,6 +24,8 @@ def info(store: Store, run: RunRecord) -> RunInfo:
     found = RunInfo.of(
         run,
         running=[f"{step.name} on {step.worker}" for _, step in steps if step.state == "running"],
+        versions=run.versions,
+        held=[step.node for _, step in steps if restarts.is_held(step)],
         waiting_for=[wait.reason for wait in _waits(store, run, steps)],
         budgets=[BudgetInfo.of(runs.budget_figures(store, id)) for id in budgets(store, run)],
     )

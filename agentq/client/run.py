@@ -30,7 +30,7 @@ from agentq.files import removal
 from agentq.files.handles import RunFiles
 from agentq.files.view import View
 from agentq.llm.messages import Message
-from agentq.store import histories, indexes, runs
+from agentq.store import histories, indexes, restarts, runs
 from agentq.store.schema import AskKind, RunRecord, Status
 
 T = TypeVar("T")
@@ -177,6 +177,15 @@ class Run(Generic[T]):
         """Takes a failed run up again at the step that failed. Its secrets went when it ended, so give them again."""
         max_steps = submission.Options.of({"max_steps": max_steps}).max_steps
         runs.retry(self._store, self.id, max_steps, checked(secrets), who(by))
+
+    def restart(self, *, by: str | None = None) -> list[str]:
+        """Starts each held node again from its input, on the code that is deployed, and gives the nodes' paths.
+
+        It is for a node that no longer makes the calls that it had recorded: see `info().held`. Those calls are
+        forgotten, so its model calls, tools, questions and `once` functions are all made again. Earlier nodes are not.
+        Raises `Conflict` if no such node is held.
+        """
+        return restarts.restart(self._store, self._record(), who(by))
 
     def top_up(self, budget: Budget, *, by: str | None = None) -> None:
         """Adds to its budget, its batch's or a child run's. Where there are several, to those that are spent."""
@@ -332,6 +341,7 @@ class AsyncRun(Generic[T]):
     resume = threaded(Run.resume)
     cancel = threaded(Run.cancel)
     retry = threaded(Run.retry)
+    restart = threaded(Run.restart)
     top_up = threaded(Run.top_up)
     export = threaded(Run.export)
     delete = threaded(Run.delete)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from agentq.core.budget import MICRO
+from agentq.core.budget import FAILS_WHEN_SPENT, MICRO
 from agentq.llm.messages import Usage
 from agentq.store.outcomes import RunError
 from agentq.store.schema import AskKind, RunRecord, Status, field
@@ -23,6 +23,7 @@ class BudgetInfo(_View):
     usd: float | None
     spent_tokens: int
     spent_usd: float
+    when_spent: Literal["wait", "fail"] = "wait"
     topped_up_by: list[str] = Field(default_factory=list, exclude_if=lambda names: not names)
     """Who has added to it, the latest last."""
 
@@ -35,6 +36,7 @@ class BudgetInfo(_View):
             topped_up_by=[name for _, name in top_ups],
             tokens=figures.get(field("cap", "tokens")),
             usd=None if microdollars is None else microdollars / MICRO,
+            when_spent="fail" if field("cap", FAILS_WHEN_SPENT) in figures else "wait",
             spent_tokens=figures.get(field("spent", "tokens"), 0),
             spent_usd=figures.get(field("spent", "microdollars"), 0) / MICRO,
         )
@@ -97,6 +99,10 @@ class RunInfo(RunSummary):
     waiting_for: list[str]
     """Why the rest of it is not running."""
     budgets: list[BudgetInfo]
+    versions: list[str] = Field(default_factory=list)
+    """A digest of each version of its agent's code that has run its nodes and tools, the earliest first."""
+    held: list[str] = Field(default_factory=list)
+    """Its nodes, and its child runs', that are held with recorded calls. `run.restart()` starts them again."""
 
 
 class Page(_View):

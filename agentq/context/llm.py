@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
@@ -22,6 +21,7 @@ from agentq.core.codec import ValueType, value_type
 from agentq.core.loop import offload
 from agentq.errors import ConfigError, ModelError, RunFailed, choices, describe
 from agentq.llm import endpoints
+from agentq.llm.fences import unfenced
 from agentq.llm.messages import Content, Message, Part, Reply
 from agentq.llm.model import ModelRequest, is_too_long
 from agentq.tools.tool import AnyTool
@@ -32,7 +32,6 @@ Prompt = Content | Message | None
 REMINDERS = 3
 _CONTINUATIONS = 20
 _REMINDER = "Do not answer in text. Call one of your tools."
-_FENCED = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
 
 
 class CallOptions(TypedDict, total=False):
@@ -225,9 +224,8 @@ class LLM:
             if reply.tool_calls and request.allow_tools:
                 self.append(reply.message)
                 return reply
-            fenced = _FENCED.fullmatch(reply.text)
             try:
-                value = output.adapter.validate_json(fenced[1] if fenced else reply.text)
+                value = output.adapter.validate_json(unfenced(reply.text))
             except ValidationError as error:
                 problem = describe(error)
                 if tries == 1:  # Some servers ignore the request's schema, so the model may not have seen it.

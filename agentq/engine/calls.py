@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -15,7 +16,7 @@ from agentq.core import telemetry
 from agentq.core.codec import Json, Stored, ValueType, digest, encode, with_notes
 from agentq.core.loop import resolve
 from agentq.core.signals import Park
-from agentq.engine import children, model_call
+from agentq.engine import children, model_call, rewording
 from agentq.engine.child_runs import ChildRuns
 from agentq.engine.files import NodeFiles, StepFiles
 from agentq.engine.journal import Journal, unordered
@@ -118,9 +119,10 @@ class Calls:
             whole = replace(request, messages=well_formed(history))
             self._attempt.call_site = self._call_site(history, whole.messages)
             reply = model_call.call(self._attempt, self._agent, ctx, whole, stream, self._journal.next_slot)
-            return reply.model_dump(mode="json")
+            return reply.model_dump(mode="json") | rewording.type_of(request)
 
-        return Reply.model_validate(self.remember("model", asked, call))
+        fits = partial(rewording.fits_request, request)
+        return Reply.model_validate(self._journal.remember("model", asked, call, fits))
 
     def _call_site(self, history: Sequence[Message], messages: Sequence[Message]) -> CallSite:
         """`messages` are those of `history`, which may be a conversation on the side."""
@@ -166,10 +168,10 @@ class Calls:
         # The length is not compared, so a node may compute it from the clock.
         self._journal.wait_for("sleep", [None], lambda: [children.sleep(self._step.node, seconds)])
 
-    def consult(self, question: Question, timeout: float | None) -> Json:
+    def consult(self, question: Question, timeout: float | None, fits: rewording.Fits | None = None) -> Json:
         """A person's answer, or None after the time-out."""
         return self._journal.wait_for(
-            question.kind, [question.name], lambda: [children.ask(self._step.node, question, timeout)]
+            question.kind, [question.name], lambda: [children.ask(self._step.node, question, timeout)], fits=fits
         )[0]
 
     def ask(self, text: str, answer: ValueType[T], timeout: float | None) -> T:
@@ -177,7 +179,7 @@ class Calls:
         while True:
             id = f"question-{self._step.id}.{self._journal.next_slot}"
             question = Question(id=id, kind="question", name=text, arguments=notes, answer_schema=answer.schema())
-            if (given := self.consult(question, timeout)) is None:
+            if (given := self.consult(question, timeout, partial(rewording.fits_answer, answer))) is None:
                 raise TimeoutError(f"Nobody answered within {timeout:g} s: {text}")
             try:
                 return answer.load(with_notes(given["value"], given.get("notes")))

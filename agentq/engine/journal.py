@@ -11,6 +11,7 @@ from agentq.core.loop import on_shared_loop
 from agentq.core.signals import Misfit, Signal
 from agentq.engine import caught
 from agentq.engine.attempt import Attempt
+from agentq.engine.rewording import Fits, Rewordings
 from agentq.errors import ConfigError, RunFailed
 from agentq.store import histories
 from agentq.store.records import Child, HistoryEntry
@@ -47,6 +48,7 @@ class Journal:
         self._sealed: list[HistoryEntry] = []
         self._stopped: BaseException | None = None
         self._busy = False
+        self._rewordings = Rewordings(self._recorded)
 
     @property
     def replaying(self) -> bool:
@@ -77,6 +79,8 @@ class Journal:
                 raise self._stopped from None
             if isinstance(error, Exception) and self._retry_slot == self._next and not self.replaying:
                 self.supersede(self._next, "retry")
+            if isinstance(error, Exception):
+                self._keep_rewordings()
             if isinstance(error, Exception | Signal):
                 raise
             raise RuntimeError(f"it raised {error!r}") from error
@@ -87,6 +91,7 @@ class Journal:
     def check_replayed(self) -> None:
         if self.replaying:
             self._mismatch("it ended before asking for all that it had asked for")
+        self._keep_rewordings()
 
     def entry(self, compute: Callable[[], Json]) -> Json:
         """The step's input as its hooks left it."""
@@ -95,8 +100,8 @@ class Journal:
             self._record(0, *self._recorded[0])
         return self._recorded[0][1]
 
-    def _remember_value(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
-        slot, asked = self._take(kind, request)
+    def _remember_value(self, kind: str, request: Json, compute: Callable[[], Json], fits: Fits | None = None) -> Json:
+        slot, asked = self._take(kind, request, fits)
         if slot in self._recorded:
             return self._recorded[slot][1]
         self._busy = True
@@ -162,8 +167,8 @@ class Journal:
             progress.history += entries
         self._sealed = []
 
-    def remember(self, kind: str, request: Json, compute: Callable[[], Json]) -> Json:
-        """`compute` gives a dict with no key `error`, or raises."""
+    def remember(self, kind: str, request: Json, compute: Callable[[], Json], fits: Fits | None = None) -> Json:
+        """`compute` gives a dict with no key `error`, or raises. With `fits`, a deploy may reword the request."""
 
         def noting_errors() -> Json:
             try:
@@ -174,7 +179,7 @@ class Journal:
                 self._caught.append((self._next - 1, _label(kind, request), kept))
                 raise
 
-        if "error" in (recorded := self._remember_value(kind, request, noting_errors)):
+        if "error" in (recorded := self._remember_value(kind, request, noting_errors, fits)):
             raise caught.rebuild(**recorded["error"])
         return recorded
 
@@ -185,9 +190,10 @@ class Journal:
         make: Callable[[], list[Child]],
         in_sequence: bool = False,
         concurrency: int = 0,
+        fits: Fits | None = None,
     ) -> list[Json]:
         """The results of the steps that `make` gives. The first time, it starts them and suspends this step."""
-        places = [self._take(kind, request) for request in requests]
+        places = [self._take(kind, request, fits) for request in requests]
         if all(slot in self._recorded for slot, _ in places):
             return [self._recorded[slot][1] for slot, _ in places]
         if any(slot in self._recorded for slot, _ in places):
@@ -200,7 +206,7 @@ class Journal:
             child.step.id, child.step.slot, child.step.asked = f"{self.attempt.claim.step.id}.{slot}", slot, asked
         return self._stop(Suspend(started, in_sequence, concurrency))
 
-    def _take(self, kind: str, request: Json) -> tuple[int, str]:
+    def _take(self, kind: str, request: Json, fits: Fits | None = None) -> tuple[int, str]:
         if self._stopped is not None:
             raise self._stopped
         if on_shared_loop():
@@ -214,12 +220,27 @@ class Journal:
         slot, asked = self._next, _label(kind, request)
         self._next += 1
         if slot not in self._recorded:
+            if self._rewordings.has_given_away(asked):
+                self._mismatch(f"context call {slot} ({kind}) used to come earlier")
+            self._keep_rewordings()
             self.hand_over_history()
         elif (before := self._recorded[slot][0]) != asked:
             was = before.partition(" ")[0]
             change = f"({kind}) now asks for something else" if was == kind else f"was {was} and is now {kind}"
-            self._mismatch(f"context call {slot} {change}")
+            if not (fits and was == kind and self._code_has_changed and self._rewordings.accept(slot, asked, fits)):
+                self._mismatch(f"context call {slot} {change}")
         return slot, asked
+
+    @property
+    def _code_has_changed(self) -> bool:
+        return self.attempt.claim.step.code != self._version
+
+    def _keep_rewordings(self) -> None:
+        """Only once the whole journal has fitted, so that a step which is held stays as the old code left it."""
+        for slot, asked in () if self.replaying else self._rewordings.take().items():
+            with self.attempt.progress() as progress:
+                progress.entries.append((slot, asked, self._recorded[slot][1]))
+                self.attempt.emit("reply_kept", call=slot, kind=asked.partition(" ")[0])
 
     def _record(self, slot: int, asked: str, value: Json) -> None:
         self._keep_caught()
@@ -242,7 +263,7 @@ class Journal:
 
     def _mismatch(self, difference: str) -> NoReturn:
         problem = f"{self.attempt.claim.step.node!r} was entered again and did not repeat itself: {difference}."
-        if self.attempt.claim.step.code != self._version:
+        if self._code_has_changed:
             self._stop(Misfit(f"{problem} Its code has changed since it began."))
         advice = "Put whatever varies, such as the time or a random value, inside ctx.once(...)."
         self._stop(RunFailed(f"The node {problem} {advice}", "replay_mismatch"))

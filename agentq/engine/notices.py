@@ -46,7 +46,7 @@ def _tell(attempt: Attempt) -> None:
     if claim.step.lost >= CRASH_LIMIT:
         raise webhooks.Refused("its worker keeps dying")
     if target["kind"] == "webhook":
-        webhooks.deliver(store.settings, claim.run, claim.step.id, target["url"], about)
+        webhooks.deliver(store.settings, claim.run, claim.step.id, target.get("to") or target["url"], about)
     elif target["kind"] == "trace":
         spans.send_run_span(claim.run)
     elif claim.run.status == about["status"]:  # Otherwise it was retried, and will end again.

@@ -81,11 +81,15 @@ def deliver(settings: Settings, run: RunRecord, notice: str, url: str, about: Ma
 
 
 def _body(run: RunRecord, about: Mapping[str, Json]) -> str:
-    data = {"id": run.id, "agent": run.agent, "tenant": run.tenant, "thread": run.thread, "metadata": run.metadata}
+    kind = about.get("type", f"run.{about['status']}")
+    data = {"id": run.id, "agent": run.agent, "tenant": run.tenant, "metadata": run.metadata, "batch": run.batch}
+    # A batch's notice is a step of one of its items.
+    data |= {"id": run.batch} if kind.startswith("batch.") else {"key": run.key, "thread": run.thread}
     # A notice that an earlier version stored has no time and no code, so the run's record stands in.
     is_current = run.status == about["status"]
     event: dict[str, Json] = {"at": (is_current and run.ended) or run.started or run.created, **about}
     if run.error and is_current and "at" not in about:
         event["code"] = run.error.code
     happened = datetime.fromtimestamp(event.pop("at") / 1000, UTC).isoformat(timespec="microseconds")
-    return json.dumps({"type": f"run.{about['status']}", "timestamp": happened, "data": data | event})
+    event.pop("type", None)
+    return json.dumps({"type": kind, "timestamp": happened, "data": data | event})

@@ -1,19 +1,131 @@
-"""Reads a batch: its counts by status, and its runs in the order they ended."""
+"""Reads batches: their records, their counts by status, and their runs in the order they ended."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from agentq.errors import NotFound
-from agentq.store.schema import Status, field
+from agentq.store import indexes, runs, scripts
+from agentq.store.records import millis
+from agentq.store.schema import BatchRecord, RunRecord, Status, field, index, limit
 from agentq.store.store import Store
 
 PAGE = 200
+_RETRY_PATIENCE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class StoredBatch:
+    record: BatchRecord
+    counts: dict[Status, int]
+    usage: dict[str, float]
+    """As in a run's record."""
+    ended: int | None
+    """When its last item ended, if all are stored and have ended."""
+    budget: dict[str, int]
+    """The figures of the budget that its items share. It is empty if there is none."""
 
 
 def counts(store: Store, id: str) -> dict[Status, int]:
+    return _counts(_fields(store, id))
+
+
+def _fields(store: Store, id: str) -> dict[str, str]:
     found = ":" not in id and id.isascii() and store.command("HGETALL", store.key("batch", id))
     if not found:
         raise NotFound(f"No batch has the id {id[:130]!r}. It may have expired.")
-    return {status: int(found.get(field("count", status).encode(), 0)) for status in Status}
+    return _decoded(found)
 
 
 def ended(store: Store, id: str, start: int) -> list[str]:
     """A page of run ids. A run that was retried is listed each time it ends."""
     return [run.decode() for run in store.command("LRANGE", store.key("batch_ended", id), start, start + PAGE - 1)]
+
+
+def load(store: Store, id: str) -> StoredBatch:
+    fields = _fields(store, id)
+    if field("record") in fields:
+        return _stored(store, fields)
+    # Version 0.1 submitted it, so all is worked out from its items.
+    first, last_end, usage = None, 0, Counter[str]()
+    for run in items(store, id):
+        first, last_end = first or run, max(last_end, run.ended or 0)
+        usage.update(run.usage)
+    if first is None:
+        raise NotFound(f"The batch {id} has no items left. They have expired, or were deleted.")
+    found = _counts(fields)
+    shared = first.model_dump(include={"agent", "tenant", "metadata", "created", "sequence"})
+    record = BatchRecord(id=id, size=sum(found.values()), **shared)
+    return StoredBatch(record, found, dict(usage), last_end if _is_settled(found) else None, _budget(store, id))
+
+
+def page(
+    store: Store, agent: str | None, tenant: str | None, most: int, before: str | None
+) -> tuple[list[StoredBatch], str | None]:
+    """The newest batches of this agent and tenant, and the cursor of the next page."""
+    name = (indexes.names(tenant=tenant) or indexes.names(agent=agent) or [indexes.ALL])[0]
+    key, found = store.key("index", index("batches", name)).encode(errors="replace"), list[StoredBatch]()
+    count = min(most + 1, PAGE) if agent is None or tenant is None else PAGE
+    while True:
+        newest = f"({before}" if before else "+inf"
+        listed = store.command("ZRANGE", key, newest, "-inf", "BYSCORE", "REV", "LIMIT", 0, count, "WITHSCORES")
+        hashes = store.commands([("HGETALL", store.key("batch", id.decode())) for id in listed[::2]])
+        for fields in map(_decoded, hashes):
+            record = field("record") in fields and BatchRecord.model_validate_json(fields[field("record")])
+            if record and agent in (None, record.agent):  # One with no record has just expired.
+                if len(found) == most:
+                    return found, str(found[-1].record.sequence)
+                found.append(_stored(store, fields))
+        if len(hashes) < count:
+            return found, None
+        before = str(int(float(listed[-1])))
+
+
+def items(store: Store, id: str, status: Status | None = None) -> Iterator[RunRecord]:
+    """Oldest first, read a page at a time."""
+    ids = runs.ids(store, indexes.names(batch=id, status=status))
+    for start in range(0, len(ids), PAGE):
+        yield from runs.load_many(store, ids[start : start + PAGE])
+
+
+@contextmanager
+def retrying(store: Store, id: str) -> Iterator[Callable[[], None]]:
+    """The batch does not count as finished until the block ends. Call what this gives before each item."""
+    renew_at = 0.0
+
+    def go_on() -> None:
+        nonlocal renew_at
+        if time.monotonic() >= renew_at:
+            renew_at = time.monotonic() + _RETRY_PATIENCE_SECONDS / 4
+            scripts.mark_batch_retry(store, batch_id=id, patience=millis(_RETRY_PATIENCE_SECONDS))
+
+    yield go_on
+    scripts.mark_batch_retry(store, batch_id=id, patience=None)  # After an error, a sweep does this.
+
+
+def _stored(store: Store, fields: dict[str, str]) -> StoredBatch:
+    record, found = BatchRecord.model_validate_json(fields[field("record")]), _counts(fields)
+    prefix = field("usage", "")
+    usage = {name.removeprefix(prefix): float(amount) for name, amount in fields.items() if name.startswith(prefix)}
+    has_ended = _is_settled(found) and int(fields[field("missing")]) <= 0
+    # A worker of version 0.1 does not note the time.
+    ended = int(fields.get(field("ended"), record.created)) if has_ended else None
+    return StoredBatch(record, found, usage, ended, _budget(store, record.id))
+
+
+def _budget(store: Store, id: str) -> dict[str, int]:
+    return runs.budget_figures(store, limit("batch_budget", id))
+
+
+def _decoded(stored: dict[bytes, bytes]) -> dict[str, str]:
+    return {name.decode(): value.decode() for name, value in stored.items()}
+
+
+def _counts(fields: dict[str, str]) -> dict[Status, int]:
+    return {status: int(fields.get(field("count", status), 0)) for status in Status}
+
+
+def _is_settled(counts: dict[Status, int]) -> bool:
+    return not any(count for status, count in counts.items() if not status.ended)

@@ -70,6 +70,8 @@ def submit_all(
     for count, new in enumerate(submissions, 1):
         pack = Packer()
         chunk.append(_for_lua(new, pack))
+        if new.run.batch:
+            chunk[-1]["batch_size"] = len(submissions)
         if sealed := sealing.seal(store.settings, new.secrets):
             chunk[-1]["secrets"] = sealed
             size += len(sealed)

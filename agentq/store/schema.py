@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from agentq.core import limits
+from agentq.core import budget, limits
 from agentq.core.codec import Json
 from agentq.store.outline import Outline
 
@@ -140,6 +140,12 @@ FIELDS = {
     # Of a batch.
     "fingerprint": "fingerprint",  # A digest of its inputs.
     "count": "%s",  # By status: how many of its runs have it.
+    # A batch's "record" is a BatchRecord. One that version 0.1 submitted has none, nor the next two.
+    "indexes": "indexes",  # Those that list it, with spaces between.
+    "missing": "missing",  # How many of its items have yet to be stored.
+    "usage": "usage:%s",  # By the names in a run's usage.
+    "ended": "ended",  # When it last had no unfinished item.
+    "told": "told",  # How many endings it had when its webhooks were told. For a budget, the caps that it had.
     # Of a run, a thread or a batch, for each folder that it owns: the sequence number of the run that brought it.
     "folder": "folder:%s",
     # Of a folder.
@@ -197,6 +203,7 @@ class Private(StrEnum):
 
 BUDGET_MEASURES = ("tokens", "microdollars")
 """Every other limit has the one measure "steps"."""
+FAILS_WHEN_SPENT = budget.FAILS_WHEN_SPENT
 
 RATE_MEASURES = ("requests", "tokens", "input_tokens", "output_tokens")
 
@@ -227,6 +234,7 @@ INDEXES = {
     "batch": "batch:%s",
     "parent": "parent:%s",
     "metadata": "metadata:%s",
+    "batches": "batches:%s",  # By the index "all", an agent's or a tenant's. It lists batches, not runs.
 }
 
 STEP_SECONDS = (0.03, 0.1, 0.3, 1, 3, 10, 30, 120, 600)
@@ -368,6 +376,8 @@ class RunRecord(Record):
     head: str | None = None
     usage: dict[str, float] = Field(default_factory=dict)
     error: Failure | None = None
+    versions: list[str] = Field(default_factory=list)
+    """Those of its agent's code that have run its nodes and tools, in the order that they first did."""
     sequence: int = 0
     """Its place in every index."""
     active: int = 0
@@ -444,6 +454,17 @@ class FileRecord(Record):
     """Where it was found. Only a journal stores this."""
 
 
+class BatchRecord(Record):
+    id: str
+    agent: str
+    tenant: str | None = None
+    metadata: dict[str, str] = Field(default_factory=dict)
+    created: int
+    sequence: int
+    """That of its first run, which is its place in the indexes."""
+    size: int
+
+
 class Bill(Record):
     """What one model call has used."""
 
@@ -513,7 +534,12 @@ class StepRecord(Record):
     token: str | None = None
     worker: str | None = None
     code: str | None = None
-    """The version of the agent that began its journal."""
+    """The version of the agent that wrote its journal, or "several"."""
+    code_before: str | None = None
+    added_version: str | None = None
+    """What its claim changed of `code` and the run's `versions`, to be undone if the worker does not fit."""
+    held: bool = False
+    """The last worker to try it did not fit."""
     attempt: int = 1
     resumed: bool = False
     overdue: bool = False

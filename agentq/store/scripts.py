@@ -38,6 +38,7 @@ class NewRun(TypedDict):
     secrets: NotRequired[str]
     budget: NotRequired[Amounts]
     batch_budget: NotRequired[Amounts]
+    batch_size: NotRequired[int]
     start_after: NotRequired[int]
     deadline_after: NotRequired[int]
     cursor: NotRequired[Document]
@@ -116,7 +117,7 @@ class Renewed(Record):
 
 
 class Verdict(Record):
-    outcome: Literal["admitted", "refused", "budget", "model_pause", "model_down", "rate_limit"]
+    outcome: Literal["admitted", "refused", "budget", "spent", "model_pause", "model_down", "rate_limit"]
     delay: int = 0
     was_down: bool = False
 
@@ -200,6 +201,16 @@ def pause(store: Store, *, run_id: str, by: str | None) -> Literal["paused", "un
 
 @transition
 def resume(store: Store, *, run_id: str, by: str | None) -> None: ...
+
+
+@transition
+def restart(
+    store: Store, *, run_id: str, step_id: str, cursor: Document, texts: Texts, by: str | None
+) -> Literal["restarted", "gone", "not_held", "on_trial"]: ...
+
+
+@transition
+def mark_batch_retry(store: Store, *, batch_id: str, patience: int | None) -> bool: ...
 
 
 @transition

@@ -6,7 +6,7 @@ from os.path import commonprefix
 
 from agentq.core.codec import Json, digest
 from agentq.core.signals import RECHECK_SECONDS, Park
-from agentq.errors import describe
+from agentq.errors import RunFailed, describe
 from agentq.store import event_log, journals, maps, scripts, shelf
 from agentq.store.records import Child, Claim, NewEvent, Progress, ReplyBill, millis
 from agentq.store.schema import Bill, Failure, FileRecord, Status, limit
@@ -59,8 +59,8 @@ def hand_back(store: Store, run: str, step: str, token: str) -> None:
 
 @dataclass(frozen=True)
 class Admission:
-    wait: Park | None
-    """What the step must wait for first. With None, its call is reserved."""
+    wait: Park | RunFailed | None
+    """What the step must wait for first, or why it fails. With None, its call is reserved."""
     was_down: bool = False
 
 
@@ -105,6 +105,8 @@ class Committer:
                 return Admission(None, verdict.was_down)
             case "budget":
                 return Admission(Park("budget", 0, "its budget", wants=wants))
+            case "spent":
+                return Admission(RunFailed("Its budget is spent. To go on, top it up and retry.", "budget_spent"))
             case "model_pause":
                 return Admission(Park("model_pause", verdict.delay / 1000, "the model is backing off", model=model))
             case "model_down":

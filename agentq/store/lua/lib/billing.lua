@@ -20,6 +20,11 @@ function billing.charge(run, step, bill)
       payer.usage[name] = (payer.usage[name] or 0) + amount
     end
     records.touch(payer)
+    for name, amount in pairs(payer.batch and bill.usage or {}) do
+      if amount > 0 then
+        redis.call("HINCRBYFLOAT", key.batch(payer.batch), field.usage(name), amount)
+      end
+    end
     payer = payer.parent and records.find_run(payer.parent)
   end
   for name, amount in pairs(bill.usage) do

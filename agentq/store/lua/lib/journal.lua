@@ -29,6 +29,7 @@ end
 function journal.write(run, step, slot, asked, value)
   records.put(run, field.slot(step.id, slot), '["' .. asked .. '",' .. value .. "]")
   step.slots = math.max(step.slots or 0, slot + 1)
+  step.held, step.code_before, step.added_version = nil, nil, nil -- Its code fits. See `deploys`.
   records.touch(run, step)
 end
 

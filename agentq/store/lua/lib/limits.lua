@@ -49,6 +49,21 @@ function limits.set_cap_on_steps(id, cap)
   end
 end
 
+-- Unlike a budget that is only reserved by calls in flight, one that is spent needs a top-up.
+function limits.is_spent(id)
+  for _, measure in ipairs(schema.BUDGET_MEASURES) do
+    local cap, spent = unpack(redis.call("HMGET", key.limit(id), field.cap(measure), field.spent(measure)))
+    if cap and tonumber(spent or 0) >= tonumber(cap) then
+      return true
+    end
+  end
+  return false
+end
+
+function limits.fails_its_steps(id)
+  return redis.call("HEXISTS", key.limit(id), field.cap(schema.FAILS_WHEN_SPENT)) == 1 and limits.is_spent(id)
+end
+
 function limits.has_room(id)
   if limits.kind_of(id) ~= "budget" then
     return limits.steps_in(id) < (step_caps[id] or math.huge)
@@ -57,7 +72,7 @@ function limits.has_room(id)
     local cap, spent, reserved =
       unpack(redis.call("HMGET", key.limit(id), field.cap(measure), field.spent(measure), field.reserved(measure)))
     if cap and (spent or 0) + (reserved or 0) >= tonumber(cap) then
-      return false
+      return limits.fails_its_steps(id) -- If so, those in its line go on to a worker, where they fail.
     end
   end
   return true

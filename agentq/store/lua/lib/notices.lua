@@ -22,8 +22,12 @@ function notices.add(run, target, about)
   return step
 end
 
+local function url_of(target)
+  return target.url or target.to
+end
+
 local function notify(run, target, about)
-  local url = cjson.decode(target).url
+  local url = url_of(cjson.decode(target))
   if url and run.gone and run.gone[redis.sha1hex(url)] then
     return
   end
@@ -51,9 +55,20 @@ function notices.tell_of_question(run, id)
   end
 end
 
+-- For a type that version 0.1 would send as another. It finds no `url`, so its try fails and leaves the next to us.
+function notices.tell_webhooks(run, kind, about)
+  about.type, about.at = kind, numbers.now
+  for number = 1, run.targets or 0 do
+    local target = cjson.decode(records.get(run, field.target(number)))
+    if target.kind == "webhook" then
+      notify(run, cjson.encode({ kind = "webhook", to = target.url }), about)
+    end
+  end
+end
+
 -- The receiver of this notice has said that it wants no more of them.
 function notices.stop_telling(run, step)
-  local url = cjson.decode(records.get(run, field.step_input(step.id))).target.url
+  local url = url_of(cjson.decode(records.get(run, field.step_input(step.id))).target)
   run.gone = run.gone or {}
   run.gone[redis.sha1hex(url)] = true
 end

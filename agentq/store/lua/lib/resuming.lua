@@ -1,5 +1,6 @@
 -- Goes on with the work that earlier scripts left. See `chores`.
 local child_runs = require("child_runs")
+local batches = require("batches")
 local chores = require("chores")
 local deletion = require("deletion")
 local fan_outs = require("fan_outs")
@@ -34,6 +35,9 @@ local KINDS = {
   delete = deletion.delete,
   delete_thread = deletion.delete_thread,
   interrupt = interrupts.clear_line,
+  finish_batch = function(id)
+    batches.tell_if_finished(id)
+  end,
   forget = journal.forget,
   map = child_runs.fill,
   start = fan_outs.start_page,

@@ -1,4 +1,5 @@
 -- Takes an ended run up again where it stopped, with the child runs that were cancelled with it.
+local batches = require("batches")
 local chores = require("chores")
 local end_hooks = require("end_hooks")
 local events = require("events")
@@ -77,6 +78,9 @@ function retries.revive(run, by)
   end
   runs.set_status(run, run.started and "running" or "queued")
   runs.keep_open(run)
+  if run.batch then
+    batches.keep_listed(run.batch)
+  end
   if run.end_hook_timeout then
     end_hooks.owe(run)
   end

@@ -1,4 +1,5 @@
 -- A run's beginning, status and end.
+local batches = require("batches")
 local chores = require("chores")
 local end_hooks = require("end_hooks")
 local events = require("events")
@@ -162,17 +163,6 @@ function runs.close_steps(run)
   records.touch(run)
 end
 
-local function leave_batch(run)
-  redis.call("RPUSH", key.batch_ended(run.batch), run.id)
-  events.publish(key.has_ended(run.batch))
-  local queued, running, waiting = unpack(
-    redis.call("HMGET", key.batch(run.batch), field.count("queued"), field.count("running"), field.count("waiting"))
-  )
-  if (queued or 0) + (running or 0) + (waiting or 0) == 0 then
-    retention.expire(retention.batch_keys(run.batch), now + run.retention)
-  end
-end
-
 local function ending_of(run, output)
   if not output then
     return cjson.encode({ run = run.id, status = run.status, error = run.error })
@@ -231,7 +221,7 @@ function runs.finish_alone(run, status, output, failure)
   events.publish(key.has_ended(run.id))
   local following = run.in_thread and threads.leave(run)
   if run.batch then
-    leave_batch(run)
+    batches.leave(run)
   end
   if run.parent then
     runs.tell_parent(run, output)

@@ -6,6 +6,7 @@ local lines = require("lines")
 local numbers = require("numbers")
 local records = require("records")
 local schema = require("schema")
+local spending = require("spending")
 local steps = require("steps")
 local waits = require("waits")
 local windows = require("windows")
@@ -112,6 +113,9 @@ local function move(id)
   end
   if not moved and lines.exists(id) then
     list_for_backlog(id)
+    if limits.kind_of(id) == "budget" then
+      spending.tell_if_spent(id)
+    end
   end
   return moved
 end

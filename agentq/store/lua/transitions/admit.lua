@@ -35,6 +35,8 @@ return function(commit, texts, model, wants, rate_costs, heeds_health)
     if not limits.is_open_budget(id) then
       runs.fail_as_evicted(run, "This run's budget")
       return { outcome = "refused" }
+    elseif limits.fails_its_steps(id) then
+      return { outcome = "spent" }
     end
   end
 

@@ -1,6 +1,7 @@
 -- Gives a queued node, tool call or notice to one worker, under a lease. This voids any earlier token.
 local billing = require("billing")
 local claims = require("claims")
+local deploys = require("deploys")
 local events = require("events")
 local numbers = require("numbers")
 local pauses = require("pauses")
@@ -37,7 +38,7 @@ return function(run_id, step_id, token, worker, lease, versions)
       return nil
     end
     step.token, step.worker, step.claimed, step.commits = token, worker, numbers.now, nil
-    step.code = step.slots and step.code or versions[run.agent]
+    deploys.enter(run, step, versions[run.agent])
   end
   windows.leave(step)
   steps.lease(run, step, numbers.now + lease)

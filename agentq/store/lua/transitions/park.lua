@@ -1,5 +1,6 @@
 -- Gives a step back, to be tried again after a delay, once its budget has room, or in its turn at a gate.
 local commits = require("commits")
+local deploys = require("deploys")
 local events = require("events")
 local gates = require("gates")
 local limits = require("limits")
@@ -42,6 +43,10 @@ return function(commit, texts, delay, code, reason, tally, wants, pause_model, r
   end
   if step.kind == "dispatch" then
     step.lost = nil
+  end
+  step.held = code == "misfit" or nil
+  if step.held then
+    deploys.withdraw(run, step)
   end
   if pause_model then
     rates.pause(pause_model, delay)

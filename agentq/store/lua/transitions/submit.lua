@@ -1,4 +1,5 @@
 -- Stores new runs, or finds those that their ids or idempotency keys already name. It stops at the first refusal.
+local batches = require("batches")
 local chores = require("chores")
 local files = require("files")
 local interrupts = require("interrupts")
@@ -24,7 +25,8 @@ local function start_from(run, cursor)
   records.put(run, field.step_input(records.ROOT), cursor)
 end
 
-local function join_batch(run, budget)
+local function join_batch(run, size, budget)
+  batches.join(run, size)
   redis.call("HSET", key.batch(run.batch), field.fingerprint(), run.fingerprint)
   if budget then
     limits.open_budget(schema.limit.batch_budget(run.batch), budget)
@@ -63,7 +65,7 @@ local function create(new, texts)
     threads.join(run)
   end
   if run.batch then
-    join_batch(run, new.batch_budget)
+    join_batch(run, new.batch_size, new.batch_budget)
   end
   if run.files or run.batch_files then
     files.keep(run)

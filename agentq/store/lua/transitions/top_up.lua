@@ -12,8 +12,9 @@ local function raise(budget, amounts, id, by)
   local limit, raised = key.limit(budget), false
   -- A call that is sent again after a lost reply has the same id.
   local repeated = redis.call("HGET", limit, field.last_top_up()) == id
-  for measure, amount in pairs(amounts) do
-    local cap = redis.call("HGET", limit, field.cap(measure))
+  for _, measure in ipairs(schema.BUDGET_MEASURES) do
+    local amount = amounts[measure]
+    local cap = amount and redis.call("HGET", limit, field.cap(measure))
     if cap and not repeated then
       redis.call("HSET", limit, field.cap(measure), numbers.whole(cap + amount), field.last_top_up(), id)
     end
@@ -31,7 +32,7 @@ return function(budgets, amounts, id, run_id, by)
   -- Of several budgets, those with no room are meant.
   local full, raised, is_new = {}, false, false
   for _, budget in ipairs(budgets) do
-    if not limits.has_room(budget) then
+    if limits.is_spent(budget) or not limits.has_room(budget) then
       table.insert(full, budget)
     end
   end

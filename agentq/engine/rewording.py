@@ -1,0 +1,83 @@
+"""Lets a recorded reply stand when a deploy has only reworded the prompt or the question that it answers."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from pydantic_core import from_json
+
+from agentq.core import payloads
+from agentq.core.codec import Json, ValueType, digest, with_notes
+from agentq.llm.fences import unfenced
+from agentq.llm.messages import Reply
+from agentq.llm.model import ModelRequest
+
+Fits = Callable[[Json], bool]
+"""Whether what a slot has recorded is of the type that the call now asks for."""
+
+_TYPE = "output_type"
+
+
+class Rewordings:
+    """Those of one replay. A journal has only a digest of each request, so all that is known is that two differ."""
+
+    def __init__(self, recorded: Mapping[int, tuple[str, Json]]) -> None:
+        self._recorded = recorded
+        self._labels: dict[int, str] = {}
+        self._replaced: set[str] = set()
+
+    @cached_property
+    def _ever_asked(self) -> set[str]:
+        return {label for label, _ in self._recorded.values()}
+
+    def accept(self, slot: int, asked: str, fits: Fits) -> bool:
+        """A request that another slot has is that call in a new place, and its reply is not this one."""
+        before, value = self._recorded[slot]
+        # An answer that was refused is followed by the same question, and is refused again.
+        was_refused = self._recorded.get(slot + 1, ("",))[0] == before
+        if asked in self._ever_asked or not (was_refused or fits(value)):
+            return False
+        self._labels[slot] = asked
+        self._replaced.add(before)
+        return True
+
+    def has_given_away(self, asked: str) -> bool:
+        """Whether this request's reply has been taken for another's, which was then no rewording but a new call."""
+        return asked in self._replaced
+
+    def take(self) -> dict[int, str]:
+        """The new label of each slot that was reworded, once."""
+        labels, self._labels, self._replaced = self._labels, {}, set()
+        return labels
+
+
+def type_of(request: ModelRequest) -> dict[str, str]:
+    """What to record beside a reply. It is nothing for one in free text."""
+    return {} if request.output_schema is None else {_TYPE: digest(request.output_schema, size=6)}
+
+
+def fits_request(request: ModelRequest, recorded: Json) -> bool:
+    if "error" in recorded:
+        return True
+    reply = Reply.model_validate(recorded)
+    if reply.tool_calls:
+        return request.allow_tools
+    if recorded.get(_TYPE) == type_of(request).get(_TYPE):
+        return True
+    if request.output_schema is None:
+        return False
+    try:  # The type may have changed in its descriptions or its defaults alone.
+        payloads.checked(from_json(unfenced(reply.text)), request.output_schema, "reply")
+    except ValueError:
+        return False
+    return True
+
+
+def fits_answer(answer: ValueType[Json], recorded: Json) -> bool:
+    if recorded is None:  # It timed out.
+        return True
+    try:
+        payloads.checked(recorded["value"], answer.schema(), "answer")
+        answer.load(with_notes(recorded["value"], recorded.get("notes")))
+    except ValueError:
+        return False
+    return True
