@@ -28,26 +28,36 @@ def results(batch: BatchId, timeout: options.Timeout = None, json: options.Json 
         show_results(client.batch(batch), timeout, json)
 
 
-def cancel(batch: BatchId, json: options.Json = False) -> None:
+def cancel(batch: BatchId, by: options.By = None, json: options.Json = False) -> None:
     """Cancel the items that have not ended."""
     with agentq.Client() as client:
-        _show_number(batch, "cancelled", client.batch(batch).cancel(), json)
+        _show_number(batch, "cancelled", client.batch(batch).cancel(by=options.who(by)), json)
 
 
 def retry(
-    batch: BatchId, max_steps: options.MaxSteps = None, secret: options.Secret = None, json: options.Json = False
+    batch: BatchId,
+    max_steps: options.MaxSteps = None,
+    secret: options.Secret = None,
+    by: options.By = None,
+    json: options.Json = False,
 ) -> None:
     """Retry the items that failed."""
     with agentq.Client() as client:
-        retried = client.batch(batch).retry(max_steps=max_steps, secrets=options.secrets_of(secret))
+        retried = client.batch(batch).retry(max_steps=max_steps, secrets=options.secrets_of(secret), by=options.who(by))
         _show_number(batch, "retried", retried, json)
 
 
-def top_up(batch: BatchId, tokens: options.Tokens = None, usd: options.Usd = None, json: options.Json = False) -> None:
+def top_up(
+    batch: BatchId,
+    tokens: options.Tokens = None,
+    usd: options.Usd = None,
+    by: options.By = None,
+    json: options.Json = False,
+) -> None:
     """Add to the budget that its items share."""
     with agentq.Client() as client:
         found = client.batch(batch)
-        found.top_up(options.budget_of(tokens, usd))
+        found.top_up(options.budget_of(tokens, usd), by=options.who(by))
         show_counts(found, json)
 
 

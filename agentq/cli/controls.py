@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -24,6 +25,7 @@ def approve(
     run: options.RunId,
     id: ItemId,
     arguments: Annotated[str | None, Option(metavar="JSON", help="Run the call with these instead.")] = None,
+    by: options.By = None,
     json: options.Json = False,
 ) -> None:
     """Let a tool call run."""
@@ -33,24 +35,26 @@ def approve(
     if arguments is not None and not isinstance(edited, dict):
         raise Stop("""--arguments takes a JSON object, as in '{"amount": 20}'.""")
     with _changing(run, f"Approved {id}.", json) as found:
-        found.approve(id, edited)
+        found.approve(id, edited, by=options.who(by))
 
 
 def deny(
     run: options.RunId,
     id: ItemId,
     reason: Annotated[str, Option(metavar="TEXT", help="Given to the model.", show_default=False)] = "",
+    by: options.By = None,
     json: options.Json = False,
 ) -> None:
     """Refuse a tool call."""
     with _changing(run, f"Denied {id}.", json) as found:
-        found.deny(id, reason)
+        found.deny(id, reason, by=options.who(by))
 
 
 def answer(
     run: options.RunId,
     id: ItemId,
     value: Annotated[str, Argument(metavar="VALUE", help="Text, or JSON if the question takes no text.")],
+    by: options.By = None,
     json: options.Json = False,
 ) -> None:
     """Answer a run's question."""
@@ -59,24 +63,32 @@ def answer(
     with _changing(run, f"Answered {id}.", json) as found:
         schemas = [item.schema for item in found.pending() if item.id == id]
         try:
-            found.answer(id, inputs.value_of(value, schemas[0] if schemas else None, "The answer"))
+            found.answer(id, inputs.value_of(value, schemas[0] if schemas else None, "The answer"), by=options.who(by))
         except agentq.Conflict:
             if schemas:
                 raise
             # A closed question's schema is gone, so a repeated answer may have counted as JSON the first time.
-            found.answer(id, inputs.value_of(value, {"not": {"type": "string"}}, "The answer"))
+            found.answer(id, inputs.value_of(value, {"not": {"type": "string"}}, "The answer"), by=options.who(by))
+
+
+def pause(run: options.RunId, by: options.By = None, json: options.Json = False) -> None:
+    """Stop a run and its child runs from starting steps."""
+    with _changing(run, f"Paused. To go on: agentq resume {run}", json) as found:
+        found.pause(by=options.who(by))
 
 
 def resume(
     run: options.RunId,
     id: Annotated[str | None, Argument(metavar="ID", help="One interrupt. By default, all that are pending.")] = None,
+    by: options.By = None,
     json: options.Json = False,
 ) -> None:
-    """Go on past an interrupt."""
+    """Go on after a pause, or past an interrupt."""
     with _changing(run, "Resumed.", json) as found:
-        if id is None and not any(item.kind == "interrupt" for item in found.pending()):
-            raise Stop(f"The run is not at an interrupt. `agentq status {run}` shows where it is.", Code.CONFLICT)
-        found.resume(id)
+        if id is None and not found.info().paused and not any(item.kind == "interrupt" for item in found.pending()):
+            problem = "The run is not at an interrupt, and is not paused."
+            raise Stop(f"{problem} `agentq status {run}` shows where it is.", Code.CONFLICT)
+        found.resume(id, by=options.who(by))
 
 
 def complete(
@@ -100,71 +112,82 @@ def complete(
     terminal.show(terminal.as_json({"accepted": accepted}) if json else said)
 
 
-def cancel(run: options.RunId, json: options.Json = False) -> None:
+def cancel(run: options.RunId, by: options.By = None, json: options.Json = False) -> None:
     """End a run and its child runs."""
     with _changing(run, "Cancelled.", json) as found:
-        if (status := found.cancel()) != "cancelled":
+        if (status := found.cancel(by=options.who(by))) != "cancelled":
             raise Stop(f"The run had already {status}.", Code.CONFLICT)
 
 
 def retry(
-    run: options.RunId, max_steps: options.MaxSteps = None, secret: options.Secret = None, json: options.Json = False
+    run: options.RunId,
+    max_steps: options.MaxSteps = None,
+    secret: options.Secret = None,
+    by: options.By = None,
+    json: options.Json = False,
 ) -> None:
     """Take a failed run up again at the step that failed."""
     with _changing(run, "Retrying.", json) as found:
-        found.retry(max_steps=max_steps, secrets=options.secrets_of(secret))
+        found.retry(max_steps=max_steps, secrets=options.secrets_of(secret), by=options.who(by))
 
 
 def top_up(
-    run: options.RunId, tokens: options.Tokens = None, usd: options.Usd = None, json: options.Json = False
+    run: options.RunId,
+    tokens: options.Tokens = None,
+    usd: options.Usd = None,
+    by: options.By = None,
+    json: options.Json = False,
 ) -> None:
     """Add to the budget that a run is under."""
     with _changing(run, "Topped up.", json) as found:
-        found.top_up(options.budget_of(tokens, usd))
+        found.top_up(options.budget_of(tokens, usd), by=options.who(by))
 
 
 def fork(
     run: options.RunId,
     step: Annotated[str | None, Argument(metavar="STEP", help="Leave it out to list the run's steps.")] = None,
     input: Annotated[str | None, Option(metavar="JSON", help="Another input for the step: JSON, or else text.")] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help="Another model of the same provider.")] = None,
     secret: options.Secret = None,
+    by: options.By = None,
     json: options.Json = False,
 ) -> None:
     """Start a new run from a step of another, and print its id."""
     with agentq.Client() as client:
         found = client.get(run)
         if step is not None:
-            return reading.show_started(_forked(found, step, input, options.secrets_of(secret)), json)
+            start = partial(found.fork, step, model=model, secrets=options.secrets_of(secret), by=options.who(by))
+            return reading.show_started(_forked(start, input), json)
         steps = {event.step: event.node for event in found.events(follow=False) if event.type == "node_started"}
-    if input is not None:
-        raise Stop(f"--input needs a step. `agentq fork {run}` lists them.")
+    if input is not None or model is not None:
+        raise Stop(f"{'--model' if input is None else '--input'} needs a step. `agentq fork {run}` lists them.")
     if json:
         return terminal.show_json([{"step": step, "node": node} for step, node in steps.items()])
     return terminal.show_table(steps.items(), ("STEP", "NODE"))
 
 
-def delete(run: options.RunId, json: options.Json = False) -> None:
+def delete(run: options.RunId, by: options.By = None, json: options.Json = False) -> None:
     """Remove an ended run and its child runs."""
     with agentq.Client() as client:
-        client.get(run).delete()
+        client.get(run).delete(by=options.who(by))
     terminal.show(terminal.as_json({"id": run, "deleted": True}) if json else f"Deleted the run {run}.")
 
 
-def _forked(run: Run[Any], step: str, input: str | None, secrets: dict[str, str]) -> Run[Any]:
+def _forked(start: Callable[..., Run[Any]], input: str | None) -> Run[Any]:
     from agentq.cli import inputs
 
     if input is None:
-        return run.fork(step, secrets=secrets)
+        return start()
     if os.path.isfile(input) and os.path.splitext(input)[1]:
         raise Stop(
             f'--input takes the value itself, and {input} is a file. For its contents, write "$(cat FILE)". '
             """For its name, write that as JSON, as in '"notes.txt"'."""
         )
     try:
-        return run.fork(step, input=inputs.parse(input, "--input"), secrets=secrets)
+        return start(input=inputs.parse(input, "--input"))
     except (Stop, agentq.InvalidInput) as error:
         try:
-            return run.fork(step, input=input, secrets=secrets)
+            return start(input=input)
         except agentq.InvalidInput:
             raise error from None
 

@@ -67,6 +67,7 @@ Secret = Annotated[
     ),
 ]
 MaxSteps = Annotated[int | None, Option(min=1, metavar="N", help="A limit on node visits, in place of the agent's.")]
+By = Annotated[str | None, Option(metavar="NAME", help="Who does this, for the record. By default, your login name.")]
 Tokens = Annotated[int | None, Option(metavar="N", help="Tokens to add.")]
 Usd = Annotated[float | None, Option(metavar="DOLLARS", help="US dollars to add.")]
 Concurrency = Annotated[
@@ -82,6 +83,14 @@ def module_of(argument: str | None, option: str | None) -> str:
     if target := argument or option:
         return target
     raise Stop("Name the module that defines the agents, as in `-A workers.app` or `-A agent.py`.")
+
+
+def who(by: str | None) -> str | None:
+    import getpass
+
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        return getpass.getuser() if by is None else by
+    return None
 
 
 def metadata_of(pairs: list[str] | None) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Exit, Option, Typer
 from typer.core import TyperGroup
 
-from agentq.cli import authoring, batches, controls, reading, services, submitting, terminal, threads
+from agentq.cli import authoring, batches, controls, reading, record, services, submitting, terminal, threads
 from agentq.cli.exits import Stop
 
 Commands = Sequence[Callable[..., None]]
@@ -16,11 +16,11 @@ _SECTIONS: dict[str, Commands] = {
     "Write agents": [authoring.demo, authoring.init, authoring.run, authoring.dev, authoring.graph, authoring.check],
     "Start and follow runs": [
         submitting.submit, reading.status, reading.result, reading.watch, reading.runs, reading.history,
-        reading.export, reading.agents,
+        record.steps, record.model_calls, reading.export, reading.agents,
     ],
     "Control a run": [
-        controls.approve, controls.deny, controls.answer, controls.resume, controls.cancel, controls.retry,
-        controls.complete, controls.top_up, controls.fork, controls.delete,
+        controls.approve, controls.deny, controls.answer, controls.pause, controls.resume, controls.cancel,
+        controls.retry, controls.complete, controls.top_up, controls.fork, controls.delete,
     ],
     "Operate": [services.worker, services.serve, services.flower, services.doctor],
 }  # fmt: skip
@@ -52,7 +52,7 @@ class _Root(TyperGroup):
         sections: dict[str, list[tuple[str, str]]] = {}
         for name, command in self.commands.items():
             title = getattr(command, "rich_help_panel", "")
-            sections.setdefault(title, []).append((f"{name:8}", command.get_short_help_str(100)))
+            sections.setdefault(title, []).append((f"{name:11}", command.get_short_help_str(100)))
         for title, rows in sections.items():
             with formatter.section(title):
                 formatter.write_dl(rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import textwrap
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -26,6 +27,7 @@ def status(run: options.RunId, json: options.Json = False) -> None:
         *((name, getattr(info, name)) for name in ("id", "agent", "status", "tenant", "thread", "batch", "key")),
         ("parent", info.parent),
         ("forked from", info.forked_from),
+        ("forked by", info.forked_by),
         *(("metadata", f"{key}={value}") for key, value in info.metadata.items()),
         ("created", phrases.moment(info.created_at)),
         ("time", phrases.duration(info)),
@@ -34,12 +36,14 @@ def status(run: options.RunId, json: options.Json = False) -> None:
         *(("running", step) for step in info.running),
         *(("waiting for", reason) for reason in info.waiting_for),
         ("failed at", info.error and info.error.node),
+        ("cancelled by", info.error and info.error.by),
     ]
     for name, value in facts:
-        if value:
-            terminal.show(f"{name:13}{terminal.one_line(str(value), 1500)}")
+        show_fact(name, value)
     if info.error:
         terminal.show(f"{'error':13}{info.error.code}: {terminal.one_line(info.error.message, 4000)}")
+    if info.error and info.error.traceback:
+        terminal.show(f"\n{textwrap.indent(terminal.clean(info.error.traceback).rstrip(), '  ')}")
     for item in pending:
         terminal.show(f"\n{phrases.how_to_answer(run, item)}")
     return None
@@ -140,6 +144,11 @@ def agents(json: options.Json = False) -> None:
         terminal.show_table(rows, ("AGENT", "MODEL", "QUEUES", "DESCRIPTION"))
     else:
         terminal.note("No worker has started here yet. Run `agentq worker -A MODULE` or `agentq dev MODULE`.")
+
+
+def show_fact(name: str, value: object) -> None:
+    if value:
+        terminal.show(f"{name:13}{terminal.one_line(str(value), 1500)}")
 
 
 def show_started(run: Run[Any], json: bool) -> None:

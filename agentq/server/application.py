@@ -14,10 +14,11 @@ from fastapi.staticfiles import StaticFiles
 from agentq.client.client import AsyncClient
 from agentq.server import probes, problems
 from agentq.server.access import Guard, is_viewer, token_of
-from agentq.server.api import batches, callbacks, controls, following, runs, streams, threads
+from agentq.server.api import batches, callbacks, controls, following, record, runs, streams, threads
 from agentq.server.memory import Memory
 from agentq.server.services import Services
 from agentq.server.viewer import forms, pages, rendering
+from agentq.server.viewer import record as record_pages
 from agentq.settings import Settings
 from agentq.store.listener import Listener
 from agentq.store.store import Store
@@ -62,10 +63,10 @@ def create_app(settings: Settings) -> FastAPI:
     )
     # The guard checks the token. This dependency only describes it in the OpenAPI document.
     api = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))], responses=problems.RESPONSES)
-    for module in (runs, streams, controls, threads, batches):
+    for module in (runs, record, streams, controls, threads, batches):
         api.include_router(module.router)
     app.include_router(callbacks.router, prefix="/v1", responses=problems.RESPONSES)
-    for router in (api, probes.router, pages.router, forms.router):
+    for router in (api, probes.router, pages.router, record_pages.router, forms.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("agentq.server.viewer", "static")]))
     for kind in problems.HANDLED:

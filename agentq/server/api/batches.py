@@ -13,7 +13,7 @@ from agentq.core.codec import Json
 from agentq.errors import Unavailable
 from agentq.server.api.following import RESPONSES, Source, message, respond
 from agentq.server.api.route import Route
-from agentq.server.api.shapes import Amounts, BatchState, Changed, IdempotencyKey, NewBatch, Retry, RunState
+from agentq.server.api.shapes import BatchState, Changed, Control, IdempotencyKey, NewBatch, Retry, RunState, TopUp
 from agentq.server.api.states import Standing
 from agentq.server.connections import be_patient
 from agentq.server.services import Given
@@ -70,9 +70,9 @@ async def batch_results(given: Given, request: Request, batch_id: str) -> Respon
 
 
 @router.post("/{batch_id}/cancel")
-async def cancel_batch(batch: NamedBatch) -> Changed:
+async def cancel_batch(batch: NamedBatch, body: Control | None = None) -> Changed:
     """Cancels the items that have not ended."""
-    return Changed(count=await batch.cancel())
+    return Changed(count=await batch.cancel(**dict(body or Control())))
 
 
 @router.post("/{batch_id}/retry")
@@ -82,8 +82,8 @@ async def retry_batch(batch: NamedBatch, body: Retry | None = None) -> Changed:
 
 
 @router.post("/{batch_id}/top-up")
-async def top_up_batch(batch: NamedBatch, body: Amounts) -> BatchState:
-    await batch.top_up(body.budget())
+async def top_up_batch(batch: NamedBatch, body: TopUp) -> BatchState:
+    await batch.top_up(body.budget(), by=body.by)
     return await get_batch(batch)
 
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 
 from agentq.core import allowance
 from agentq.server.api.route import Route
-from agentq.server.api.shapes import Amounts, Answer, Approval, Denial, Fork, Resumption, Retry, RunState
+from agentq.server.api.shapes import Answer, Approval, Control, Denial, Fork, Resumption, Retry, RunState, TopUp
 from agentq.server.api.states import Created, Standing
 from agentq.server.services import NamedRun
 
@@ -16,38 +16,45 @@ router = APIRouter(prefix="/runs/{run_id}", route_class=Route, tags=["controls"]
 @router.post("/approve", response_model=RunState)
 async def approve(run: NamedRun, body: Approval) -> Response:
     """Lets a tool call run."""
-    await run.approve(body.id, body.arguments)
+    await run.approve(body.id, body.arguments, by=body.by)
     return Standing(run)
 
 
 @router.post("/deny", response_model=RunState)
 async def deny(run: NamedRun, body: Denial) -> Response:
     """The call does not run, and the model is given the reason."""
-    await run.deny(body.id, body.reason)
+    await run.deny(body.id, body.reason, by=body.by)
     return Standing(run)
 
 
 @router.post("/answer", response_model=RunState)
 async def answer(run: NamedRun, body: Answer) -> Response:
     """Answers a question with a value that fits its schema."""
-    await run.answer(body.id, body.value)
+    await run.answer(body.id, body.value, by=body.by)
+    return Standing(run)
+
+
+@router.post("/pause", response_model=RunState)
+async def pause(run: NamedRun, body: Control | None = None) -> Response:
+    """Stops it and its child runs from starting steps, until it is resumed."""
+    await run.pause(**dict(body or Control()))
     return Standing(run)
 
 
 @router.post("/resume", response_model=RunState)
 async def resume(run: NamedRun, body: Resumption | None = None) -> Response:
-    """Goes on past an interrupt."""
+    """Goes on after a pause, or past an interrupt."""
     # It reads the pending items again for each interrupt, and must not be stopped part of the way through.
     await run.pending()
     with allowance.limited(sys.maxsize):
-        await run.resume(body.id if body else None)
+        await run.resume(**dict(body or Resumption()))
     return Standing(run)
 
 
 @router.post("/cancel", response_model=RunState)
-async def cancel(run: NamedRun) -> Response:
+async def cancel(run: NamedRun, body: Control | None = None) -> Response:
     """Ends it and its child runs. A run that had ended already keeps its status."""
-    await run.cancel()
+    await run.cancel(**dict(body or Control()))
     return Standing(run)
 
 
@@ -59,9 +66,9 @@ async def retry(run: NamedRun, body: Retry | None = None) -> Response:
 
 
 @router.post("/top-up", response_model=RunState)
-async def top_up(run: NamedRun, body: Amounts) -> Response:
+async def top_up(run: NamedRun, body: TopUp) -> Response:
     """Adds to the budget that it runs under."""
-    await run.top_up(body.budget())
+    await run.top_up(body.budget(), by=body.by)
     return Standing(run)
 
 
@@ -69,4 +76,4 @@ async def top_up(run: NamedRun, body: Amounts) -> Response:
 async def fork(run: NamedRun, body: Fork) -> Response:
     """Starts a new run at one of this run's steps."""
     input = body.input if "input" in body.model_fields_set else ...
-    return Created(await run.fork(body.step, input=input, secrets=body.secrets))
+    return Created(await run.fork(body.step, input=input, model=body.model, secrets=body.secrets, by=body.by))

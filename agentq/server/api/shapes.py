@@ -82,33 +82,42 @@ class NewBatch(_Job):
     inputs: list[Any] | dict[str, Any] = Field(description="A list, or an object whose names are the items' keys.")
 
 
-class Approval(_Body):
+class Control(_Body):
+    by: str | None = Field(None, description="Who does this, for the run's record.")
+
+
+class TopUp(Amounts, Control):
+    pass
+
+
+class Approval(Control):
     id: str
     arguments: dict[str, Any] | None = Field(None, description="To run the call with, in place of the model's.")
 
 
-class Denial(_Body):
+class Denial(Control):
     id: str
     reason: str = ""
 
 
-class Answer(_Body):
+class Answer(Control):
     id: str
     value: Any
 
 
-class Resumption(_Body):
-    id: str | None = Field(None, description="One interrupt. Without it, all that are pending.")
+class Resumption(Control):
+    id: str | None = Field(None, description="One interrupt. Without it, a pause, or else all that are pending.")
 
 
-class Retry(_Body):
+class Retry(Control):
     max_steps: MaxSteps | None = None
     secrets: Secrets = None
 
 
-class Fork(_Body):
+class Fork(Control):
     step: str = Field(description="The `step` of a node_started event.")
     input: Any = Field(None, description="Another input for that node. Leave it out to keep the one it had.")
+    model: str | None = Field(None, description="The name of another model of the same provider, to go on with.")
     secrets: Secrets = None
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
-from agentq.client import inspection
+from agentq.client import controls, inspection
 from agentq.client.reply_text import ReplyText
 from agentq.client.run import AsyncRun
 from agentq.client.views import RunInfo
@@ -98,6 +98,7 @@ async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
             streaming=_unfinished_text(events),
             problems=[event for event in events if event.type == "problem_reported"][-20:],
             retries=sum(event.type == "step_retried" for event in events),
+            controls=controls.used(events)[-50:],
             children=children,
             waits=[wait.reason for wait in inspection.waits(given.store, record) if wait.code != "person"],
             **_drawings(given.store, info, events),
