@@ -33,6 +33,7 @@ from .graph.graph import Graph as Graph
 from .graph.graph import Strategy as Strategy
 from .graph.hooks import Hooks as Hooks
 from .graph.node import Node as Node
+from .llm.chat_model import ChatModel as ChatModel
 from .llm.endpoints import Fallback as Fallback
 from .llm.messages import Document as Document
 from .llm.messages import Image as Image

@@ -225,10 +225,10 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
         return _URL_PASSWORD.sub(r"\1***@", _QUERY_PASSWORD.sub(r"\1***", callback_tokens.masked(text)))
 
 
-def load_provider_variables() -> None:
-    """Hands the ANTHROPIC_* and OTEL_* lines of .env to their libraries, which read only the environment."""
+def load_provider_variables(prefixes: tuple[str, ...] = ("ANTHROPIC_", "OTEL_")) -> None:
+    """Hands these lines of .env to their libraries, which read only the environment."""
     for name, value in _dotenv().items():
-        if name.startswith(("ANTHROPIC_", "OTEL_")) and not os.environ.get(name):
+        if name.startswith(prefixes) and not os.environ.get(name):
             os.environ[name] = value
 
 

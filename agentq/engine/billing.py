@@ -129,7 +129,8 @@ class Meter:
     def _bill_so_far(self) -> Bill:
         """The provider's counts as far as it gave any, and estimates for the rest."""
         usage = self._reported if self._reported and self._reported.input_tokens else self._estimated_input
-        output = max(usage.output_tokens, math.ceil(self._written / TYPICAL.bytes_per_token))
+        reported = self._reported.output_tokens if self._reported else 0
+        output = max(reported, math.ceil(self._written / TYPICAL.bytes_per_token))
         return self._bill(usage.model_copy(update={"output_tokens": output}), model_calls=0)
 
     @cached_property

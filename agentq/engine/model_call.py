@@ -4,18 +4,17 @@ import time
 from dataclasses import replace
 
 from agentq.context.base import ReadContext
-from agentq.core import masking
 from agentq.core.codec import digest
 from agentq.core.signals import Park, back_off
 from agentq.engine import billing, fallback, files, recording, resending, spans, unsealing
 from agentq.engine.attempt import Attempt
 from agentq.errors import ModelError
 from agentq.graph.blueprint import Blueprint
-from agentq.llm import endpoints, omissions
+from agentq.llm import endpoints, keys, omissions
 from agentq.llm.conversation import well_formed, with_parts
 from agentq.llm.endpoints import Endpoint, Fallback
 from agentq.llm.messages import Message, Part, Reply, ToolCall, Usage
-from agentq.llm.model import PAUSED, Model, ModelRequest, check_stop_reason
+from agentq.llm.model import PAUSED, ModelRequest, check_stop_reason
 from agentq.store.records import NewEvent
 
 
@@ -23,13 +22,13 @@ def call(attempt: Attempt, agent: Blueprint, ctx: ReadContext, request: ModelReq
     attempt.with_next_entry.clear()
     if (shaped := agent.hooks.apply("before_model", ctx, request)) is not request:
         request = replace(shaped, messages=well_formed(shaped.messages))
-    request = replace(request, messages=omissions.without(request.messages))
     left_out: dict[str, str] = {}
     model = endpoints.chosen(agent.model, ctx)
     found = endpoints.for_call(model, request.model)
 
     def prepare(endpoint: Endpoint) -> ModelRequest:
-        return replace(request, model=endpoint.name, messages=endpoints.readable_by(endpoint, request.messages))
+        messages = omissions.without(endpoints.readable_by(endpoint, request.messages))
+        return replace(request, model=endpoint.name, messages=messages)
 
     def complete(endpoint: Endpoint, request: ModelRequest, reserved: billing.Reserved) -> tuple[Reply, dict[str, str]]:
         reply, left_out = _complete(attempt, ctx, endpoint, request, reserved, stream)
@@ -89,7 +88,7 @@ def _complete(
                 with attempt.model_deadline(seconds), unsealing.masked_stream(meter) as masked:
                     reply = endpoint.model.complete(with_files, masked)
             except Exception as error:
-                _hide_key(endpoint.model, error)
+                keys.hide(error, getattr(endpoint.model, "api_key", None))
                 meter.charge_cut_off()
                 recording.failed(attempt, error)
                 raise
@@ -111,16 +110,6 @@ def _complete(
     data = {"model": request.model, "stop_reason": reply.stop_reason, "usage": usage, "seconds": seconds}
     attempt.with_next_entry.append(NewEvent("model_finished", data | {"provider": endpoint.named_provider}))
     return reply, left_out
-
-
-def _hide_key(model: Model, error: Exception) -> None:
-    """A provider may quote the key that it refuses, and a run's own need not be among its secrets."""
-    if isinstance(error, ModelError) and isinstance(key := getattr(model, "api_key", None), str):
-        hide = masking.Mask([key]).text
-        error.message = hide(error.message)
-        error.args = (error.message, error.code)
-        if isinstance(error, omissions.Unsendable):
-            error.reasons = {place: hide(reason) for place, reason in error.reasons.items()}
 
 
 def _tidied(reply: Reply, left_out: dict[str, str], seed: str) -> Reply:

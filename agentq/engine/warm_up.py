@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from agentq.engine.runtime import Runtime
-from agentq.llm import endpoints, messages, providers
+from agentq.llm import chat_model, endpoints, messages, providers
 from agentq.store import calling, schema
 
 
@@ -21,3 +21,5 @@ def warm_up(runtime: Runtime) -> None:
         for model in endpoints.known(agent.model):
             if isinstance(model, providers.Claude):
                 providers.warm_up(model)
+            elif isinstance(model, chat_model.ChatModel):
+                chat_model.warm_up(model)

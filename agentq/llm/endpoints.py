@@ -127,7 +127,7 @@ def only_key(choice: Choice) -> str:
 
 
 def readable_by(endpoint: Endpoint, messages: Sequence[Message]) -> Sequence[Message]:
-    """The conversation without what only other providers understand."""
+    """The conversation without what only other providers understand, and with what only they refused."""
     own = (None, endpoint.provider)
     if all(message.provider in own for message in messages):
         return messages
@@ -147,7 +147,7 @@ def _shared(message: Message) -> Message:
         for part in message.parts
         if not isinstance(part, ProviderBlock)
     ]
-    return message.model_copy(update={"parts": parts, "prefix": None, "paused": False})
+    return message.model_copy(update={"parts": parts, "prefix": None, "paused": False, "left_out": {}})
 
 
 def _is_private(part: Part) -> bool:

@@ -19,8 +19,8 @@ from agentq import (
     Text,
 )  # fmt: skip
 from agentq.testing import Fault, ScriptedModel, call
-from tests.support.runs import events_of, waits_for
-from tests.support.waiting import PATIENCE, until
+from tests.support.runs import waits_for
+from tests.support.waiting import PATIENCE, events_of, until
 
 SECRETS_KEY = "k" * 32
 

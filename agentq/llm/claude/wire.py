@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from agentq.errors import InvalidInput, ModelError
+from agentq.llm import tool_schemas
 from agentq.llm.claude import caching, media, schemas, server_tools, usage
 from agentq.llm.claude.options import Block, Options
 from agentq.llm.messages import Document, Image, Message, Part, ProviderBlock, Reply, Text, ToolCall, ToolResult
@@ -38,7 +39,7 @@ class Exchange:
         may_reuse = options.server_tools and isinstance(chosen, dict) and "id" not in chosen
         self.container = server_tools.container(request.messages) if may_reuse else None
         self.attachments: list[media.Attachment] = []
-        self.enforced: list[schemas.Schema] = []
+        self.enforced: list[tool_schemas.Schema] = []
         self._allowance = schemas.Allowance() if enforce else None
         self._aliases: dict[str, dict[str, str]] = {}
         self._places: dict[int, Place] = {}
@@ -115,7 +116,7 @@ class Exchange:
             return Text(text=block.get("text", ""), citations=block.get("citations") or None)
         if block["type"] == "tool_use":
             names = {alias: name for name, alias in self._aliases.get(block["name"], {}).items()}
-            arguments = schemas.renamed(block["input"], names)
+            arguments = tool_schemas.renamed(block["input"], names)
             return ToolCall(id=block.get("id") or "", name=block["name"], arguments=arguments)
         return ProviderBlock(block=block)
 
@@ -148,7 +149,7 @@ class Exchange:
         return body
 
     def _tool(self, tool: ToolSpec) -> Block:
-        rewritten = schemas.for_tool(tool.schema)
+        rewritten = tool_schemas.for_tool(tool.schema)
         self._aliases[tool.name] = rewritten.aliases
         described = {"name": tool.name, "description": tool.description, "input_schema": rewritten.schema}
         described |= self.options.tool_options.get(tool.name, {})
@@ -156,7 +157,7 @@ class Exchange:
             return described | {"input_schema": schema, "strict": True}
         return described
 
-    def _enforce(self, schema: schemas.Schema, is_tool: bool) -> schemas.Schema | None:
+    def _enforce(self, schema: tool_schemas.Schema, is_tool: bool) -> tool_schemas.Schema | None:
         enforced = self._allowance.enforce(schema, is_tool) if self._allowance else None
         if enforced:
             self.enforced.append(enforced)
@@ -215,11 +216,11 @@ class Exchange:
         """Gateways repeat ids and have forms of their own for them, and a model can make a name up."""
         id = call.id
         while id in self._call_ids or not _NAME.fullmatch(id):
-            id = schemas.plain_name(f"{id} {len(self._call_ids)}")
+            id = tool_schemas.plain_name(f"{id} {len(self._call_ids)}")
         self._call_ids.add(id)
         self._open_calls[call.id].append(id)
-        name = call.name if _NAME.fullmatch(call.name) else schemas.plain_name(call.name)
-        arguments = schemas.renamed(call.arguments, self._aliases.get(call.name, {}))
+        name = call.name if _NAME.fullmatch(call.name) else tool_schemas.plain_name(call.name)
+        arguments = tool_schemas.renamed(call.arguments, self._aliases.get(call.name, {}))
         return {"type": "tool_use", "id": id, "name": name, "input": arguments}
 
     def _result(self, result: ToolResult, shown: list[Block]) -> Block:

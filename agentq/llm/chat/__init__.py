@@ -1,0 +1,1 @@
+"""The adapter behind `ChatModel`, on the direct model API of Pydantic AI."""
