@@ -113,6 +113,8 @@ def _give(new: Submission, folder: str, given: Mapping[str, FileRecord], fingerp
     run.files, run.batch_files = (None, folder) if run.batch else (folder, None)
     run.fingerprint, run.format = digest(run.fingerprint, fingerprint), max(run.format, FORMAT_2)
     new.input = references.pinned(new.input, given, must_be_given=not run.in_thread)
+    # A worker rebuilds the caller's own `Image` or `Document` from these, which have its fields as its JSON does.
+    new.input_notes = references.pinned(new.input_notes, given, must_be_given=False)
     if new.opening:
         new.opening = Message.model_validate(references.pinned(new.opening.model_dump(), given, must_be_given=False))
 

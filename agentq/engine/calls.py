@@ -16,7 +16,7 @@ from agentq.core import telemetry
 from agentq.core.codec import Json, Stored, ValueType, digest, encode, with_notes
 from agentq.core.loop import resolve
 from agentq.core.signals import Park
-from agentq.engine import children, model_call, rewording
+from agentq.engine import children, long_results, model_call, rewording
 from agentq.engine.child_runs import ChildRuns
 from agentq.engine.files import NodeFiles, StepFiles
 from agentq.engine.journal import Journal, unordered
@@ -117,6 +117,7 @@ class Calls:
                 raise Park("paused", 0, "a resume")
             # Only a call that is really made pays for a pass over the whole history.
             whole = replace(request, messages=well_formed(history))
+            whole = long_results.with_reader(whole, self._attempt.store.settings.tool_result_characters)
             self._attempt.call_site = self._call_site(history, whole.messages)
             reply = model_call.call(self._attempt, self._agent, ctx, whole, stream, self._journal.next_slot)
             return reply.model_dump(mode="json") | rewording.type_of(request)

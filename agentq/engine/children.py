@@ -8,7 +8,7 @@ from typing import Any
 from agentq.context.scope import Cursor, Options
 from agentq.core import limits, masking
 from agentq.core.run_context import RunContext
-from agentq.engine import contexts
+from agentq.engine import contexts, long_results
 from agentq.engine.runtime import Runtime
 from agentq.errors import RunFailed
 from agentq.graph.blueprint import Blueprint
@@ -37,6 +37,10 @@ def tools(
     children = []
     for call in calls:
         tool = offered.get(call.name)
+        input: dict[str, Any] = {"call": call} if tool else {"call": call, "offered": list(offered)}
+        if tool is None and call.name == long_results.READER and runtime.settings.files_url:
+            most = runtime.settings.tool_result_characters
+            tool, input = long_results.reader(most), {"call": call, "reads_on": most}
         timeout = tool.timeout if tool and not tool._task else None  # A task's is for its outcome, not for sending it.
         step = _step(
             "tool",
@@ -47,7 +51,7 @@ def tools(
             timeout=millis(timeout or runtime.settings.step_timeout_seconds),
             caps={limit("tool", tool.name): tool.concurrency} if tool and tool.concurrency else {},
         )
-        children.append(Child(step, {"call": call} if tool else {"call": call, "offered": list(offered)}))
+        children.append(Child(step, input))
     return children
 
 

@@ -1,7 +1,7 @@
 """What `ctx.files` does in one attempt at a step."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -10,11 +10,12 @@ from agentq.core.codec import Json
 from agentq.core.signals import Park, back_off
 from agentq.engine.attempt import Attempt
 from agentq.engine.journal import Journal
-from agentq.errors import Unavailable
-from agentq.files import references, sources
+from agentq.errors import InvalidInput, Unavailable
+from agentq.files import names, references, sources
 from agentq.files.blobs import Blobs
 from agentq.files.sources import Source
 from agentq.files.view import View
+from agentq.llm.messages import ToolResult
 from agentq.llm.model import ModelRequest
 from agentq.store import files, runs
 from agentq.store.schema import FORMAT_2, FileRecord
@@ -82,8 +83,8 @@ class NodeFiles(StepFiles):
         return [FileRecord.model_validate(file) for file in found]
 
     def names(self, prefix: str) -> list[str]:
-        names = super().names
-        return list(self._remember("list", prefix, lambda: names(prefix)))
+        listed = super().names
+        return list(self._remember("list", prefix, lambda: listed(prefix)))
 
     def read(self, file: FileRecord) -> bytes:
         with _waiting_out_outages(self._attempt):
@@ -121,6 +122,17 @@ class NodeFiles(StepFiles):
         if self._journal.is_inside_a_call:  # Such as `once`, whose own result is recorded.
             return compute()
         return self._journal.remember(f"files.{kind}", request, lambda: {"json": compute()})["json"]
+
+
+def pinned(attempt: Attempt, result: ToolResult) -> ToolResult:
+    """Ties each reference that has only a name to the file as it is now. A bad one is left for the request to tell."""
+    media = list(result.media)
+    for number, item in enumerate(media):
+        if item.file and not item.sha256:
+            with suppress(InvalidInput):
+                if file := StepFiles(attempt).find(names.checked(item.file)):
+                    media[number] = item.model_copy(update=references.version(file))
+    return result if media == result.media else result.model_copy(update={"media": media})
 
 
 def with_files(attempt: Attempt, request: ModelRequest) -> ModelRequest:

@@ -9,7 +9,7 @@ from agentq.core.callables import completed
 from agentq.core.callback_tokens import masked
 from agentq.core.codec import Json
 from agentq.core.signals import Misfit, NotRun
-from agentq.engine import contexts, failures, tracebacks
+from agentq.engine import contexts, failures, files, long_results, tracebacks
 from agentq.engine.approval import Approval
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
@@ -78,7 +78,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
     result = _through_hooks(settings, agent, "after_tool", ctx, call, result)
     if note := (approval and approval.note) or deferral.note:  # Added last, so that no hook's replacement can drop it.
         result = result.model_copy(update={"note": note})
-    result = results.shortened(result, settings.tool_result_characters)
+    result = long_results.shortened(attempt, files.pinned(attempt, result))
     seconds = round(time.monotonic() - began, 3)
     attempt.emit(
         "tool_finished",
@@ -99,6 +99,8 @@ def fit(agent: Blueprint, step: StepRecord, input: Json) -> AnyTool | None:
     """The step's tool. It needs none if the model was not offered it, or if only the call's outcome is left to read."""
     if "offered" in input or step.deferral or step.has_outcome:
         return None
+    if "reads_on" in input:
+        return long_results.reader(input["reads_on"])
     name = call_of(input).name
     if tool := agent.tool_at(agent.current_path(step.node), name):
         return tool

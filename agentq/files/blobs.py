@@ -3,10 +3,12 @@
 Bytes lie at `NAMESPACE/FOLDER/ID`. Both ids are random, so no name that a user or a model gives is part of a path.
 """
 
+import errno
 import hashlib
+import io
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, BinaryIO
 
@@ -16,6 +18,7 @@ from agentq.settings import Settings
 BLOCK = 5 * 1024 * 1024
 """How much of an upload is in memory at a time. It is the least that S3 takes as a part."""
 
+_READ_AHEAD = 1024 * 1024
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
 _NOT_SET = (
     "Files need the setting files_url, and it is not set here. Give workers, clients and the server the same "
@@ -26,16 +29,20 @@ _systems: dict[tuple[str, int], tuple[Any, str]] = {}
 _opening = threading.Lock()
 
 
+class Unusable(ConfigError):
+    """`files_url` is not set, or refuses this process."""
+
+
 class Missing(NotFound):
     """Redis lists a file whose bytes are not at `files_url`, or are not the ones that were written."""
 
 
 class Blobs:
-    """Raises `ConfigError` for what a person must mend, and `Unavailable` for what may pass."""
+    """Raises `Unusable` for what a person must mend, and `Unavailable` for what may pass."""
 
     def __init__(self, settings: Settings) -> None:
         if settings.files_url is None:
-            raise ConfigError(_NOT_SET)
+            raise Unusable(_NOT_SET)
         self._settings = settings
         self._url = settings.files_url
         with self._explaining():
@@ -70,13 +77,20 @@ class Blobs:
         with self._explaining(name):
             data: bytes = self._system.cat_file(f"{self._root}/{folder}/{id}")
         if hashlib.sha256(data).hexdigest() != sha256:
-            raise Missing(f"The bytes of the file {name!r} at {self._url} are not the ones that were written.")
+            raise self._altered(name)
         return data
 
-    def open(self, folder: str, id: str, name: str, read_ahead: int = BLOCK) -> BinaryIO:
-        with self._explaining(name):
-            file: BinaryIO = self._system.open(f"{self._root}/{folder}/{id}", "rb", block_size=read_ahead)
-        return file
+    def open(self, folder: str, id: str, name: str, size: int) -> BinaryIO:
+        """Nothing is fetched until it is read."""
+
+        def fetch(start: int, end: int) -> bytes:
+            with self._explaining(name):
+                data: bytes = self._system.cat_file(f"{self._root}/{folder}/{id}", start=start, end=end)
+            if len(data) != end - start:
+                raise self._altered(name)
+            return data
+
+        return io.BufferedReader(_Ranges(fetch, size), min(size + 1, _READ_AHEAD))
 
     def copy(self, folder: str, id: str, name: str, to_folder: str) -> None:
         with self._explaining(name):
@@ -90,6 +104,12 @@ class Blobs:
             if self._system.find(path):  # S3 reports a refusal for each object, and s3fs drops those reports.
                 raise PermissionError("it does not let files be deleted")
 
+    def _altered(self, name: str) -> Missing:
+        return Missing(
+            f"The bytes of the file {name!r} at {self._url} are not the ones that were written. "
+            "Let nothing else write there."
+        )
+
     def _new_path(self, folder: str, id: str) -> str:
         if not self._system.async_impl:  # A bucket has no folders, and fsspec would try to create the bucket.
             self._system.makedirs(f"{self._root}/{folder}", exist_ok=True)
@@ -97,6 +117,37 @@ class Blobs:
 
     def _explaining(self, name: str | None = None) -> AbstractContextManager[None]:
         return _explaining(self._settings, name)
+
+
+class _Ranges(io.RawIOBase):
+    def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
+        self._fetch, self._size, self._at = fetch, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if (place := offset + (0, self._at, self._size)[whence]) < 0:
+            raise OSError(errno.EINVAL, "A file has no place before its start.")
+        self._at = place
+        return place
+
+    def readall(self) -> bytes:
+        return self._take(self._size)
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._take(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _take(self, most: int) -> bytes:
+        end = min(self._at + most, self._size)
+        data = self._fetch(self._at, end) if end > self._at else b""
+        self._at += len(data)
+        return data
 
 
 def remove_everything(url: str) -> None:
@@ -118,7 +169,7 @@ def _system(url: str) -> tuple[Any, str]:
             except (ImportError, ValueError) as error:
                 extra = _EXTRAS.get(url.partition("://")[0]) if isinstance(error, ImportError) else None
                 fix = f"Install agentq-celery[{extra}]." if extra else "Give a folder, or an s3://, gs:// or az:// URL."
-                raise ConfigError(f"files_url, {url}, cannot be used: {describe(error).rstrip('.')}. {fix}") from None
+                raise Unusable(f"files_url, {url}, cannot be used: {describe(error).rstrip('.')}. {fix}") from None
         return _systems[url, os.getpid()]
 
 
@@ -139,7 +190,7 @@ def _explaining(settings: Settings, name: str | None) -> Iterator[None]:
             ) from None
         lasting = FileNotFoundError | PermissionError | NotADirectoryError | FileExistsError
         if isinstance(error, lasting) or "Credentials" in type(error).__name__:
-            raise ConfigError(
+            raise Unusable(
                 f"files_url, {url}, cannot be used: {cause}. "
                 "Check that it exists, and that this process may list, read, write and delete there."
             ) from None

@@ -114,6 +114,7 @@ class Files(RunFiles):
         return references.to(self._find(name))
 
     aread = awaitable(RunFiles.read)
+    aopen = awaitable(RunFiles.open)
     aexists = awaitable(RunFiles.exists)
     alist = awaitable(RunFiles.list)
     adetails = awaitable(RunFiles.details)

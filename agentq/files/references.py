@@ -32,12 +32,12 @@ _recent_lock = threading.Lock()
 def to(file: FileRecord) -> Media:
     """A reference to this version, so that a later write changes nothing that the model has seen."""
     if file.media_type in media.IMAGE_TYPES:
-        return Image.model_validate(_version(file))
+        return Image.model_validate(version(file))
     if file.media_type.startswith(_NEVER_TEXT) and not file.media_type.endswith("+xml"):
         raise InvalidInput(
             f"The file {file.name!r} is {file.media_type}. Models take a PDF, text, or a JPEG, PNG, GIF or WebP."
         )
-    return Document.model_validate(_version(file))
+    return Document.model_validate(version(file))
 
 
 def pinned(value: Json, given: Mapping[str, FileRecord], must_be_given: bool) -> Json:
@@ -51,7 +51,7 @@ def pinned(value: Json, given: Mapping[str, FileRecord], must_be_given: bool) ->
         return {key: pinned(item, given, must_be_given) for key, item in value.items()}
     if name not in given and must_be_given:
         raise InvalidInput(f"The input refers to the file {name!r:.200}, which is not among its files.")
-    return value | _version(given[name]) if name in given else value
+    return value | version(given[name]) if name in given else value
 
 
 def filled(store: Store, view: View, messages: Sequence[Message]) -> Sequence[Message]:
@@ -93,7 +93,7 @@ def filled(store: Store, view: View, messages: Sequence[Message]) -> Sequence[Me
     ]
 
 
-def _version(file: FileRecord) -> dict[str, Json]:
+def version(file: FileRecord) -> dict[str, Json]:
     return {"file": file.name, "sha256": file.sha256, "size": file.size, "media_type": file.media_type}
 
 

@@ -21,8 +21,8 @@ def remove(store: Store, folder: str) -> None:
 
 
 def tidy(store: Store, folders: Iterable[str | None]) -> None:
-    """Removes those that nothing owns. What this process cannot remove, a worker does a minute later."""
-    listed = [folder for folder in folders if folder]
+    """Removes those that nothing owns. What this process cannot remove, a worker does."""
+    listed = [folder for folder in folders if folder and store.settings.files_url]
     for start in range(0, len(listed), _PAGE):
         with suppress(AgentqError):
             for folder in scripts.look_at_folders(store, folders=listed[start : start + _PAGE]).abandoned:

@@ -32,4 +32,4 @@ class View:
         return Blobs(self._store.settings).read(file.folder, file.id, file.name, file.sha256)
 
     def open(self, file: FileRecord) -> BinaryIO:
-        return Blobs(self._store.settings).open(file.folder, file.id, file.name)
+        return Blobs(self._store.settings).open(file.folder, file.id, file.name, file.size)
