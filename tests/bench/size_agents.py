@@ -51,6 +51,10 @@ def talk(ctx: Context, count: int) -> int:
     return count
 
 
+def child_runs(ctx: Context, count: int) -> int:
+    return sum(item.output for item in ctx.map("halve", range(count)))
+
+
 mapping = Graph("mapping", input=int, output=list[int])
 
 
@@ -84,6 +88,8 @@ STRATEGIES = {
     "output": output,
     "fan_out": fan_out,
     "replay": replay,
+    "child_runs": child_runs,
+    "halve": halve,
     "tool_loop": tool_loop,
     "mapping": mapping,
     "growing": growing,

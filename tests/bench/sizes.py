@@ -93,7 +93,7 @@ def inputs(grower, size, measure):
 
 
 def finished(client, agent, size):
-    (run := client.submit(agent, size)).result(170)
+    (run := client.submit(agent, size)).result(600)
     return run
 
 
@@ -123,6 +123,7 @@ ON_A_WORKER = {
     "output": (running("result, rows of output", "output"), 10_000),
     "fan_out": (running("tool calls at once", "fan_out"), 100),
     "parallel_map": (running("parallel_map, with storage", "mapping"), 100),
+    "map": (running("ctx.map, child runs", "child_runs"), 1000),
     "checkpoints": (running("checkpoints of a growing list", "growing"), 60),
     "replay": (running("a function's tool calls in turn", "replay"), 20),
     "tool_loop": (running("a function's model and tool calls", "tool_loop"), 20),

@@ -1,6 +1,6 @@
 """The agents whose runs the dumps hold. Add to them, but change nothing that a dump has met."""
 
-from agentq import Agent, App, Context, Graph, StorageKey, tool
+from agentq import Agent, App, Context, Graph, Hooks, StorageKey, tool
 from agentq.testing import ScriptedModel, call
 from tests.support.ledger import ledger
 
@@ -73,11 +73,29 @@ def spread(ctx: Context, unused: str) -> str:
 
 both.start.to(spread).to(both.finish)
 
+
+def each(ctx: Context, count: int) -> list[int]:
+    return [item.output for item in ctx.map("item", range(count), concurrency=1)]
+
+
+def item(ctx: Context, number: int) -> int:
+    if number == 1:
+        ctx.ask("Go on?")
+    return number
+
+
+class Tidy(Hooks):
+    def on_end(self, ctx, status):
+        ledger.open(f"{ctx.run_id} {status}")
+
+
 model = ScriptedModel(default=reply)
 helper = Agent("helper", tools=[quick, slow], model=model)
 app = App(
     Agent("main", tools=[quick, slow, guarded, helper.as_tool()], model=model),
     Agent("interview", strategy=interview, model=model),
+    Agent("each", strategy=each, model=model, hooks=Tidy()),
+    Agent("item", strategy=item, model=model),
     Agent("nap", strategy=nap, model=model),
     Agent("both", strategy=both, model=model),
 )

@@ -5,6 +5,7 @@ import re
 import socket
 
 from agentq.store import fleet
+from tests.support.isolation import ROOT
 
 _NAMESPACE = "NAMESPACE"
 _YEAR = 365 * 86_400_000
@@ -26,7 +27,7 @@ def save(store, path, ids):
         value = redis.eval("return redis.call(unpack(ARGV))", 0, command, key, *arguments)
         keys[key.decode()] = {"type": kind, "expires_in": redis.pttl(key), "value": value}
     text = json.dumps({"made_at": fleet.now(store), "ids": ids, "keys": keys}, indent=1, default=bytes.decode)
-    text = text.replace(f"@{socket.gethostname()}", "@host")
+    text = text.replace(f"@{socket.gethostname()}", "@host").replace(f"{ROOT}/", "")
     path.write_text(text.replace(store.key.namespace, _NAMESPACE) + "\n")
 
 

@@ -25,6 +25,7 @@ def fill(fleet):
         "question": submit("interview", ""),
         "half done": submit("main", "quick:half slow:half"),
         "parent": submit("main", "helper:slow:child"),
+        "map": submit("each", 3),
         "branches": submit("both", ""),
         "budget": submit("main", "quick:budget", budget=Budget(tokens=5)),
         "first turn": submit("main", "count", thread="talk", tenant="acme"),
@@ -33,7 +34,7 @@ def fill(fleet):
     }
     batch = fleet.client.submit_many("main", {"ended": "quick:item", "running": "slow:item"})
     until(lambda: all(run.status().ended for run in (runs["finished"], runs["failed"], batch.run("ended"))))
-    until(lambda: all(runs[name].pending() for name in ("approval", "question", "second turn")))
+    until(lambda: all(runs[name].pending() for name in ("approval", "question", "second turn", "map")))
     until(lambda: all(events_of(runs[name], "tool_finished") for name in ("approval", "half done")))
     until(lambda: all(fleet.ledger.count(f"slow {name}") for name in ("half", "child", "right", "item")))
     until(lambda: nodes_of(runs["branches"]) and runs["budget"].status() is Status.WAITING)
@@ -41,6 +42,8 @@ def fill(fleet):
     until(lambda: runs["asleep"].status() is Status.WAITING)
     worker.kill()
     runs["queued"] = submit("main", "quick:queued")
+    runs["owes on_end"] = submit("each", 3)
+    runs["owes on_end"].cancel()
     return {name: run.id for name, run in runs.items()} | {"batch": batch.id}
 
 

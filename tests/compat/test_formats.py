@@ -10,6 +10,7 @@ from agentq import Budget, Conflict, Status
 from agentq.store import schema
 from tests.compat import dumps
 from tests.compat.agents import LONG
+from tests.support.runs import release
 from tests.support.waiting import until
 
 
@@ -17,6 +18,7 @@ from tests.support.waiting import until
 def test_a_dump_of_each_format_is_opened_and_finished(fleet, format):
     ids = dumps.restore(fleet.store, Path(__file__).with_name(f"format-{format}.json"))
     client, batch = fleet.client, fleet.client.batch(ids.pop("batch"))
+    pipelines = [client.get(ids.pop(name)) for name in ("map", "owes on_end") if format > 1]
     runs = {name: client.get(id) for name, id in ids.items()}
 
     # With no worker yet.
@@ -55,6 +57,10 @@ def test_a_dump_of_each_format_is_opened_and_finished(fleet, format):
     unfinished = "slow half, slow child, slow right, slow item, guarded approval, guarded turn, quick queued"
     made = Counter(entry["name"] for entry in fleet.ledger.entries())
     assert made == {"model": 12} | dict.fromkeys(unfinished.split(", "), 1)
+    if pipelines:
+        release(pipelines[0])
+        assert pipelines[0].result(60) == [0, 1, 2]
+        until(lambda: all((fleet.folder / f"{run.id} {run.status()}.gate").exists() for run in pipelines))
 
 
 def test_runs_in_a_newer_format_are_left_alone_and_hold_up_no_other(fleet):
