@@ -17,11 +17,13 @@ if TYPE_CHECKING:
 _LOOK_SECONDS = 0.5
 
 
-def events(run: Run[Any], timeout: float | None, after: str | None = None) -> Iterator[Event | None]:
+def events(
+    run: Run[Any], timeout: float | None, after: str | None = None, children: bool = False
+) -> Iterator[Event | None]:
     """The run's events until it ends, and a None twice a second: a missing worker or a child's question has none."""
     for seconds in _spells(run, timeout):
         with suppress(TimeoutError):
-            for event in run.events(after, timeout=seconds):
+            for event in run.events(after, timeout=seconds, children=children):
                 after = event.cursor
                 yield event
             return
@@ -34,11 +36,15 @@ def show(
     timeout: float | None,
     after: str | None = None,
     attend: Callable[[], None] | None = None,
+    children: bool = False,
 ) -> None:
     """`attend` is called between events. Without it, the view says how to answer the run from elsewhere."""
     told: set[str] = set()
-    for event in events(run, timeout, after):
-        if event:
+    agents: dict[str, str] = {}
+    for event in events(run, timeout, after, children):
+        if event and event.run_id != run.id and children:
+            view.add(_of_child(event, agents))
+        elif event:
             view.add(event)
         elif attend:
             attend()
@@ -46,6 +52,14 @@ def show(
             for obstacle in _new_obstacles(run, told):
                 view.say(obstacle)
     view.conclude(run.info())
+
+
+def _of_child(event: Event, agents: dict[str, str]) -> Event:
+    """Runs number their steps alike, so a child's are told apart by its id, and shown under its agent's name."""
+    if event.type == "run_started" and event.agent:
+        agents[event.run_id] = event.agent
+    name = agents.get(event.run_id, event.run_id[:8])
+    return event.model_copy(update={"step": f"{event.run_id} {event.step}", "node": f"{name}: {event.node}"})
 
 
 def wait(run: Run[Any], timeout: float | None) -> None:

@@ -16,7 +16,7 @@ _SECTIONS: dict[str, Commands] = {
     "Write agents": [authoring.demo, authoring.init, authoring.run, authoring.dev, authoring.graph, authoring.check],
     "Start and follow runs": [
         submitting.submit, reading.status, reading.result, reading.watch, reading.runs, reading.history,
-        record.steps, record.model_calls, reading.export, reading.agents,
+        record.steps, record.model_calls, reading.export, reading.agents, threads.threads,
     ],
     "Control a run": [
         controls.approve, controls.deny, controls.answer, controls.pause, controls.resume, controls.cancel,
@@ -26,7 +26,7 @@ _SECTIONS: dict[str, Commands] = {
 }  # fmt: skip
 _SEVERAL = "Several runs at once"
 _BATCH: Commands = [batches.status, batches.results, batches.cancel, batches.retry, batches.top_up]
-_THREAD: Commands = [threads.history, threads.export, threads.delete]
+_THREAD: Commands = [threads.history, threads.append, threads.export, threads.delete]
 # Rich's help takes longer to import than all the rest, and would read brackets in messages as markup.
 _PLAIN: dict[str, Any] = {
     "rich_markup_mode": None,
@@ -94,7 +94,9 @@ def _build() -> Typer:
             lenient = {"ignore_unknown_options": command in (controls.answer, controls.complete)}
             root.command(rich_help_panel=title, context_settings=lenient)(command)
     root.add_typer(_group(_BATCH), name="batch", help="Follow and control a batch.", rich_help_panel=_SEVERAL)
-    root.add_typer(_group(_THREAD), name="thread", help="Read or delete a conversation.", rich_help_panel=_SEVERAL)
+    root.add_typer(
+        _group(_THREAD), name="thread", help="Read, add to or delete a conversation.", rich_help_panel=_SEVERAL
+    )
     return root
 
 

@@ -58,6 +58,7 @@ def result(run: options.RunId, timeout: options.Timeout = None, json: options.Js
 def watch(
     run: options.RunId,
     after: Annotated[str | None, Option(metavar="CURSOR", help="Begin after this event.")] = None,
+    children: Annotated[bool, Option("--children", help="Follow its child runs' steps too.")] = False,
     timeout: options.Timeout = None,
     json: Annotated[bool, Option("--json", help="Print each event as a line of JSON.")] = False,
 ) -> None:
@@ -68,12 +69,12 @@ def watch(
     with agentq.Client() as client:
         found = client.get(run)
         if json:
-            for event in following.events(found, timeout, after):
+            for event in following.events(found, timeout, after, children):
                 if event:
                     terminal.show(terminal.as_json(event))
         else:
             with View(sys.stdout) as view:
-                following.show(found, view, timeout, after)
+                following.show(found, view, timeout, after, children=children)
         output = found.result()
     if not json:
         terminal.show()

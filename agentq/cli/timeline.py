@@ -65,9 +65,9 @@ class Timeline:
             case "model_started" if row and row.state == "waiting":
                 row.state, row.remark, row.worker = "running", "", _short(event.worker)
             case "run_ended":
-                return [
-                    self._end(step, "failed" if event.status == "failed" else "lost", now) for step in [*self._open]
-                ]
+                # The end of a child run has its steps' prefix in place of a step.
+                ended = [step for step in self._open if step.startswith(event.step)]
+                return [self._end(step, "failed" if event.status == "failed" else "lost", now) for step in ended]
         return []
 
     def _row(self, event: Event) -> Row:

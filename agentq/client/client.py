@@ -18,8 +18,8 @@ from agentq.client.batch_views import BatchInfo, BatchPage
 from agentq.client.core import Core
 from agentq.client.following import threaded
 from agentq.client.run import AsyncRun, Run
-from agentq.client.thread import AsyncThread, Thread
-from agentq.client.views import AgentInfo, Page, RunSummary
+from agentq.client.thread import AsyncThread, Thread, listed
+from agentq.client.views import AgentInfo, Page, RunSummary, ThreadPage
 from agentq.core import limits
 from agentq.core.budget import Budget
 from agentq.core.codec import digest
@@ -201,6 +201,14 @@ class Client:
         submission.Options.of({"thread": name, "tenant": tenant})
         return Thread(self._core, name, tenant)
 
+    def threads(self, *, tenant: str | None = None, limit: int = 50, after: str | None = None) -> ThreadPage:
+        """One page of a tenant's threads, or of everyone's, with the one that was last submitted or appended to first.
+
+        A page has up to `limit` threads, which is at most 1,000. Pass its `next` as `after` for the page that follows.
+        """
+        submission.Options.of({"tenant": tenant})
+        return listed(self._core, tenant, limit, after)
+
     def runs(
         self,
         *,
@@ -319,6 +327,7 @@ class AsyncClient:
         """A handle on a conversation. Making it reads nothing, so it is not awaited."""
         return AsyncThread(self._sync.thread(name, tenant=tenant))
 
+    threads = threaded(Client.threads)
     runs = threaded(Client.runs)
     complete = threaded(Client.complete)
     batches = threaded(Client.batches)

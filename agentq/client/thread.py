@@ -1,15 +1,21 @@
 """A handle on a conversation that several runs share."""
 
+import re
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from agentq.client import imports
 from agentq.client.core import Core
 from agentq.client.following import threaded
 from agentq.client.run import Run
+from agentq.client.views import ThreadPage, ThreadSummary, moment
+from agentq.errors import InvalidInput, encodable
 from agentq.files import removal
 from agentq.llm.messages import Message
-from agentq.store import files, histories, indexes, runs
+from agentq.store import files, indexes, runs, threads
+
+_PAGE_LIMIT = 1000
 
 
 class Thread:
@@ -23,9 +29,37 @@ class Thread:
         self.tenant = tenant
         self._core = core
 
-    def history(self) -> list[Message]:
-        """The full transcript of its runs that have ended. Raises `NotFound` for an unknown or expired thread."""
-        return histories.of_thread(self._core.store, indexes.thread_space(self.tenant, self.name), self.name)
+    def history(self, *, limit: int | None = None, before: str | None = None, live: bool = False) -> list[Message]:
+        """Its transcript, or a page of it, the oldest message first.
+
+            page = thread.history(limit=50, live=True)
+            earlier = thread.history(limit=50, before=page[0].id)
+
+        Args:
+            limit: Gives only the last so many messages, at most 1,000. A shorter page has reached the beginning.
+            before: Gives only the messages before the one with this id.
+            live: Includes what the turn in progress has said so far, and the messages that wait for their turn.
+
+        Raises:
+            NotFound: The thread is unknown, or has expired.
+            InvalidInput: It has no message with the id `before`.
+        """
+        if limit is not None:
+            _check_limit(limit)
+        if not isinstance(before, str | None):
+            raise InvalidInput("before takes a message's id, such as page[0].id.", "before")
+        return threads.history(self._core.store, self.tenant, self.name, limit, before and encodable(before), live)
+
+    def append(self, messages: imports.Messages) -> list[Message]:
+        """Adds messages without a run, all or none, and begins the thread if it is new. Gives them with their ids.
+
+        Each is a `Message`, a user's text, or a dict such as `{"role": "assistant", "content": "Hello."}`.
+
+        Raises:
+            Conflict: A run of the thread has not ended, or an earlier call appended a message with one of these ids.
+            InvalidInput: One is not a message, or together they are over 10,000 or 8 MiB.
+        """
+        return threads.append(self._core.store, self.tenant, self.name, imports.checked(messages))
 
     def export(self) -> dict[str, Any]:
         """Its history and the runs that are still kept, as plain JSON."""
@@ -51,5 +85,22 @@ class AsyncThread:
         self._sync = thread
 
     history = threaded(Thread.history)
+    append = threaded(Thread.append)
     export = threaded(Thread.export)
     delete = threaded(Thread.delete)
+
+
+def listed(core: Core, tenant: str | None, limit: int, after: str | None) -> ThreadPage:
+    _check_limit(limit)
+    if after is not None and not re.fullmatch(r"-?[0-9]{1,15}", str(after)):
+        raise InvalidInput(f"{after!r:.40} is not a cursor. Pass the `next` of the page before.", "after")
+    found, following = threads.page(core.store, tenant, limit, after)
+    summaries = [
+        ThreadSummary(**dict(thread), updated_at=moment(thread.updated) if thread.updated else None) for thread in found
+    ]
+    return ThreadPage(threads=summaries, next=following)
+
+
+def _check_limit(limit: int) -> None:
+    if not isinstance(limit, int) or not 1 <= limit <= _PAGE_LIMIT:
+        raise InvalidInput(f"limit must be from 1 to {_PAGE_LIMIT}.", "limit")

@@ -113,6 +113,29 @@ class Page(_View):
     """Pass it as `after` for the next page."""
 
 
+class ThreadSummary(_View):
+    """A thread as a list shows it. `client.thread(summary.name, tenant=summary.tenant)` gives a handle on it."""
+
+    name: str
+    tenant: str | None
+    agent: str | None
+    """The agent that it was last handed to, or else last submitted to. None if it has had no run that is known."""
+    updated_at: datetime | None
+    """The last submit or append. None for a thread of version 0.1 whose runs have expired."""
+    last_run: str | None
+    """The run that was last submitted to it, which may have expired."""
+    active_run: str | None
+    """The run whose turn it is, if one has not ended."""
+
+
+class ThreadPage(_View):
+    """One page of `client.threads()`."""
+
+    threads: list[ThreadSummary]
+    next: str | None
+    """Pass it as `after` for the next page."""
+
+
 class AgentInfo(_View):
     """An agent as its workers have published it, with the JSON Schemas of its input and output."""
 

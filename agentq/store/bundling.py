@@ -43,6 +43,7 @@ _LAZY = {
         "retention",
         "runs",
         "threads",
+        "thread_list",
         "trees",
     ),
 }

@@ -63,14 +63,19 @@ class Chains:
 
 def of_thread(store: Store, space: str, name: str) -> list[Message]:
     """The transcript as the thread's last ended run left it."""
-    thread = scripts.read_thread(store, space=space)
+    return transcript(store, space, thread_state(store, space, name).head)
+
+
+def thread_state(store: Store, space: str, name: str, live: bool = False) -> scripts.ThreadState:
+    """Raises unless the thread can be read."""
+    thread = scripts.read_thread(store, space=space, live=live)
     if thread.state == "newer":
         raise NewerFormat(thread.format)
     if thread.state == "evicted":
         raise evicted_thread(name)
     if thread.state == "unknown":
         raise NotFound(f"No thread is named {name!r}. It may have expired, or belong to another tenant.")
-    return transcript(store, space, thread.head)
+    return thread
 
 
 def without_stored(store: Store, space: str, entries: Sequence[HistoryEntry]) -> Sequence[HistoryEntry]:
@@ -121,8 +126,15 @@ def _read(store: Store, space: str, head: str | None, whole: bool) -> list[Messa
 def _pages(store: Store, space: str, head: str | None, whole: bool) -> Iterator[dict[str, str]]:
     """The stored entries by id, the newest first."""
     while head:
-        if (page := scripts.read_history(store, space=space, head=head, whole=whole)) is None:
-            raise Evicted("A part of this conversation")
-        ids = [head, *(entry.partition(" ")[0] for entry in page.entries)]
-        yield dict(zip(ids, page.entries, strict=False))
-        head = page.next
+        entries, head = page(store, space, head, whole)
+        yield entries
+
+
+def page(
+    store: Store, space: str, head: str, whole: bool, most: int | None = None
+) -> tuple[dict[str, str], str | None]:
+    """Some stored entries by id, the newest first, and the id of the one before them."""
+    if (found := scripts.read_history(store, space=space, head=head, whole=whole, most=most)) is None:
+        raise Evicted("A part of this conversation")
+    ids = [head, *(entry.partition(" ")[0] for entry in found.entries)]
+    return dict(zip(ids, found.entries, strict=False)), found.next

@@ -71,7 +71,8 @@ KEYS = {
     "clock": "clock",  # A hash. See FIELDS.
     "index": "index:%s",  # A sorted set of runs, by their sequence numbers. See INDEXES.
     "sequence": "sequence",  # The last sequence number that a run was given.
-    "expiring": "expiring",  # A sorted set of "<run> <its indexes>", by when the run expires.
+    "threads_seen": "sequence:threads",  # That of the last run whose thread, if it has one, is known to be listed.
+    "expiring": "expiring",  # A sorted set of "<run or thread> <its indexes>", by when that expires.
     "with_secrets": "with-secrets",  # A set of the runs that have secrets.
     # The archive. See `lua/lib/archiving.lua`.
     "archiving": "archiving",  # A hash, by each agent whose runs are archived, of how long their idempotency lasts.
@@ -102,7 +103,7 @@ TENANT_KEYS = (KEYS["memory"],)
 """By the tenant's digest. They stay in Redis until the tenant is erased."""
 WORKING_KEYS = {
     *("files", "folders"),
-    *("idempotency", "thread_line", "index", "sequence", "expiring", "with_secrets"),
+    *("idempotency", "thread_line", "index", "sequence", "threads_seen", "expiring", "with_secrets"),
     *("limit", "limit_line", "newer_line", "gate", "rate", "pause", "down", "suspect"),
     *("leases", "timers", "chores", "lanes", "lane", "windows", "lines", "clock"),
     *("archiving", "unarchived", "thread_unarchived", "archived_threads", "archived_run", "archived_batch"),
@@ -134,6 +135,12 @@ FIELDS = {
     "owed_end_hooks": "owed_end_hooks",  # The sum of its runs'.
     "head": "head",  # The id of its history's last entry.
     "last_run": "last_run",
+    "name": "name",  # Version 0.1 leaves out this one, the next five, and "indexes", which is as for a batch.
+    "tenant": "tenant",
+    "updated": "updated",  # The time of the last submit or append.
+    "agent": "agent",  # The one that it was last submitted to.
+    "holder": "holder",  # The agent that it was last handed to.
+    "place": "place:%s",  # By the digest of a message's id: the entry that has it. Only some messages have one.
     "kept_until": "kept_until",
     "format": "format",  # 1 if it is absent.
     "bytes": "bytes",  # What its ended runs have stored.
@@ -234,6 +241,9 @@ INDEXES = {
     "batch": "batch:%s",
     "parent": "parent:%s",
     "metadata": "metadata:%s",
+    # These list threads, by the sequence number of their last use.
+    "threads": "threads",
+    "tenant_threads": "threads:%s",
     "batches": "batches:%s",  # By the index "all", an agent's or a tenant's. It lists batches, not runs.
 }
 

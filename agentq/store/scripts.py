@@ -145,6 +145,25 @@ class ThreadState(Record):
     state: Literal["stored", "unknown", "evicted", "newer"]
     head: str | None = None
     format: int = 1
+    openings: LuaList[Document] = []
+    """The messages that its unfinished runs were submitted with, and have not added yet."""
+    listed: bool = False
+
+
+class ListedThread(Record):
+    space: str
+    place: int
+    name: str
+    tenant: str | None = None
+    agent: str | None = None
+    updated: int | None = None
+    last_run: str | None = None
+    active_run: str | None = None
+
+
+class ThreadPage(Record):
+    threads: LuaList[ListedThread]
+    next: str | None = None
 
 
 class HistoryPage(Record):
@@ -219,6 +238,27 @@ def delete_run(store: Store, *, run_id: str) -> Literal["deleted", "unfinished",
 
 @transition
 def delete_thread(store: Store, *, space: str) -> bool | Literal["ending"]: ...
+
+
+@transition
+def append_messages(
+    store: Store,
+    *,
+    space: str,
+    about: Mapping[str, str],
+    entries: Sequence[Mapping[str, str]],
+    places: Mapping[str, str],
+    lasts: int,
+    texts: Texts,
+) -> Literal["appended", "known_id", "thread_busy", "thread_deleting", "thread_evicted", "thread_full"]: ...
+
+
+@transition
+def list_threads(store: Store, *, index: str, limit: int, before: str | None) -> ThreadPage | None: ...
+
+
+@transition
+def note_thread(store: Store, *, space: str, about: Mapping[str, str], places: Mapping[str, str]) -> None: ...
 
 
 # What workers do.
@@ -384,8 +424,8 @@ def list_runs(store: Store, *, indexes: Sequence[str], limit: int, before: str |
 
 
 @query
-def read_history(store: Store, *, space: str, head: str, whole: bool) -> HistoryPage | None: ...
+def read_history(store: Store, *, space: str, head: str, whole: bool, most: int | None) -> HistoryPage | None: ...
 
 
 @query
-def read_thread(store: Store, *, space: str) -> ThreadState: ...
+def read_thread(store: Store, *, space: str, live: bool = False) -> ThreadState: ...

@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from agentq import Agent, InvalidInput, RunFailed, tool
+from agentq import Agent, InvalidInput, Message, Reply, RunFailed, tool
+from agentq.llm.messages import ProviderBlock, Text
 from agentq.testing import Fault, ScriptedModel, call
 from tests.support.runs import has_results
 from tests.support.waiting import PATIENCE, events_of, until
@@ -112,6 +113,18 @@ def test_a_childs_text_arrives_piece_by_piece_and_a_cancel_ends_the_child_first(
             ended.append(event.run_id == run.id)
 
     assert (len(pieces) > 2, ended) == (True, [False, True])
+
+
+def test_reasoning_streams_apart_from_text_and_without_secrets(local, api):
+    thought = "The key is hunter2-hunter2-hunter2, so I must not say it. " * 3
+    thinking = ProviderBlock(block={"type": "thinking", "thinking": thought, "signature": "s"})
+    model = ScriptedModel(Reply(message=Message(role="assistant", parts=[thinking, Text(text="No.")])))
+    client = local(Agent("a", model=api(model).claude()), secrets_key="k" * 43 + "=")
+    run = client.submit("a", "The key?", secrets={"key": "hunter2-hunter2-hunter2"})
+
+    assert list(run.text(PATIENCE))[-1] == "No."
+    reasoning = "".join(event.text for event in events_of(run, "reasoning_delta"))
+    assert (reasoning.count("so I must not say it. "), "hunter2" in reasoning) == (3, False)
 
 
 def test_a_denied_call_is_shown_once_and_has_its_result(local):

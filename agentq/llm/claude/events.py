@@ -9,7 +9,7 @@ from agentq.errors import ModelError
 from agentq.llm.claude import usage
 from agentq.llm.claude.options import Block
 from agentq.llm.messages import PARAGRAPH, ProviderBlock
-from agentq.llm.model import Metered, ReplyStream
+from agentq.llm.model import Metered, Reasoning, ReplyStream
 from agentq.llm.tokens import TYPICAL
 from agentq.llm.tool_input import read_arguments
 
@@ -47,6 +47,8 @@ def assemble(events: Iterable[Block], stream: ReplyStream, continues_text: bool 
                     if delta["type"] == "text_delta" and delta["text"]:
                         stream.text(gap + _encodable(delta["text"]))
                         has_text, gap = True, ""
+                    elif delta["type"] == "thinking_delta" and isinstance(stream, Reasoning):
+                        stream.reasoning(_encodable(delta["thinking"]))
                     if written >= reported + _REPORT_CHARACTERS:
                         reported = written
                         report()

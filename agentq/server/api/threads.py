@@ -2,9 +2,11 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel, ConfigDict, Field
 
 from agentq.client.thread import AsyncThread
+from agentq.client.views import ThreadPage
 from agentq.llm.messages import Message
 from agentq.server.api.route import Route
 from agentq.server.services import Given
@@ -19,10 +21,40 @@ async def _thread(given: Given, thread: str, tenant: str | None = None) -> Async
 NamedThread = Annotated[AsyncThread, Depends(_thread)]
 
 
+class NewMessages(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    messages: list[str | dict[str, Any]] = Field(
+        description="Each is a user's text, a `role` with text as its `content`, or a message as the history gives it."
+    )
+
+
+@router.get("")
+async def list_threads(
+    given: Given,
+    tenant: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    after: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+) -> ThreadPage:
+    """A tenant's threads, or everyone's, the last used first."""
+    return await given.client.threads(tenant=tenant, limit=limit, after=after)
+
+
 @router.get("/history")
-async def thread_history(named: NamedThread) -> list[Message]:
-    """The transcript of its runs that have ended."""
-    return await named.history()
+async def thread_history(
+    named: NamedThread,
+    limit: Annotated[int | None, Query(ge=1, le=1000, description="Only the last so many messages.")] = None,
+    before: Annotated[str | None, Query(description="Only those before the message with this id.")] = None,
+    live: Annotated[bool, Query(description="Whether to include the turn in progress.")] = False,
+) -> list[Message]:
+    """Its transcript, or a page of it, the oldest message first."""
+    return await named.history(limit=limit, before=before, live=live)
+
+
+@router.post("/history", status_code=201)
+async def append_to_thread(named: NamedThread, body: NewMessages) -> list[Message]:
+    """Adds messages without a run, all or none, and gives them with their ids. Its runs must all have ended."""
+    return await named.append(body.messages)
 
 
 @router.get("/export")

@@ -6,6 +6,7 @@ local retention = require("retention")
 local runs = require("runs")
 local schema = require("schema")
 local steps = require("steps")
+local thread_list = require("thread_list")
 local threads = require("threads")
 
 local key = schema.key
@@ -81,6 +82,7 @@ function deletion.delete_thread(space)
   if redis.call("LLEN", key.thread_line(space)) > 0 then
     return false
   elseif remove_listed(key.index(schema.index.thread(space)), remove) then
+    thread_list.remove(space)
     redis.call("UNLINK", unpack(retention.thread_keys(space)))
   else
     chores.leave("delete_thread", space)

@@ -11,6 +11,7 @@ local retention = require("retention")
 local schema = require("schema")
 local secrets = require("secrets")
 local steps = require("steps")
+local thread_list = require("thread_list")
 local threads = require("threads")
 
 local key, field, now = schema.key, schema.field, numbers.now
@@ -45,6 +46,7 @@ end
 function runs.keep_open(run)
   if run.in_thread then
     retention.keep(retention.thread_keys(run.space))
+    thread_list.keep(run.space)
   end
   if run.batch then
     retention.keep(retention.batch_keys(run.batch))

@@ -1,8 +1,10 @@
 -- A thread is a history that its runs add to, one run at a time and in the order of its line.
+local chores = require("chores")
 local numbers = require("numbers")
 local records = require("records")
 local retention = require("retention")
 local schema = require("schema")
+local thread_list = require("thread_list")
 
 local key, field, now = schema.key, schema.field, numbers.now
 local threads = {}
@@ -29,6 +31,7 @@ end
 function threads.join(run)
   redis.call("HSET", key.thread(run.space), field.last_run(), run.id, field.format(), run.format)
   redis.call("RPUSH", key.thread_line(run.space), run.id)
+  thread_list.add_for(run)
 end
 
 -- Takes an ended run out of the line. Gives the run whose turn it now is, if there is one.
@@ -52,6 +55,10 @@ function threads.leave(run)
   end
   local following = redis.call("LINDEX", line, 0)
   if not following then
+    if (thread_list.place(run.space) or 0) < run.sequence then -- A client of version 0.1 submitted it.
+      thread_list.add_for(run)
+    end
+    thread_list.release(run.space)
     retention.expire(retention.thread_keys(run.space), kept_until)
   end
   return following and records.find_run(following)
@@ -93,6 +100,16 @@ function threads.is_evicted(space)
   end
   local listed = redis.call("ZRANGE", key.index(schema.index.thread(space)), -1, -1)[1]
   return redis.call("EXISTS", key.history(space)) == 1 or (listed ~= nil and not awaits_sweep(listed))
+end
+
+-- Why a thread takes nothing new now, if it does not.
+function threads.refusal(space)
+  threads.check_format(space)
+  if chores.exists("delete_thread", space) then
+    chores.leave("delete_thread", space) -- The caller finishes that, and tries again.
+    return "thread_deleting"
+  end
+  return threads.is_evicted(space) and "thread_evicted" or threads.is_full(space) and "thread_full"
 end
 
 return threads

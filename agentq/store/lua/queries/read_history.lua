@@ -4,10 +4,10 @@ local schema = require("schema")
 
 local PAGE, PAGE_BYTES = 2000, 1000000
 
-return function(space, head, whole)
+return function(space, head, whole, most)
   local history, id, entries, bytes = schema.key.history(space), head, {}, 0
   while id ~= "-" do
-    if #entries == PAGE or bytes > PAGE_BYTES then
+    if #entries == (most or PAGE) or bytes > PAGE_BYTES then
       return { entries = entries, next = id }
     end
     local entry = redis.call("HGET", history, id)

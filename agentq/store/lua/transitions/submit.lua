@@ -1,6 +1,5 @@
 -- Stores new runs, or finds those that their ids or idempotency keys already name. It stops at the first refusal.
 local batches = require("batches")
-local chores = require("chores")
 local files = require("files")
 local interrupts = require("interrupts")
 local limits = require("limits")
@@ -72,19 +71,6 @@ local function create(new, texts)
   end
 end
 
--- Why a thread takes no new run now, if it does not.
-local function thread_refusal(run)
-  threads.check_format(run.space)
-  if chores.exists("delete_thread", run.space) then
-    chores.leave("delete_thread", run.space) -- The caller finishes that, and submits again.
-    return { outcome = "thread_deleting", id = run.id }
-  elseif threads.is_evicted(run.space) then
-    return { outcome = "thread_evicted", id = run.id }
-  elseif threads.is_full(run.space) then
-    return { outcome = "thread_full", id = run.id }
-  end
-end
-
 local function submit(new, texts)
   local run = new.run
   local batch_of = run.batch and redis.call("HGET", key.batch(run.batch), field.fingerprint())
@@ -101,9 +87,9 @@ local function submit(new, texts)
     return { outcome = "known", id = known.id }
   end
 
-  local refusal = run.in_thread and thread_refusal(run)
+  local refusal = run.in_thread and threads.refusal(run.space)
   if refusal then
-    return refusal
+    return { outcome = refusal, id = run.id }
   end
   local in_turn = run.in_thread and redis.call("LINDEX", key.thread_line(run.space), 0)
   if in_turn and new.busy == "reject" then

@@ -1,0 +1,49 @@
+"""Checks the messages that are appended to a thread without a run."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from agentq.core import limits, payloads
+from agentq.core.codec import Json
+from agentq.errors import InvalidInput, describe
+from agentq.llm.messages import Message
+
+Messages = Iterable[Message | str | Mapping[str, Any]]
+
+
+def checked(given: Messages) -> list[Message]:
+    if isinstance(given, str | bytes | Mapping | BaseModel) or not isinstance(given, Iterable):
+        raise InvalidInput('Messages go in a list, as in append([Message.user("Hi.")]).', "messages")
+    items = list(given)
+    if not 1 <= len(items) <= limits.APPENDED_MESSAGES:
+        problem = f"One call takes 1 to {limits.APPENDED_MESSAGES:,} messages, and this one has {len(items):,}."
+        raise InvalidInput(problem, "messages")
+    plain = [item.model_dump(exclude_none=True) if isinstance(item, Message) else item for item in items]
+    messages = [_message(*numbered) for numbered in enumerate(payloads.checked(plain, None, "messages"))]
+    for id, uses in Counter(message.id for message in messages if message.id).items():
+        if uses > 1 or len(id) > limits.KEY_LENGTH:
+            problem = f"The id {id[:40]!r} must name one message, in up to {limits.KEY_LENGTH} characters."
+            raise InvalidInput(problem, "messages")
+    return messages
+
+
+def _message(number: int, item: Json) -> Message:
+    field = f"messages.{number}"
+    if isinstance(item, str):
+        return Message.user(item)
+    if isinstance(item, dict) and isinstance(item.get("content"), str) and "parts" not in item:
+        item = {"parts": [{"type": "text", "text": item.pop("content")}]} | item
+    # What is not understood, such as another provider's tool calls, would otherwise be dropped without a word.
+    if isinstance(item, dict) and (unknown := item.keys() - Message.model_fields.keys()):
+        raise InvalidInput(
+            f"{field} has the field {min(unknown)[:40]!r}. A message has a role, and either text as its content or "
+            "a list of parts.",
+            field,
+        )
+    try:
+        return Message.model_validate(item)
+    except ValidationError as error:
+        raise InvalidInput(f"{field} is not a message: {describe(error)}", field) from None
