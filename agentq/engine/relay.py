@@ -5,11 +5,14 @@ import time
 from typing import Protocol
 
 from agentq.store import streaming
+from agentq.store.scripts import Appended
 from agentq.store.store import Store
 from agentq.store.streaming import Piece
 
 PERIOD = 0.15
 """How often a reader gets more text. Each piece costs some of Redis's time, and about 50 bytes beside its text."""
+UNREAD_PERIOD = 0.4
+"""How long text gathers while nobody reads it. Rounded up to a period, it is within the half second of a renewal."""
 # So many pieces keep Redis for a few milliseconds.
 _PAGE = 100
 
@@ -40,26 +43,34 @@ class Relay:
             self._due.add(source)
 
     def _run(self) -> None:
-        began = time.monotonic()
+        began = sent_at = time.monotonic()
+        unread: set[Source] = set()
         while True:
             time.sleep(max(began + PERIOD - time.monotonic(), 0))
             began = time.monotonic()
             with self._lock:
-                due, self._due = list(self._due), set()
-                if not due:
+                if not self._due:
                     self._running = False
                     return
+                if self._due <= unread and began < sent_at + UNREAD_PERIOD:
+                    continue
+                due, self._due = list(self._due), set()
+            sent_at, unread = began, set()
             for start in range(0, len(due), _PAGE):
-                self._send(due[start : start + _PAGE])
+                page = due[start : start + _PAGE]
+                if not self._send(page):
+                    unread.update(page)
 
-    def _send(self, sources: list[Source]) -> None:
+    def _send(self, sources: list[Source]) -> bool:
+        """Gives whether any of them may have a reader."""
         pieces = {source: piece for source in sources if (piece := source.take_piece())}
         if not pieces:
-            return
+            return True
         try:
-            declined = streaming.append(self._store, list(pieces.values()))
+            appended = streaming.append(self._store, list(pieces.values()))
         except BaseException:
             # As each sends its piece again, the error reaches the step that caused it, and no other.
-            declined = {piece.token for piece in pieces.values()}
+            appended = Appended(declined=[piece.token for piece in pieces.values()])
         for source, piece in pieces.items():
-            source.settle(piece, committed=piece.token not in declined)
+            source.settle(piece, committed=piece.token not in appended.declined)
+        return appended.may_be_read

@@ -111,6 +111,13 @@ class Found(Record):
     """For how long the run's model is still backing off."""
 
 
+class Appended(Record):
+    declined: LuaList[str]
+    """The tokens of the pieces that must be committed in the ordinary way."""
+    may_be_read: bool = True
+    """False if text was added, and nobody follows the events of any of those runs."""
+
+
 class Renewed(Record):
     void: LuaList[str]
     overdue: LuaList[str]
@@ -299,7 +306,7 @@ def record(store: Store, *, commit: Commit, texts: Texts) -> Recorded: ...
 
 
 @transition
-def append_text(store: Store, *, pieces: Sequence[TextPiece]) -> LuaList[str]: ...
+def append_text(store: Store, *, pieces: Sequence[TextPiece]) -> Appended: ...
 
 
 @transition

@@ -28,9 +28,8 @@ def fits_a_piece(event: NewEvent) -> bool:
     return event.type in ("text_delta", "reasoning_delta") and len(event.data["text"]) <= _LONGEST
 
 
-def append(store: Store, pieces: Sequence[Piece]) -> set[str]:
-    """Gives the tokens of the pieces that it declined, which must be committed in the ordinary way."""
-    return set(scripts.append_text(store, pieces=[_packed(piece) for piece in pieces]))
+def append(store: Store, pieces: Sequence[Piece]) -> scripts.Appended:
+    return scripts.append_text(store, pieces=[_packed(piece) for piece in pieces])
 
 
 def _packed(piece: Piece) -> scripts.TextPiece:

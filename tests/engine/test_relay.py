@@ -40,9 +40,10 @@ def test_all_but_the_first_text_goes_through_the_relay(local, monkeypatch):
     relayed, append = [], streaming.append
 
     def noting(store, pieces):
-        declined = append(store, pieces)
+        appended = append(store, pieces)
+        declined = appended.declined
         relayed.extend(event.data["text"] for piece in pieces if not declined for event in piece.progress.events)
-        return declined
+        return appended
 
     monkeypatch.setattr(streaming, "append", noting)
     model = Dictated()

@@ -49,21 +49,35 @@ def store(redis_url):
     store.close()
 
 
+def declined(store, pieces):
+    return set(streaming.append(store, pieces).declined)
+
+
 def test_each_piece_becomes_an_event_like_those_that_a_commit_makes(store):
     one, other = Reply(store), Reply(store, node='"commits":7')
 
-    assert streaming.append(store, [one.piece(text(2, 'é"\x01\n')), other.piece(text(2, "x" * 2000))]) == set()
+    assert declined(store, [one.piece(text(2, 'é"\x01\n')), other.piece(text(2, "x" * 2000))]) == set()
 
     assert (one.texts(), other.texts()) == (["first", 'é"\x01\n'], ["first", "x" * 2000])
     first, second = (event.model_dump(exclude={"text", "cursor", "time"}) for event in other.events()[-2:])
     assert first == second
 
 
+def test_the_worker_is_told_whether_anyone_follows_the_text(store):
+    reply = Reply(store)
+    assert not streaming.append(store, [reply.piece(text(2, "second"))]).may_be_read
+
+    with store.redis.pubsub() as reader:
+        reader.subscribe(store.key("has_events", reply.run))
+        assert reader.get_message(timeout=60)
+        assert streaming.append(store, [reply.piece(text(3, "third"))]).may_be_read
+
+
 def test_a_piece_that_is_sent_again_is_stored_once_and_commits_go_on_from_it(store):
     reply = Reply(store)
     streaming.append(store, [reply.piece(text(2, "second"))])
 
-    assert streaming.append(store, [reply.piece(text(2, "second"))]) == {reply.token}
+    assert declined(store, [reply.piece(text(2, "second"))]) == {reply.token}
     assert reply.committer.record(text(2, "second"))
     assert reply.committer.record(text(3, "third"))
     assert reply.texts() == ["first", "second", "third"]
@@ -72,7 +86,7 @@ def test_a_piece_that_is_sent_again_is_stored_once_and_commits_go_on_from_it(sto
 def test_a_piece_that_follows_a_lost_one_is_refused(store):
     reply = Reply(store)
 
-    assert streaming.append(store, [reply.piece(text(3, "third"))]) == {reply.token}
+    assert declined(store, [reply.piece(text(3, "third"))]) == {reply.token}
     assert not reply.committer.record(text(3, "third"))
     assert reply.texts() == ["first"]
 
@@ -82,7 +96,7 @@ def test_a_stale_attempt_and_a_cancelled_run_are_refused_beside_one_that_is_take
     scripts.cancel(store, run_ids=[cancelled.run], reason="No longer needed.")
     pieces = [replace(stale.piece(text(2, "late")), token="0" * 32), cancelled.piece(text(2, "late"))]
 
-    assert streaming.append(store, [*pieces, sound.piece(text(2, "second"))]) == {"0" * 32, cancelled.token}
+    assert declined(store, [*pieces, sound.piece(text(2, "second"))]) == {"0" * 32, cancelled.token}
 
     assert (stale.texts(), cancelled.texts(), sound.texts()) == (["first"], ["first"], ["first", "second"])
 
@@ -90,7 +104,7 @@ def test_a_stale_attempt_and_a_cancelled_run_are_refused_beside_one_that_is_take
 def test_the_open_bill_of_a_piece_is_charged_at_a_cancel(store):
     reply = Reply(store)
     bill = Bill(model="m", usage={"output_tokens": 42}, spent={"tokens": 42})
-    assert streaming.append(store, [reply.piece(Progress(2, open_bill=lambda: bill))]) == set()
+    assert declined(store, [reply.piece(Progress(2, open_bill=lambda: bill))]) == set()
 
     scripts.cancel(store, run_ids=[reply.run], reason="No longer needed.")
 

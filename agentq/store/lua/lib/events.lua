@@ -43,9 +43,11 @@ end
 
 -- A Redis user with no channels is refused, and that must not end a script half-way.
 function events.publish(channel)
-  if type(redis.pcall("PUBLISH", channel, "")) == "table" then
+  local readers = redis.pcall("PUBLISH", channel, "")
+  if type(readers) == "table" then
     events.could_not_publish = true
   end
+  events.may_be_read = events.may_be_read or readers ~= 0
 end
 
 function events.announce()

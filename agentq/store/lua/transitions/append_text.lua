@@ -44,5 +44,5 @@ return function(pieces)
     end
   end
   events.announce()
-  return declined
+  return { declined = declined, may_be_read = events.may_be_read }
 end
