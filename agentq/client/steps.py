@@ -81,9 +81,9 @@ class _Draft:
     node: str
     kind: Literal["node", "tool"] | None = None
     name: str = ""
-    call_id: str = ""
     arguments: Json = None
-    result: str | None = None
+    result: Json = None
+    rest_of_result: str | None = None
     answered_by: str | None = None
     is_finished: bool = False
     tries: dict[int, _Try] = field(default_factory=dict)
@@ -114,7 +114,8 @@ def of(store: Store, run: RunRecord, entries: Iterable[Entry], unfinished: Itera
             if step.state == "running":
                 running.add(step.id)
 
-    kept = [item for draft in drafts.values() for item in (draft.result, *(t.raised for t in draft.tries.values()))]
+    kept = [draft.rest_of_result for draft in drafts.values()]
+    kept += [tried.raised for draft in drafts.values() for tried in draft.tries.values()]
     documents = list(dict.fromkeys(filter(None, kept)))
     records: dict[str | None, Json] = dict(zip(documents, store.unpack(run.space, documents), strict=True))
     idle: StepStatus = "stopped" if run.status.ended else "waiting"
@@ -132,8 +133,10 @@ def _follow(draft: _Draft, entry: Entry) -> None:
     if entry.type.startswith("node_"):
         draft.kind, draft.name = "node", entry.node
     elif entry.type.startswith("tool_"):
-        draft.kind, draft.name, draft.call_id = "tool", data["tool"], data["call_id"]
-        draft.arguments, draft.result = data.get("arguments", draft.arguments), entry.record
+        draft.kind, draft.name, draft.arguments = "tool", data["tool"], data.get("arguments", draft.arguments)
+        if (text := data.get("result")) is not None:  # Version 0.1 did not keep it.
+            draft.result = {"call_id": data["call_id"], "name": draft.name, "text": text, "is_error": data["is_error"]}
+            draft.rest_of_result = entry.record
     if entry.type == Private.RAISED:
         tried.error, tried.raised = tried.error or data["error"], entry.record
     elif entry.type == "step_retried":
@@ -167,7 +170,6 @@ def _view(id: str, draft: _Draft, now: StepStatus, records: dict[str | None, Jso
         )
         for tried in draft.tries.values()
     ]
-    result = records.get(draft.result)
     assert draft.kind
     return Step(
         id=id,
@@ -177,6 +179,6 @@ def _view(id: str, draft: _Draft, now: StepStatus, records: dict[str | None, Jso
         status=attempts[-1].status if attempts and (draft.is_finished or now == "stopped") else now,
         attempts=attempts,
         arguments=draft.arguments,
-        result=result and ToolResult(call_id=draft.call_id, name=draft.name, **result["result"]),
+        result=draft.result and ToolResult(**draft.result, **records.get(draft.rest_of_result, {})),
         answered_by=draft.answered_by,
     )

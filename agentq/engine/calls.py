@@ -166,11 +166,15 @@ class Calls:
         return self._journal.wait_for("agent", [agent], child)[0]
 
     def sleep(self, seconds: float) -> None:
+        seconds = 0 if self._attempt.runtime.playback else seconds
         # The length is not compared, so a node may compute it from the clock.
         self._journal.wait_for("sleep", [None], lambda: [children.sleep(self._step.node, seconds)])
 
     def consult(self, question: Question, timeout: float | None, fits: rewording.Fits | None = None) -> Json:
         """A person's answer, or None after the time-out."""
+        if playback := self._attempt.runtime.playback:
+            answer = partial(playback.answer, self._attempt.claim, self._journal.next_slot, question)
+            return self._journal.remember_value(question.kind, question.name, answer)
         return self._journal.wait_for(
             question.kind, [question.name], lambda: [children.ask(self._step.node, question, timeout)], fits=fits
         )[0]

@@ -14,12 +14,15 @@ from agentq.engine.attempt import Attempt
 from agentq.engine.rewording import Fits, Rewordings
 from agentq.errors import ConfigError, RunFailed
 from agentq.store import histories
-from agentq.store.records import Child, HistoryEntry
+from agentq.store.records import Child, HistoryEntry, NewEvent
+from agentq.store.schema import Private
 
 T = TypeVar("T")
 
 # Slot 0 is for what a `before_` hook made of the input, so that adding a hook moves no other slot.
 _FIRST_SLOT = 1
+# A journal goes when its step ends. The run's record keeps what any other kind of call gave, for `testing.replay`.
+_KEPT_ELSEWHERE = ("model", "files.")
 
 
 @dataclass(eq=False)
@@ -100,7 +103,7 @@ class Journal:
             self._record(0, *self._recorded[0])
         return self._recorded[0][1]
 
-    def _remember_value(self, kind: str, request: Json, compute: Callable[[], Json], fits: Fits | None = None) -> Json:
+    def remember_value(self, kind: str, request: Json, compute: Callable[[], Json], fits: Fits | None = None) -> Json:
         slot, asked = self._take(kind, request, fits)
         if slot in self._recorded:
             return self._recorded[slot][1]
@@ -117,7 +120,7 @@ class Journal:
     def is_repeat(self, name: str) -> bool:
         """Records that the step got this far, and tells whether an earlier attempt did."""
         repeat = self._next in self._recorded
-        self._remember_value("mark", name, lambda: None)
+        self.remember_value("mark", name, lambda: None)
         return repeat
 
     def supersede(self, slot: int, kind: str) -> None:
@@ -138,8 +141,13 @@ class Journal:
 
     def raise_unless_retried(self, error: Exception) -> None:
         """Raises `error`, unless an earlier attempt failed right after it. The caller then tries again."""
+        slot, asked, playback = self._next, _label("retry", None), self.attempt.runtime.playback
         if self.comes_next("retry"):
             self._take("retry", None)
+            if not self.replaying:
+                self.attempt.emit(Private.REMEMBERED, {"value": {}}, slot=slot, asked=asked)
+        elif playback and playback.remembered(self.attempt.claim, slot, asked) is not None:
+            self.remember_value("retry", None, dict)
         else:
             self._retry_slot = self._next
             raise error
@@ -171,15 +179,26 @@ class Journal:
         """`compute` gives a dict with no key `error`, or raises. With `fits`, a deploy may reword the request."""
 
         def noting_errors() -> Json:
+            slot, asked = self._next - 1, _label(kind, request)
+            is_kept = not kind.startswith(_KEPT_ELSEWHERE)
+            playback = self.attempt.runtime.playback if is_kept else None
+            if playback and (played := playback.remembered(self.attempt.claim, slot, asked)) is not None:
+                return played
             try:
-                return compute()
+                value = compute()
             except Exception as error:
                 # Recorded only if the node goes on, so that retrying a step that this failed makes the call again.
                 kept = {"error": caught.keep(error, self.attempt.store.settings)}
-                self._caught.append((self._next - 1, _label(kind, request), kept))
+                self._caught.append((slot, asked, kept))
+                if is_kept:
+                    self.attempt.emit(Private.REMEMBERED, {"value": kept}, slot=slot, asked=asked)
                 raise
+            if is_kept:
+                data = {"slot": slot, "asked": asked}
+                self.attempt.with_next_entry.append(NewEvent(Private.REMEMBERED, data, record={"value": value}))
+            return value
 
-        if "error" in (recorded := self._remember_value(kind, request, noting_errors, fits)):
+        if "error" in (recorded := self.remember_value(kind, request, noting_errors, fits)):
             raise caught.rebuild(**recorded["error"])
         return recorded
 

@@ -32,11 +32,18 @@ def call(attempt: Attempt, agent: Blueprint, ctx: ReadContext, request: ModelReq
 
     def complete(endpoint: Endpoint, request: ModelRequest, reserved: billing.Reserved) -> tuple[Reply, dict[str, str]]:
         reply, left_out = _complete(attempt, ctx, endpoint, request, reserved, stream)
+        return signed(reply, endpoint), left_out
+
+    def signed(reply: Reply, endpoint: Endpoint) -> Reply:
         message = endpoints.signed(reply.message, endpoint, had_choice=endpoint.model is not agent.model)
-        return reply.model_copy(update={"message": message}), left_out
+        return reply.model_copy(update={"message": message})
 
     try:
-        if isinstance(model, Fallback) and len(found) > 1:
+        if playback := attempt.runtime.playback:
+            by_name = {endpoint.name: endpoint for endpoint in found}
+            played = playback.reply(attempt.claim, slot, {name: prepare(each) for name, each in by_name.items()})
+            reply, left_out = signed(played.reply, by_name[played.model]), played.left_out
+        elif isinstance(model, Fallback) and len(found) > 1:
             reply, left_out = fallback.first_to_answer(attempt, found, model._cooldown, prepare, complete)
         else:
             prepared = prepare(found[0])

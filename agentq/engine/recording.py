@@ -2,7 +2,7 @@
 
 from agentq.core.codec import Json
 from agentq.engine.attempt import Attempt
-from agentq.errors import RunFailed, describe, encodable
+from agentq.errors import ModelError, RunFailed, describe, encodable
 from agentq.llm.model import ModelRequest
 from agentq.store import requests
 from agentq.store.records import NewEvent
@@ -29,4 +29,6 @@ def started(attempt: Attempt, request: ModelRequest, **more: Json) -> None:
 def failed(attempt: Attempt, error: Exception) -> None:
     """The request that was last started gave no reply, or one that cannot be used."""
     code = encodable(str(error.code)) if isinstance(error, RunFailed) else "model_error"
+    if isinstance(error, ModelError) and error.transient:
+        code = "model_unavailable"
     attempt.emit(Private.MODEL_FAILED, code=code, message=attempt.store.settings.redact(describe(error)))

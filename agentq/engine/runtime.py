@@ -14,6 +14,7 @@ from agentq.core.loop import resolve
 from agentq.core.signals import Abandoned, Misfit
 from agentq.engine.formats import format_of
 from agentq.engine.outbound import Outbound
+from agentq.engine.playback import Playback
 from agentq.engine.relay import Relay
 from agentq.errors import ConfigError, Unavailable
 from agentq.graph.blueprint import Blueprint
@@ -70,6 +71,7 @@ class Runtime:
         self.main_pid = os.getpid()
         self.giving_up = threading.Event()
         self.sweeper: Sweeper | None = None
+        self.playback: Playback | None = None
         self.blueprints_of: Callable[[Any], Iterable[Blueprint]] | None = None
         """Set for `Agent.invoke`, where no app lists the agents that may be started as child runs."""
         self._hosting = threading.Lock()

@@ -16,6 +16,7 @@ from agentq.engine.calls import Calls
 from agentq.engine.deferral import Deferral, Waiting, call_of
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Journal
+from agentq.engine.playback import PlayedResult
 from agentq.errors import ToolError, choices, describe
 from agentq.graph.blueprint import Blueprint
 from agentq.llm.messages import ToolCall, ToolResult
@@ -59,6 +60,10 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
             failures.check_fit_to_run(attempt)
             result = attempt.supervise(work)
         result = result or results.success(call, deferral.outcome().value())
+    except PlayedResult as played:
+        recorded = played.result
+        attempt.commit(lambda progress: attempt.committer.finish(progress, recorded, in_chord))
+        return Summary("played back")
     except Waiting:
         return Summary("deferred")
     except Exception as error:
@@ -82,7 +87,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
     seconds = round(time.monotonic() - began, 3)
     attempt.emit(
         "tool_finished",
-        {"result": result.model_dump(exclude={"call_id", "name"}, exclude_defaults=True)},
+        result.model_dump(exclude={"call_id", "name", "text", "is_error"}, exclude_defaults=True),
         tool=call.name,
         call_id=call.id,
         is_error=result.is_error,
@@ -133,6 +138,8 @@ def _use(
         raise ToolError("The call was not run: its values have changed since a person approved them.")
     if not journal.replaying and not tool._is_enabled(ctx):  # It may have waited long since it was offered.
         raise ToolError("The call was not run: this tool is no longer enabled.")
+    if playback := journal.attempt.runtime.playback:
+        playback.call_tool(journal.attempt.claim, call.id, tool.name, arguments, is_agent=tool.agent is not None)
     worker = journal.attempt.runtime.worker
     journal.emit("tool_started", tool=tool.name, call_id=call.id, arguments=arguments, worker=worker)
 

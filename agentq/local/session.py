@@ -43,10 +43,10 @@ class Session:
         files_url = f"{settings.files_url}/local-{_PROCESS}" if settings.files_url else host.settings.files_url
         settings = settings.model_copy(update={"files_url": files_url})
         _own_files.add(str(files_url))
-        self._runtime = Runtime(settings, agents, host.outbound, only_queue=host.settings.namespace)
-        self._runtime.worker = "local"
-        catalogue.publish(self._runtime.keeper_store, self._runtime.listings.values())
-        host.runtimes[settings.namespace] = self._runtime
+        self.runtime = Runtime(settings, agents, host.outbound, only_queue=host.settings.namespace)
+        self.runtime.worker = "local"
+        catalogue.publish(self.runtime.keeper_store, self.runtime.listings.values())
+        host.runtimes[settings.namespace] = self.runtime
         self.client = Client(**dict(settings))
         self.client._core.new_run_id = self._new_run_id
         # `invoke` never closes its session, which lasts while the agent or one of its runs is held.
@@ -54,20 +54,20 @@ class Session:
 
     def host_children(self, blueprints_of: Callable[[Any], Iterable[Blueprint]]) -> None:
         """From now on, an agent that is started as a child run is hosted too."""
-        self._runtime.blueprints_of = blueprints_of
+        self.runtime.blueprints_of = blueprints_of
 
     def close(self) -> None:
         """Whatever has not ended is left where it is, and never runs again. `on_end` hooks finish first."""
-        if any(listing.end_hook_timeout for listing in self._runtime.listings.values()):
-            store = self._runtime.keeper_store
+        if any(listing.end_hook_timeout for listing in self.runtime.listings.values()):
+            store = self.runtime.keeper_store
             end_hooks.wait(store, runs.ids(store, [indexes.ALL]))
-        self._host.runtimes.pop(self._runtime.settings.namespace, None)
-        self._runtime.revoke_all()
+        self._host.runtimes.pop(self.runtime.settings.namespace, None)
+        self.runtime.revoke_all()
         self.client.close()
-        self._runtime.close()
+        self.runtime.close()
 
     def _new_run_id(self, agent: str) -> str | None:
-        known = self._runtime.agents.get(agent) if isinstance(agent, str) else None
+        known = self.runtime.agents.get(agent) if isinstance(agent, str) else None
         return known.id_generator() if known and known.id_generator else None
 
 

@@ -1,4 +1,4 @@
-"""Reads a run's model calls and tool calls out of its stream. It fetches no request, reply or result."""
+"""Reads a run's model calls and tool calls out of its stream. It fetches no request and no reply."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -59,7 +59,6 @@ class ToolCallRecord:
     ended: int | None = None
     seconds: float | None = None
     is_error: bool | None = None
-    result: Document | None = None
 
 
 @dataclass(frozen=True)
@@ -143,5 +142,4 @@ def tool_calls(entries: Sequence[Entry]) -> list[ToolCallRecord]:
             calls.append(call)
         if entry.type == "tool_finished":
             call.ended, call.seconds, call.is_error = entry.time, data["seconds"], data["is_error"]
-            call.result = entry.record
     return calls

@@ -4,6 +4,7 @@ from .harness import next_pending as next_pending
 from .mocks import ToolMock as ToolMock
 from .mocks import mock_tool as mock_tool
 from .probe import Probe as Probe
+from .replaying import replay as replay
 from .script import ScriptedModel as ScriptedModel
 from .script import call as call
 from .server import MessagesServer as MessagesServer
