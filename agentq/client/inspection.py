@@ -9,6 +9,7 @@ from agentq.store.store import Store
 
 # Every step spends a moment on its way to a worker, and that is no wait.
 _NOTABLE_MILLIS = 1000
+_NAMED_CHILDREN = 10
 _FOR_WORKERS = ("worker", "batch_window")
 
 
@@ -63,7 +64,14 @@ def _waits(store: Store, run: RunRecord, steps: list[tuple[RunRecord, StepRecord
     for queue, since in lines.unclaimed_since(store, steps).items():
         if queue in served and now - since > _NOTABLE_MILLIS:
             found.append(Wait("worker", f"a free worker: all that take the queue {queue} are busy"))
-    return list(dict.fromkeys(filter(None, found)))
+    return _with_children_counted(list(dict.fromkeys(filter(None, found))))
+
+
+def _with_children_counted(waits: list[Wait]) -> list[Wait]:
+    """A map's child runs would otherwise bury what they themselves wait for."""
+    others = [wait for wait in waits if wait.code != "child_run"]
+    count = len(waits) - len(others)
+    return [Wait("child_run", f"{count:,} child runs"), *others] if count > _NAMED_CHILDREN else waits
 
 
 def _wait(run: RunRecord, step: StepRecord, leader: StepRecord | None, served: set[str], now: int) -> Wait | None:

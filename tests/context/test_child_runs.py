@@ -116,6 +116,18 @@ def test_only_so_many_items_are_under_way_and_one_can_be_cancelled_alone(local):
     assert run.result(PATIENCE) == [0, "cancelled", 2, 3]
 
 
+def test_a_run_that_waits_for_many_children_counts_them_and_says_what_they_wait_for(local):
+    def nap(ctx: Context, seconds: int) -> None:
+        ctx.sleep(seconds)
+
+    def parent(ctx: Context, count: int) -> None:
+        ctx.map("nap", [3600] * count)
+
+    run = local(Agent("parent", strategy=parent), Agent("nap", strategy=nap)).submit("parent", 11)
+
+    until(lambda: run.info().waiting_for == ["11 child runs", "a sleep"])
+
+
 def test_a_cancel_ends_the_items_under_way_and_starts_no_more(local):
     client = local(Agent("parent", strategy=map_gate), gate)
     asked(run := client.submit("parent", 50), 3)

@@ -6,6 +6,7 @@ import pytest
 
 from agentq import Agent, App, Conflict, Context, Graph, Hooks, NotFound, RunFailed, Status, StorageKey
 from agentq.store import catalogue, runs
+from agentq.testing import ScriptedModel, call
 from tests.support.runs import failure_of, keys_of, release
 from tests.support.waiting import PATIENCE, events_of, until
 
@@ -91,8 +92,8 @@ def test_the_child_runs_of_a_cancelled_parent_are_tidied_before_it_is_deleted(lo
     run.cancel()
     run.delete()
 
-    assert sorted(call[0] for call in tidy.calls) == ["cancelled", "cancelled", "succeeded"]
-    assert all(call[2] for call in tidy.calls)
+    assert sorted(status for status, *_ in tidy.calls) == ["cancelled", "cancelled", "succeeded"]
+    assert all(secrets for *_, secrets in tidy.calls)
     assert [key for key in keys_of(client) if key.startswith(("run:", "space:"))] == []
 
 
@@ -107,7 +108,7 @@ def test_a_retry_waits_for_the_hook_and_then_has_an_end_of_its_own(local):
     tidy.may_return.set()
     assert run.result(PATIENCE) == "fail"
     settled(client, run)
-    assert [call[0] for call in tidy.calls] == ["failed", "succeeded"]
+    assert [status for status, *_ in tidy.calls] == ["failed", "succeeded"]
 
 
 def test_a_run_neither_expires_nor_is_deleted_until_its_hook_has_finished(local, monkeypatch):
@@ -151,6 +152,15 @@ def test_a_run_that_was_submitted_before_its_agent_had_the_hook_gets_it(local):
 
     settled(client, run)
     assert (len(tidy.calls), runs.load(store, run.id).format) == (1, 2)
+
+
+def test_an_agent_with_the_hook_keeps_version_0_1_from_a_parent_that_calls_it_as_a_tool(local):
+    child = boxed(tidy := Tidy())
+    client = local(Agent("parent", tools=[child.as_tool()], model=ScriptedModel(call("job", input="go"), "Done.")))
+
+    settled(client, run := client.submit("parent", "Go."))
+
+    assert (len(tidy.calls), runs.load(client._core.store, run.id).format) == (1, 2)
 
 
 def test_a_script_does_not_get_ahead_of_the_hooks_of_its_local_runs():
