@@ -96,6 +96,11 @@ class ChatModel:
 
         return digest(self.provider, self.model.base_url, connections.key_of(self.model))
 
+    @property
+    def _seller(self) -> str:
+        """Its price is looked up under this provider alone, so that a local model has none in place of a wrong one."""
+        return self.provider
+
     def complete(self, request: ModelRequest, stream: ReplyStream) -> Reply:
         """Makes one call, with no retries after a failure. Raises `ModelError`."""
         from agentq.llm.chat import adapter, connections

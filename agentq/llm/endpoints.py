@@ -147,7 +147,9 @@ def _shared(message: Message) -> Message:
         for part in message.parts
         if not isinstance(part, ProviderBlock)
     ]
-    return message.model_copy(update={"parts": parts, "prefix": None, "paused": False, "left_out": {}})
+    return message.model_copy(
+        update={"parts": parts, "prefix": None, "paused": False, "left_out": {}, "provider_data": {}}
+    )
 
 
 def _is_private(part: Part) -> bool:

@@ -39,12 +39,18 @@ def take(prose: list[Message], tokens: int) -> tuple[list[Message], list[Message
     return piece, list(rest)
 
 
+def in_words(part: ToolCall | ToolResult) -> str:
+    if isinstance(part, ToolCall):
+        return f"[I called the tool {part.name} with {to_json(part.arguments).decode()}]"
+    return f"{'Error from' if part.is_error else 'Result of'} the tool {part.name}: {part.text}"
+
+
 def _plain(part: Part) -> Iterator[Text | Image | Document]:
     match part:
         case ToolCall():
-            yield Text(text=f"[I called the tool {part.name} with {to_json(part.arguments).decode()}]")
+            yield Text(text=in_words(part))
         case ToolResult():
-            yield Text(text=f"{'Error from' if part.is_error else 'Result of'} the tool {part.name}: {part.text}")
+            yield Text(text=in_words(part))
             yield from (plain for item in part.media for plain in _plain(item))
         case Document(data=str(data), media_type=str(stated)):
             try:

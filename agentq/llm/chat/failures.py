@@ -37,7 +37,9 @@ def classify(error: Exception, exchange: Exchange, has_begun: bool) -> ModelErro
     if isinstance(error, said.ContentFilterError):
         return ModelError(f"The model refused to answer: {error.message}", "model_refused")
     if isinstance(error, said.ModelAPIError):
-        return _of_api(error, exchange)
+        classed = _of_api(error, exchange)
+        classed.request_id = _request_id(error)
+        return classed
     if has_begun or isinstance(error, said.UnexpectedModelBehavior):
         return ModelError(f"The model's reply could not be read: {describe(error)}", transient=True)
     reason = f"The request could not be made: {describe(error)}"
@@ -56,7 +58,7 @@ def _of_api(error: said.ModelAPIError, exchange: Exchange) -> ModelError:
     label = " ".join(str(word) for word in (status != 200 and status, error.provider_error_code) if word)
     reason = f"The model API answered {label or 'with an error'}: {_message(error.body) or error.message}"
     reason = reason[:_LONGEST_MESSAGE]
-    if id := next(filter(None, map(headers.get, _REQUEST_IDS)), None):
+    if id := _request_id(error):
         reason += f" (request-id {id})"
     if status == 402 or isinstance(error, said.ModelQuotaExceededError):
         return ModelError(f"{reason} Raise the account's quota, then retry the run.", "model_spend_limit")
@@ -84,6 +86,11 @@ def _rejected(reason: str, exchange: Exchange) -> ModelError:
     if not named or is_too_long(rejected):
         return rejected
     return Unsendable(dict.fromkeys([at for at in named if at.message >= exchange.unanswered] or named, reason))
+
+
+def _request_id(error: said.ModelAPIError) -> str | None:
+    headers = error.headers if isinstance(error, said.ModelHTTPError) else None
+    return next(filter(None, map((headers or {}).get, _REQUEST_IDS)), None)
 
 
 def _message(body: object) -> str:

@@ -19,7 +19,7 @@ from pydantic_ai.usage import RequestUsage
 from pydantic_core import to_json, to_jsonable_python
 
 from agentq.errors import InvalidInput, encodable
-from agentq.llm import media, tool_schemas
+from agentq.llm import media, pieces, tool_schemas
 from agentq.llm.messages import Document, Image, Message, Part, ProviderBlock, Reply, Text, ToolCall, ToolResult, Usage
 from agentq.llm.model import ModelRequest, ToolSpec
 from agentq.llm.omissions import Place, Unsendable, first_unanswered
@@ -56,7 +56,10 @@ class Exchange:
         self._refused: dict[Place, str] = {}
         self._call_ids: set[str] = set()
         self._open_calls: dict[str, deque[str]] = defaultdict(deque)
-        self.parameters = ModelRequestParameters(function_tools=[self._tool(tool, enforce) for tool in request.tools])
+        # Bedrock cannot be told to call no tool, and refuses earlier calls in a request that has no tools.
+        self._calls_as_text = model.system == "bedrock" and not (request.tools and request.allow_tools)
+        self._tools = () if self._calls_as_text else request.tools
+        self.parameters = ModelRequestParameters(function_tools=[self._tool(tool, enforce) for tool in self._tools])
         system = request.system or ""
         if (schema := request.output_schema) is not None:
             if enforce and self._can_enforce(schema):
@@ -65,7 +68,7 @@ class Exchange:
             else:
                 system += f"\n\nAnswer with JSON alone, in this schema: {to_json(schema).decode()}"
         self.parameters.instruction_parts = [theirs.InstructionPart(system.strip())] if system.strip() else None
-        bound_to = [account, self.api, request.model, system, request.tools]
+        bound_to = [account, self.api, request.model, system, self._tools]
         self._prefix = hashlib.blake2b(to_json(bound_to), digest_size=8)
         self.messages = self._messages()
         if self._refused:
@@ -90,12 +93,13 @@ class Exchange:
         ours: dict[str, Any] = {"max_tokens": request.max_tokens, "max_retries": 0}
         if request.effort:
             ours["thinking"] = request.effort
-        if request.tools and not request.allow_tools:
+        if self._tools and not request.allow_tools:
             ours["tool_choice"] = "none"
-        elif request.tools and not request.parallel_calls:
+        elif self._tools and not request.parallel_calls:
             ours["parallel_tool_calls"] = False
         taken = {name: value for name, value in ours.items() if name not in self.model.unsupported_settings}
-        return cast(ModelSettings, {**params, **taken})
+        # For some models the library would otherwise put a text of its own before every system prompt.
+        return cast(ModelSettings, {"framing_announcement": "when_needed", **params, **taken})
 
     def is_whole(self, response: theirs.ModelResponse) -> bool:
         """A stream that a server closes cleanly half-way raises nothing, but it has given no reason for its end."""
@@ -112,8 +116,13 @@ class Exchange:
         message = Message(role="assistant", parts=parts, prefix=self._prefix.hexdigest())
         used = usage(response.usage)
         if not (used.input_tokens or used.output_tokens):  # Budgets and rates must count a silent server too.
-            used = Usage(input_tokens=TYPICAL.of_request(self.request), output_tokens=TYPICAL.of_parts(parts))
-        return Reply(message=message, stop_reason=_stop_reason(response, bool(message.tool_calls)), usage=used)
+            written = sum(
+                len(str(getattr(part, "content", None) or getattr(part, "args", ""))) for part in response.parts
+            )
+            used = Usage(input_tokens=TYPICAL.of_request(self.request), output_tokens=TYPICAL.of_size(written))
+        said = str((response.provider_details or {}).get("refusal") or "")
+        reason = _stop_reason(response, bool(message.tool_calls))
+        return Reply(message=message, stop_reason=reason, usage=used, stop_detail=encodable(said))
 
     def _parts(self, part: theirs.ModelResponsePart, has_thought: bool) -> Iterator[Part]:
         """Thinking has the Messages API's names for it, by which every version knows not to send it to Claude."""
@@ -160,12 +169,11 @@ class Exchange:
                 # Providers bind thinking to the account, or to all that came before it.
                 if said := list(self._said(at, message, is_own=message.prefix == self._prefix.hexdigest())):
                     model = self.model
-                    author = {
-                        "model_name": model.model_name,
-                        "provider_name": model.system,
-                        "provider_url": model.base_url,
-                    }
-                    found.append(theirs.ModelResponse(said, **cast(Any, author)))
+                    found.append(
+                        theirs.ModelResponse(
+                            said, model_name=model.model_name, provider_name=model.system, provider_url=model.base_url
+                        )
+                    )
             elif found and isinstance(last := found[-1], theirs.ModelRequest):
                 last.parts = [*last.parts, *self._asked(at, message)]
             else:
@@ -176,7 +184,7 @@ class Exchange:
     def _said(self, at: int, message: Message, is_own: bool) -> Iterator[theirs.ModelResponsePart]:
         attached: dict[str, Any] = {}
         # Thinking that leads to nothing is refused.
-        last = max((at for at, part in enumerate(message.parts) if not isinstance(part, ProviderBlock)), default=-1)
+        last = max((n for n, part in enumerate(message.parts) if not isinstance(part, ProviderBlock)), default=-1)
         for index, part in enumerate(message.parts[: last + 1]):
             match part:
                 case ProviderBlock(block={"of_next": dict(fields)}) if is_own:
@@ -187,6 +195,8 @@ class Exchange:
                     yield _part_type().validate_python(fields | content)
                 case Text():
                     yield theirs.TextPart(part.text, **attached)
+                case ToolCall() if self._calls_as_text:
+                    yield theirs.TextPart(pieces.in_words(part))
                 case ToolCall():
                     yield self._call(part, is_own, attached)
                 case Image() | Document():
@@ -206,10 +216,10 @@ class Exchange:
         content: list[theirs.UserContent] = []
         for index, part in enumerate(message.parts):
             match part:
+                case ToolResult() if self._calls_as_text:
+                    content += [pieces.in_words(part), *self._files(part, at, index)]
                 case ToolResult():
-                    files = [
-                        file for n, item in enumerate(part.media) for file in self._file(item, Place(at, index, n))
-                    ]
+                    files = self._files(part, at, index)
                     id = waiting.popleft() if (waiting := self._open_calls[part.call_id]) else part.call_id
                     text = part.text if part.text.strip() else "(no output)"
                     yield theirs.ToolReturnPart(
@@ -224,6 +234,9 @@ class Exchange:
                     content += self._file(part, Place(at, index))
         if content:
             yield theirs.UserPromptPart(content[0] if len(content) == 1 and isinstance(content[0], str) else content)
+
+    def _files(self, result: ToolResult, at: int, index: int) -> list[theirs.UserContent]:
+        return [file for n, item in enumerate(result.media) for file in self._file(item, Place(at, index, n))]
 
     def _file(self, item: Image | Document, place: Place) -> list[theirs.UserContent]:
         try:
