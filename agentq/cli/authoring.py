@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import agentq
-from agentq.cli import exits, options, reading, terminal
+from agentq.cli import exits, files, options, reading, terminal
 from agentq.cli.exits import Code, Stop
 
 FIRST_AGENT = "agent.py"
@@ -64,6 +64,9 @@ def run(
     timeout: options.Timeout = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
     secret: options.Secret = None,
+    upload: files.Upload = None,
+    attach: files.Attach = None,
+    download: files.Download = None,
     json: options.Json = False,
 ) -> None:
     """Run an agent once, on a private Redis, and print its answer."""
@@ -79,11 +82,13 @@ def run(
     )
     assert isinstance(item, inputs.Item)
     item.check(schema)
+    given, value = files.given(upload, attach), files.with_attachments(item.value, attach)
     logging.lastResort = terminal.LogNotes(logging.WARNING)
     with app.local() as client:
         with terminal.stdout_kept_clear(), View(sys.stderr, quiet) as view:
-            started = client.submit(name, item.value, secrets=options.secrets_of(secret))
+            started = client.submit(name, value, secrets=options.secrets_of(secret), files=given)
             following.show(started, view, timeout, attend=lambda: asking.attend(started, view))
+        files.keep_written(started.files, given, download)
         reading.show_ending(started, json)
 
 

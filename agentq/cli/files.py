@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -78,6 +78,15 @@ def with_attachments(input: Any, attachments: Sequence[str] | None) -> Any:
             kind = "image" if (media.binary_type(file.read(8192)) or "").startswith("image/") else "document"
         parts.append({"type": kind, "file": name})
     return [*parts, *([input] if isinstance(input, str) else input)]
+
+
+def keep_written(found: RunFiles, uploaded: Mapping[str, Path], folder: Path | None) -> None:
+    """For a local run, whose files go with its process."""
+    written = [file for file in found.details() if file.name not in uploaded or not _is_same(uploaded[file.name], file)]
+    if folder:
+        save(found, written, folder)
+    elif written:
+        terminal.note(f"The run wrote {terminal.counted(len(written), 'file')}. --download FOLDER would keep them.")
 
 
 def save(found: RunFiles, listed: Sequence[FileInfo], folder: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Exit, Option, Typer
 from typer.core import TyperGroup
 
-from agentq.cli import authoring, batches, controls, reading, record, services, submitting, terminal, threads
+from agentq.cli import authoring, batches, controls, files, reading, record, services, submitting, terminal, threads
 from agentq.cli.exits import Stop
 
 Commands = Sequence[Callable[..., None]]
@@ -16,7 +16,7 @@ _SECTIONS: dict[str, Commands] = {
     "Write agents": [authoring.demo, authoring.init, authoring.run, authoring.dev, authoring.graph, authoring.check],
     "Start and follow runs": [
         submitting.submit, reading.status, reading.result, reading.watch, reading.runs, reading.history,
-        record.steps, record.model_calls, reading.export, reading.agents, threads.threads,
+        record.steps, record.model_calls, reading.export, files.files, reading.agents, threads.threads,
     ],
     "Control a run": [
         controls.approve, controls.deny, controls.answer, controls.pause, controls.resume, controls.cancel,

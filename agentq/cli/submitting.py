@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import agentq
-from agentq.cli import batches, options, reading, terminal
+from agentq.cli import batches, files, options, reading, terminal
 from agentq.cli.exits import Code, Stop
 
 if TYPE_CHECKING:
@@ -50,6 +50,8 @@ def submit(
     budget_usd: Annotated[float | None, Option(metavar="DOLLARS", help="A cap. A batch shares one.")] = None,
     webhook: Annotated[str | None, Option(metavar="URL", help="Told when the run ends or waits.")] = None,
     secret: options.Secret = None,
+    upload: files.Upload = None,
+    attach: files.Attach = None,
     json: options.Json = False,
 ) -> None:
     """Enqueue a run or a batch, and print its id."""
@@ -71,6 +73,7 @@ def submit(
         else options.budget_of(budget_tokens, budget_usd),
         "webhook": webhook,
         "secrets": options.secrets_of(secret),
+        "files": files.given(upload, attach),
     }
     with agentq.Client() as client:
         schema = _input_schema(client, agent)
@@ -78,6 +81,8 @@ def submit(
         hints = inputs.Hints(format=format, batch=batch, key=key, column=column, encoding=encoding, decimal=decimal)
         found = inputs.read(input, file, schema, hints)
         if isinstance(found, list):
+            if attach:
+                raise Stop("--attach is for one run. A batch's items share the files that --upload gives.")
             submitted = _submit_batch(client, agent, inputs.keyed(found, key), schema, given)
             if wait:
                 batches.show_results(submitted, timeout, json)
@@ -87,7 +92,7 @@ def submit(
                 terminal.show(submitted.id)
             return
         found.check(schema)
-        run = client.submit(agent, found.value, **given)
+        run = client.submit(agent, files.with_attachments(found.value, attach), **given)
         if wait:
             terminal.note(f"Submitted the run {run.id}.")
             reading.show_result(run, timeout, json)

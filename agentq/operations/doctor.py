@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 from agentq.celery.broker import Broker
 from agentq.core import redis_url
-from agentq.errors import Unavailable
+from agentq.errors import AgentqError, Unavailable
+from agentq.operations import files_check
 from agentq.settings import MODEL_KEYS, Settings, load_provider_variables
 from agentq.store import catalogue, figures, fleet, permissions
 from agentq.store.connection import address, primary_of
@@ -42,7 +43,7 @@ def examine(settings: Settings) -> list[Finding]:
     return [*findings, _model_key()]
 
 
-def _unavailable(error: Unavailable, name: str = "redis") -> Finding:
+def _unavailable(error: AgentqError, name: str = "redis") -> Finding:
     """The error's last sentence is its advice."""
     detail, _, fix = str(error).rpartition(". ")
     return Finding(name, "error", f"{detail}.", fix)
@@ -77,6 +78,7 @@ def _redis(store: Store) -> Iterator[Finding]:
         return
     yield _broker(store.settings)
     yield from _replicas(store, info)
+    yield from _files(store)
     load, workers = figures.load(store), fleet.workers(store)
     yield _workers(store, load, workers)
     yield from list(_queues(store, load, workers)) or [Finding("queues", "ok", "All queued work has a worker.")]
@@ -142,6 +144,20 @@ def _replicas(store: Store, info: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding("replicas", "warning", detail, "Keep one replica more than redis_replicas.")
     else:
         yield Finding("replicas", "ok", f"{wanted} confirmed a write.")
+
+
+def _files(store: Store) -> Iterator[Finding]:
+    url = store.settings.files_url
+    try:
+        if url:
+            files_check.rehearse(store.settings)
+        is_shared = files_check.read_one_of_a_run(store)
+    except AgentqError as error:
+        yield _unavailable(error, "files")
+        return
+    if url:
+        more = "A run's file is there too." if is_shared else "Workers, clients and the server must all see it."
+        yield Finding("files", "ok", f"A file was written to {url}, read and removed. {more}")
 
 
 def _untold(name: str, wanted: str) -> Finding:

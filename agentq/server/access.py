@@ -19,6 +19,7 @@ COOKIE = "agentq_viewer"
 SESSION_SECONDS = 12 * 3600
 # Room for the largest input with its letters escaped as \uXXXX, or for a batch.
 BODY_BYTES = 4 * limits.INPUT_BYTES
+UPLOAD_BYTES = 256 * 1024 * 1024
 
 _STRANGERS_BODY_BYTES = 64 * 1024
 _PROBES = ("/healthz", "/readyz", "/metrics")
@@ -76,7 +77,7 @@ class Guard:
         with self._requests.share() as use:
             try:
                 self._admit(request)
-                receive = _limited(request, receive, _STRANGERS_BODY_BYTES if _is_open(request) else BODY_BYTES)
+                receive = _limited(request, receive, _most_bytes(request))
                 use(0 if scope["path"] in _PROBES else 1)  # A server that is full must not be taken for dead.
             except (HTTPException, TooLarge, Busy) as refusal:
                 return await (await self._explain(request, refusal))(scope, receive, send_with_headers)
@@ -111,6 +112,13 @@ class Guard:
 def _is_open(request: Request) -> bool:
     path: str = request.scope["path"]
     return path in _OPEN or path.startswith("/static/")
+
+
+def _most_bytes(request: Request) -> int:
+    if _is_open(request):
+        return _STRANGERS_BODY_BYTES
+    is_form = request.headers.get("content-type", "").partition(";")[0].strip().lower() == "multipart/form-data"
+    return UPLOAD_BYTES if is_form and request.scope["path"] in ("/v1/runs", "/v1/batches") else BODY_BYTES
 
 
 def _is_callback(request: Request) -> bool:

@@ -14,7 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from agentq.client.client import AsyncClient
 from agentq.server import probes, problems
 from agentq.server.access import Guard, is_viewer, token_of
-from agentq.server.api import batches, callbacks, controls, following, record, runs, streams, threads
+from agentq.server.api import batches, callbacks, controls, files, following, record, runs, streams, threads
 from agentq.server.memory import Memory
 from agentq.server.services import Services
 from agentq.server.viewer import forms, pages, rendering
@@ -64,7 +64,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     # The guard checks the token. This dependency only describes it in the OpenAPI document.
     api = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))], responses=problems.RESPONSES)
-    for module in (runs, record, streams, controls, threads, batches):
+    for module in (runs, files, record, streams, controls, threads, batches):
         api.include_router(module.router)
     app.include_router(callbacks.router, prefix="/v1", responses=problems.RESPONSES)
     for router in (api, probes.router, pages.router, thread_pages.router, record_pages.router, forms.router):

@@ -7,6 +7,7 @@ there is none. Bytes that travel at a client's pace wait in a spool, so a slow c
 import asyncio
 import ctypes
 import platform
+import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -85,6 +86,7 @@ class Spool:
     def __init__(self, file: "SpooledTemporaryFile[bytes]", use: Callable[[int], None]) -> None:
         self._file = file
         self._use = use
+        self._reading = threading.Lock()
         self.size = 0
 
     def write(self, data: bytes) -> None:
@@ -101,6 +103,12 @@ class Spool:
     def read(self) -> bytes:
         self._file.seek(0)
         return self._file.read()
+
+    def read_at(self, start: int, size: int) -> bytes:
+        """Any thread may call it, once nothing more is written."""
+        with self._reading:
+            self._file.seek(start)
+            return self._file.read(size)
 
     def chunks(self) -> Iterator[bytes]:
         self._file.seek(0)

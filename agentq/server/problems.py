@@ -9,24 +9,35 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from agentq.errors import AgentqError, Conflict, InvalidInput, NotFound, TooLarge, Unavailable, describe
+from agentq.files.blobs import Unusable
 from agentq.server.memory import Busy, TooHeavy
 
 MEDIA_TYPE = "application/problem+json"
 HANDLED = (AgentqError, HTTPException, RequestValidationError, Exception)
 
-_STATUSES = {TooLarge: 413, InvalidInput: 422, NotFound: 404, Conflict: 409, Unavailable: 503, Busy: 503, TooHeavy: 507}
+_STATUSES = {
+    TooLarge: 413,
+    InvalidInput: 422,
+    NotFound: 404,
+    Conflict: 409,
+    Unavailable: 503,
+    Busy: 503,
+    TooHeavy: 507,
+    Unusable: 501,
+}
 # Python's own names for these depend on its version.
 _TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
 _MEANINGS = {
     401: "The token is missing or wrong.",
     403: "A browser sent it from another site, or to a name that is not this server's.",
-    404: "No such agent, run, batch, thread or pending item.",
+    404: "No such agent, run, batch, thread, file or pending item.",
     408: "The body stopped arriving.",
     409: "It does not fit the present state of the run or thread.",
     413: "The body or the input is too large.",
     415: "The body is not declared as JSON.",
     422: "A value was refused. `field` names it.",
-    503: "Redis is away, or the server is full. Try again.",
+    501: "The server has no `files_url`, or may not use it.",
+    503: "Redis or `files_url` is away, or the server is full. Try again.",
     507: "The answer would not fit in the server's memory.",
 }
 

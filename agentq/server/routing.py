@@ -17,7 +17,7 @@ from agentq.core import allowance, limits
 from agentq.errors import AgentqError, InvalidInput
 from agentq.server import problems
 from agentq.server.connections import STALL_SECONDS
-from agentq.server.memory import CHUNK, MIB, SMALL, Memory, Spool, TooHeavy
+from agentq.server.memory import CHUNK, MIB, SMALL, Memory, TooHeavy
 from agentq.server.services import services_of
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
@@ -73,7 +73,7 @@ class BoundedRoute(APIRoute):
             memory = services_of(request).memory
             with memory.spool() as body:
                 if self.body_field:
-                    await _receive(request, body)
+                    await receive(request, body.write)
 
                 async def work() -> Response:
                     data = body.read()
@@ -109,12 +109,12 @@ async def build(memory: Memory, work: Callable[[], Awaitable[Response]], size: i
     return outcome
 
 
-async def _receive(request: Request, body: Spool) -> None:
+async def receive(request: Request, write: Callable[[bytes], None]) -> None:
     chunks = request.stream()
     try:
         while True:
             async with asyncio.timeout(STALL_SECONDS):
-                body.write(await anext(chunks))
+                write(await anext(chunks))
     except StopAsyncIteration:
         pass
     except ClientDisconnect:

@@ -15,6 +15,7 @@ from agentq.server.api.following import RESPONSES, Source, message, respond
 from agentq.server.api.route import Route
 from agentq.server.api.shapes import BatchState, Changed, Control, IdempotencyKey, NewBatch, Retry, RunState, TopUp
 from agentq.server.api.states import Standing
+from agentq.server.api.uploads import TAKES_FILES, Uploaded
 from agentq.server.connections import be_patient
 from agentq.server.services import Given
 from agentq.store import batches, runs
@@ -40,11 +41,13 @@ async def _batch(given: Given, batch_id: str) -> AsyncBatch[Any]:
 NamedBatch = Annotated[AsyncBatch[Any], Depends(_batch)]
 
 
-@router.post("", status_code=201)
-async def submit_batch(given: Given, job: NewBatch, response: Response, key: IdempotencyKey = None) -> BatchState:
+@router.post("", status_code=201, openapi_extra=TAKES_FILES)
+async def submit_batch(
+    given: Given, job: NewBatch, files: Uploaded, response: Response, key: IdempotencyKey = None
+) -> BatchState:
     """Every input is checked before any is submitted."""
     allowance.charge(_weight(job))
-    batch = await given.client.submit_many(job.agent, job.inputs, **job.options(key))
+    batch = await given.client.submit_many(job.agent, job.inputs, **job.options(key), **files)
     response.headers["Location"] = f"/v1/batches/{batch.id}"
     return await get_batch(batch)
 

@@ -7,6 +7,7 @@ from python_multipart.multipart import parse_options_header
 
 from agentq.core import telemetry, textfile
 from agentq.errors import InvalidInput
+from agentq.server.api import uploads
 from agentq.server.routing import BoundedRoute, Handler, parse
 
 
@@ -18,6 +19,10 @@ class _Parsed(Request):
 
 
 class Route(BoundedRoute):
+    def get_route_handler(self) -> Handler:
+        handle = super().get_route_handler()
+        return uploads.accepting(handle) if self.openapi_extra == uploads.TAKES_FILES else handle
+
     async def respond(self, request: Request, body: bytes, handle: Handler) -> Response:
         parsed = _Parsed(request.scope, request.receive)
         if body:

@@ -12,6 +12,7 @@ from agentq.llm.messages import Message
 from agentq.server.api.route import Route
 from agentq.server.api.shapes import IdempotencyKey, NewRun, RunState
 from agentq.server.api.states import Created, Standing
+from agentq.server.api.uploads import TAKES_FILES, Uploaded
 from agentq.server.services import Given, NamedRun
 from agentq.store.schema import Status
 
@@ -28,10 +29,10 @@ def pairs(metadata: list[str]) -> dict[str, str]:
     return dict(item.split("=", 1) for item in metadata)
 
 
-@router.post("/runs", status_code=201, response_model=RunState)
-async def submit(given: Given, job: NewRun, key: IdempotencyKey = None, wait: Wait = 0) -> Response:
+@router.post("/runs", status_code=201, response_model=RunState, openapi_extra=TAKES_FILES)
+async def submit(given: Given, job: NewRun, files: Uploaded, key: IdempotencyKey = None, wait: Wait = 0) -> Response:
     """When this answers, the run is stored."""
-    return Created(await given.client.submit(job.agent, job.input, **job.options(key)), wait)
+    return Created(await given.client.submit(job.agent, job.input, **job.options(key), **files), wait)
 
 
 @router.get("/runs")

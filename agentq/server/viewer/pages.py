@@ -16,6 +16,7 @@ from agentq.client.views import RunInfo
 from agentq.core import allowance
 from agentq.errors import NotFound
 from agentq.events import Event
+from agentq.server.api import files
 from agentq.server.api.runs import pairs
 from agentq.server.api.shapes import RunState
 from agentq.server.routing import BoundedRoute
@@ -31,6 +32,7 @@ from agentq.store.store import Store
 router = APIRouter(route_class=BoundedRoute, include_in_schema=False)
 
 _MOST_MESSAGES = 200
+_MOST_FILES = 200
 
 
 @router.get("/")
@@ -77,6 +79,7 @@ async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
         "events": lambda: _events(run),
         "output": lambda: asyncio.to_thread(runs.document, given.store, record, "output"),
         "transcript": run.history,
+        "files": run.files.details,
         "input": lambda: asyncio.to_thread(runs.document, given.store, record, "input"),
     }
     parts = {}
@@ -99,6 +102,8 @@ async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
             problems=[event for event in events if event.type == "problem_reported"][-20:],
             retries=sum(event.type == "step_retried" for event in events),
             controls=controls.used(events)[-50:],
+            files=parts.get("files", [])[:_MOST_FILES],
+            more_files=max(len(parts.get("files", [])) - _MOST_FILES, 0),
             children=children,
             waits=[wait.reason for wait in inspection.waits(given.store, record) if wait.code != "person"],
             **_drawings(given.store, info, events),
@@ -110,6 +115,11 @@ async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
 @router.get("/runs/{run_id}/export")
 async def download(run: NamedRun) -> Response:
     return JSONResponse(await run.export(), headers={"Content-Disposition": f'attachment; filename="{run.id}.json"'})
+
+
+@router.get("/runs/{run_id}/files/{name:path}")
+async def download_file(run: NamedRun, name: str) -> Response:
+    return await files.download(run, name)
 
 
 async def _events(run: AsyncRun[Any]) -> list[Event]:
