@@ -37,6 +37,8 @@ def used(events: Iterable[Event]) -> list[Use]:
                 uses.append(Use(event.time, event.by, f"{verb} {names.get(event.id, event.id)}"))
             case "run_paused" | "run_resumed" | "run_retried":
                 uses.append(Use(event.time, event.by, f"{event.type.removeprefix('run_')} the run"))
+            case "node_restarted":
+                uses.append(Use(event.time, event.by, f"restarted the node {event.node}"))
             case "run_ended" if event.by:
                 uses.append(Use(event.time, event.by, "cancelled the run"))
             case "topped_up":

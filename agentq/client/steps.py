@@ -19,7 +19,7 @@ StepStatus = Literal["waiting", "running", "succeeded", "failed", "stopped"]
 
 TYPES = {
     "node_started", "node_finished", "tool_started", "tool_finished", "step_retried", "run_ended",
-    Private.RAISED, Private.ANSWER,
+    "node_restarted", Private.RAISED, Private.ANSWER,
 }  # fmt: skip
 
 
@@ -55,7 +55,7 @@ class Step(BaseModel):
     """The node's path, or the tool's name."""
     node: str
     status: StepStatus
-    """It is `stopped` if its run ended before it did."""
+    """It is `stopped` if its run ended before it did, or its node was restarted."""
     attempts: list[StepAttempt]
     arguments: dict[str, Any] | None
     """What a tool was called with. None for a node, and for a call that was invalid or denied."""
@@ -141,6 +141,8 @@ def _follow(draft: _Draft, entry: Entry) -> None:
         tried.error, tried.raised = tried.error or data["error"], entry.record
     elif entry.type == "step_retried":
         tried.status, tried.ended, tried.error = "failed", entry.time, tried.error or data["reason"]
+    elif entry.type == "node_restarted":
+        draft.is_finished, tried.status, tried.ended = True, "stopped", entry.time
     elif entry.type.endswith("_finished"):
         draft.is_finished = True
         tried.status, tried.ended = "failed" if data.get("is_error") else "succeeded", entry.time

@@ -138,9 +138,12 @@ class Player:
         return self._pasts[run.id]
 
     def _told(self, request: ModelRequest) -> Json:
-        return self._plain(differences.of_request(request))
+        return self._without_child_ids(differences.of_request(request))
 
     def _plain(self, value: object) -> Json:
+        return self._without_child_ids(differences.plain(value))
+
+    def _without_child_ids(self, document: Json) -> Json:
         """Child runs get new ids, which a prompt may quote."""
 
         def named(found: re.Match[bytes]) -> bytes:
@@ -148,8 +151,7 @@ class Player:
             is_child = id in self._child_ids or (id != self._top.id and runs.load_many(self._store, [id]))
             return b"(a child run)" if is_child else found[0]
 
-        encoded = to_json(differences.plain(value))
-        return from_json(_RUN_ID.sub(named, encoded) if self._child_ids else encoded)
+        return from_json(_RUN_ID.sub(named, to_json(document))) if self._child_ids else document
 
     def _run_out(self, claim: Claim, past: PastRun, what: str, detail: str = "") -> NoReturn:
         if past.status == "succeeded":

@@ -54,8 +54,8 @@ class Window(Hooks):
         return replace(request, messages=[request.messages[0], *request.messages[1:][-4:]])
 
 
-@pytest.mark.parametrize(("hooks", "most"), [((), 2.5), (Window(), 2.5), (Redact(), 2.7)])
-def test_every_request_is_rebuilt_as_it_was_sent_from_little_more_than_the_transcript(local, hooks, most):
+@pytest.mark.parametrize("hooks", [(), Window(), Redact()])
+def test_every_request_is_rebuilt_as_it_was_sent_from_little_more_than_the_transcript(local, hooks):
     model, agent = reader(20, hooks=hooks)
     run = (client := local(agent)).submit("agent", "Read.")
     run.result(PATIENCE)
@@ -65,7 +65,7 @@ def test_every_request_is_rebuilt_as_it_was_sent_from_little_more_than_the_trans
     assert [call.request for call in calls] == model.requests and len(calls) == 21
     assert sum(call.usage.input_tokens for call in calls) == run.info().usage.input_tokens
     assert calls[-1].reply.text == "Done."
-    assert stored_bytes(client, run) < most * transcript_bytes(run)
+    assert stored_bytes(client, run) < 2.5 * transcript_bytes(run)
 
 
 def test_requests_on_the_side_in_branches_and_after_compression_are_rebuilt_too(local):
