@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agentq.client.views import BudgetInfo, RunInfo
-from agentq.store import fleet, lines, restarts, runs, trail
+from agentq.store import fleet, lines, restarts, restoring, runs, trail
 from agentq.store.schema import EVICTED, ROOT_STEP, RunRecord, StepRecord
 from agentq.store.store import Store
 
@@ -42,6 +42,8 @@ def waits(store: Store, run: RunRecord) -> list[Wait]:
 
 def budgets(store: Store, run: RunRecord) -> list[str]:
     """Its own, its batch's, and those of the child runs that it waits for."""
+    if run.archived:
+        restoring.budgets(store, run.budgets)
     family = [run, *(owner for owner, _ in runs.open_steps(store, run))]
     return sorted({id for member in family for id in member.budgets})
 

@@ -117,6 +117,7 @@ def build(
         idempotency=options.idempotency_key and digest(options.tenant, options.idempotency_key, size=16),
         budgets={limit("batch_budget", batch): True} if batch and budget else {},
         trace=telemetry.carrier(),
+        repeatable=run_id is not None and batch is None,
     )
     start_after, deadline_after = _from_now(options.start_at, "start_at"), _from_now(options.deadline, "deadline")
     if start_after and deadline_after is not None and deadline_after <= start_after:

@@ -10,7 +10,8 @@ RECHECK_SECONDS = 2
 
 WaitCode = Literal[
     "sleep", "person", "child_run", "start_time", "retry", "suspect", "misfit", "tool_server", "callback", "task",
-    "budget", "model_pause", "rate_limit", "tool_cap", "tenant_cap", "batch_window", "webhook_cap", "worker", "paused",
+    "budget", "model_pause", "rate_limit", "tool_cap", "tenant_cap", "batch_window", "webhook_cap", "worker",
+    "archive", "paused",
 ]  # fmt: skip
 """Why a step waits. It is stored beside the sentence, which is for people alone."""
 

@@ -25,6 +25,7 @@ from agentq.settings import Settings
 from agentq.store import catalogue, event_log
 from agentq.store.catalogue import Listing
 from agentq.store.records import Echo, millis
+from agentq.store.schema import FORMAT_2
 from agentq.store.store import Store
 from agentq.store.sweeps import Sweeper
 
@@ -79,6 +80,8 @@ class Runtime:
         send = partial(outbound.send_wakeups, settings.namespace)
         self.store = PatientStore(settings, send, self._echo)
         self.store.giving_up = self.giving_up
+        if self.store.has_archive:
+            self.store.archive.close()  # A missing extra is reported now. This connects to nothing.
         self.relay = Relay(self.store)
         # Renewals have a connection of their own, so that they never wait behind the steps' commits.
         self.keeper_store = Store(settings, send, self._echo, 2)
@@ -157,7 +160,7 @@ class Runtime:
             echo=bool(agent.hooks.at["on_event"]),
             end_hook_timeout=millis(self.settings.step_timeout_seconds) if agent.hooks.at["on_end"] else None,
             graph=outline(agent.graph),
-            format=format_of(agent),
+            format=FORMAT_2 if self.store.has_archive else format_of(agent),
         )
 
     def _unpriced(self, agent: Blueprint) -> list[str]:

@@ -7,13 +7,14 @@ from functools import partial
 
 from agentq.core import telemetry, threads
 from agentq.core.signals import Park
-from agentq.engine import dispatcher, end_hooks, failures, node_step, notices, spans, tool_step, unsealing
+from agentq.engine import archiving, dispatcher, end_hooks, failures, node_step, notices, spans, tool_step, unsealing
 from agentq.engine.attempt import Attempt
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Suspend
 from agentq.engine.runtime import Runtime
 from agentq.store import steps
 from agentq.store.records import millis
+from agentq.store.schema import ARCHIVE_STEP
 
 log = logging.getLogger("agentq")
 
@@ -43,6 +44,8 @@ def perform(
 
 def _attempt(attempt: Attempt, in_chord: bool) -> Summary:
     try:
+        if attempt.claim.step.id == ARCHIVE_STEP:
+            return archiving.run(attempt)
         if attempt.claim.step.is_end_hook:
             return end_hooks.run(attempt)
         unsealing.check_opened(attempt.runtime, attempt.claim)

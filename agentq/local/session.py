@@ -18,6 +18,7 @@ from pydantic import SecretStr
 from agentq.celery.embedded import EmbeddedHost, refuse_inside_a_task
 from agentq.celery.patches import project
 from agentq.client.client import Client
+from agentq.client.core import Core
 from agentq.core.processes import starts
 from agentq.engine.runtime import Runtime
 from agentq.errors import ConfigError
@@ -47,8 +48,8 @@ class Session:
         self.runtime.worker = "local"
         catalogue.publish(self.runtime.keeper_store, self.runtime.listings.values())
         host.runtimes[settings.namespace] = self.runtime
-        self.client = Client(**dict(settings))
-        self.client._core.new_run_id = self._new_run_id
+        self.client = Client.__new__(Client)  # Its constructor would read the settings again.
+        self.client._core = Core(settings, self._new_run_id)
         # `invoke` never closes its session, which lasts while the agent or one of its runs is held.
         weakref.finalize(self.client._core, host.runtimes.pop, settings.namespace, None).atexit = False
 
@@ -60,7 +61,7 @@ class Session:
         """Whatever has not ended is left where it is, and never runs again. `on_end` hooks finish first."""
         if any(listing.end_hook_timeout for listing in self.runtime.listings.values()):
             store = self.runtime.keeper_store
-            end_hooks.wait(store, runs.ids(store, [indexes.ALL]))
+            end_hooks.wait(store, runs.live_ids(store, [indexes.ALL]))
         self._host.runtimes.pop(self.runtime.settings.namespace, None)
         self.runtime.revoke_all()
         self.client.close()
@@ -74,7 +75,9 @@ class Session:
 def _made_private(settings: Settings, redis_url: str, namespace: str) -> Settings:
     key = settings.secrets_key or SecretStr(secrets.token_urlsafe(32))
     own = {"redis_url": redis_url, "redis_replicas": 0, "namespace": namespace, "secrets_key": key}
-    return settings.model_copy(update=own)
+    # Local runs stay out of the fleet's archive. They use only one that their caller names.
+    is_fleets = settings.archive_url is not None and settings.archive_url == Settings().archive_url
+    return settings.model_copy(update=own | ({"archive_url": None} if is_fleets else {}))
 
 
 def _embedded_host(settings: Settings) -> EmbeddedHost:

@@ -1,13 +1,15 @@
 """Reads batches: their records, their counts by status, and their runs in the order they ended."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from agentq.archive.rows import GroupCopy
 from agentq.errors import NotFound
-from agentq.store import indexes, runs, scripts
+from agentq.store import archived_lists, indexes, restoring, runs, scripts
 from agentq.store.records import millis
 from agentq.store.schema import BatchRecord, RunRecord, Status, field, index, limit
 from agentq.store.store import Store
@@ -33,6 +35,8 @@ def counts(store: Store, id: str) -> dict[Status, int]:
 
 
 def _fields(store: Store, id: str) -> dict[str, str]:
+    if ":" not in id and id.isascii():
+        restoring.batch(store, id)
     found = ":" not in id and id.isascii() and store.command("HGETALL", store.key("batch", id))
     if not found:
         raise NotFound(f"No batch has the id {id[:130]!r}. It may have expired.")
@@ -65,6 +69,36 @@ def page(
     store: Store, agent: str | None, tenant: str | None, most: int, before: str | None
 ) -> tuple[list[StoredBatch], str | None]:
     """The newest batches of this agent and tenant, and the cursor of the next page."""
+    live, following = _live_page(store, agent, tenant, most, before)
+    if not store.has_archive:
+        return live, following
+
+    def of_agent(store: Store, copies: list[GroupCopy]) -> list[GroupCopy]:
+        records = ((copy, copy.fields.get(field("record"))) for copy in copies)
+        return [
+            copy for copy, found in records if found and agent in (None, BatchRecord.model_validate_json(found).agent)
+        ]
+
+    merged = {batch.record.sequence: batch for batch in live}
+    copies = archived_lists.groups(store, "batch", tenant, most + 1, before, of_agent)
+    for copy in (copy for copy in copies if copy.position not in merged):
+        # One that was brought back, and maybe retried, is in Redis but not in its lists.
+        fields = _decoded(store.command("HGETALL", store.key("batch", copy.id)))
+        if field("record") in fields:
+            merged[copy.position] = _stored(store, fields)
+        else:
+            merged[copy.position] = replace(_stored(store, dict(copy.fields)), budget=_archived_budget(copy))
+    return archived_lists.cut(merged, most, following is not None)
+
+
+def _archived_budget(copy: GroupCopy) -> dict[str, int]:
+    figures: dict[str, int] = json.loads(copy.fields.get(field("budget"), "{}"))
+    return figures
+
+
+def _live_page(
+    store: Store, agent: str | None, tenant: str | None, most: int, before: str | None
+) -> tuple[list[StoredBatch], str | None]:
     name = (indexes.names(tenant=tenant) or indexes.names(agent=agent) or [indexes.ALL])[0]
     key, found = store.key("index", index("batches", name)).encode(errors="replace"), list[StoredBatch]()
     count = min(most + 1, PAGE) if agent is None or tenant is None else PAGE

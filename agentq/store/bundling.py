@@ -30,7 +30,7 @@ _TEMPLATES = {"key": schema.KEYS, "field": schema.FIELDS, "limit": schema.LIMITS
 # Many calls use nothing of these modules, so each is run only when one of its members is first read.
 # No other module may assign to a member of theirs.
 _LAZY = {
-    *("batches", "spending"),
+    *("archiving", "batches", "spending"),
     *("clock", "files", "formats", "gates", "lines", "turns", "waits"),
     *(
         "billing",

@@ -6,7 +6,7 @@ from agentq.core import payloads
 from agentq.core.callback_tokens import Token, new_secret
 from agentq.core.codec import Json
 from agentq.errors import Conflict, InvalidInput, NotFound
-from agentq.store import schema, scripts
+from agentq.store import restoring, schema, scripts
 from agentq.store.records import Progress
 from agentq.store.steps import Committer
 from agentq.store.store import Store
@@ -41,6 +41,8 @@ def defer(committer: Committer, progress: Progress, wait: scripts.Wait | None) -
 def find(store: Store, text: str) -> Token:
     """Raises `NotFound` unless a call was given this token."""
     token = Token.parse(text.strip()) if isinstance(text, str) else None
+    if token and store.has_archive and not store.command("EXISTS", store.key("run", token.run)):
+        restoring.runs(store, [token.run])
     secret = token and store.command("HGET", store.key("run", token.run), schema.field("callback", token.step))
     if not (token and secret and hmac.compare_digest(secret, token.secret.encode())):
         raise NotFound(_UNKNOWN)

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from agentq.core.codec import digest
 from agentq.errors import InvalidInput, NotFound, choices
-from agentq.store import indexes, schema
+from agentq.store import indexes, schema, scripts
 from agentq.store.schema import CatalogueEntry, Priority, RunRecord
 from agentq.store.store import NewerFormat, Store
 
@@ -63,7 +63,11 @@ class Listing(CatalogueEntry):
 
 
 def publish(store: Store, listings: Iterable[Listing]) -> None:
-    store.commands(("HSET", store.key("catalogue"), item.name, item.model_dump_json()) for item in listings)
+    entries = {item.name: item.model_dump_json() for item in listings}
+    if store.has_archive:
+        scripts.start_archiving(store, agents=list(entries))
+    unarchived = [] if store.has_archive else [("SREM", store.key("archiving"), name) for name in entries]
+    store.commands([*unarchived, *(("HSET", store.key("catalogue"), *entry) for entry in entries.items())])
 
 
 def read_all(store: Store) -> list[Listing]:

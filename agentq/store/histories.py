@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from agentq.core import limits
-from agentq.errors import Conflict, NotFound
+from agentq.errors import AgentqError, Conflict, NotFound
 from agentq.llm.messages import Message
-from agentq.store import calling, scripts, shelf, texts
+from agentq.store import calling, restoring, scripts, shelf, texts
 from agentq.store.records import HistoryEntry
 from agentq.store.store import Evicted, NewerFormat, Store
 
@@ -68,11 +68,12 @@ def of_thread(store: Store, space: str, name: str) -> list[Message]:
 
 def thread_state(store: Store, space: str, name: str, live: bool = False) -> scripts.ThreadState:
     """Raises unless the thread can be read."""
+    restoring.thread(store, space)
     thread = scripts.read_thread(store, space=space, live=live)
     if thread.state == "newer":
         raise NewerFormat(thread.format)
     if thread.state == "evicted":
-        raise evicted_thread(name)
+        raise evicted_thread(store, space, name)
     if thread.state == "unknown":
         raise NotFound(f"No thread is named {name!r}. It may have expired, or belong to another tenant.")
     return thread
@@ -94,7 +95,9 @@ def without_stored(store: Store, space: str, entries: Sequence[HistoryEntry]) ->
     return [entry for entry in entries if entry.id in previous]
 
 
-def evicted_thread(name: str | None) -> Evicted:
+def evicted_thread(store: Store, space: str, name: str | None) -> AgentqError:
+    if not store.has_archive and restoring.is_archived_thread(store, space):
+        return restoring.unreachable(f"The thread {name!r}")
     return Evicted(f"The history of the thread {name!r}", "Delete the thread to begin it again.")
 
 

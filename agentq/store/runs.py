@@ -8,11 +8,12 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from agentq.archive.rows import Selection
 from agentq.core.codec import Json, digest
 from agentq.core.secrets import NONE, Secrets
 from agentq.errors import Conflict, NotFound
 from agentq.llm.messages import Message
-from agentq.store import fleet, histories, indexes, schema, scripts, sealing, weighing
+from agentq.store import archived_lists, fleet, histories, indexes, restoring, schema, scripts, sealing, weighing
 from agentq.store.schema import Question, RunRecord, Status, StepRecord
 from agentq.store.store import Evicted, NewerFormat, Store
 from agentq.store.texts import Packer
@@ -78,13 +79,20 @@ def submit_all(
         texts |= pack.texts
         size += len(chunk[-1]["input"]) + len(chunk[-1].get("input_notes", "")) + sum(map(len, pack.texts.values()))
         if count == len(submissions) or len(chunk) == _CHUNK or size > _CHUNK_BYTES:
+            if new.run.in_thread:
+                restoring.thread(store, new.run.space)
             last = scripts.submit(store, submissions=chunk, texts=texts)
             while last.outcome == "thread_deleting":  # The call has finished that.
                 last = scripts.submit(store, submissions=chunk, texts=texts)
+            if last.outcome in ("archived", "archived_batch"):
+                _restore_repeated(store, last)
+                last = scripts.submit(store, submissions=chunk, texts=texts)
+            if last.outcome in ("archived", "archived_batch"):
+                raise Conflict(f"This was submitted before, as {last.id}, and the archive has lost it. Use a new key.")
             if last.outcome == "thread_full":
                 raise histories.full_thread(new.run.thread)
             if last.outcome == "thread_evicted":
-                raise histories.evicted_thread(new.run.thread)
+                raise histories.evicted_thread(store, new.run.space, new.run.thread)
             if last.outcome in _REFUSALS:
                 refusal = ThreadBusy if last.outcome == "thread_busy" else Conflict
                 raise refusal(_REFUSALS[last.outcome].format(id=last.id, thread=new.run.thread))
@@ -92,6 +100,15 @@ def submit_all(
             if on_progress:
                 on_progress(count)
     return last.id, last.outcome == "created"
+
+
+def _restore_repeated(store: Store, first: scripts.Submitted) -> None:
+    if not store.has_archive:
+        raise restoring.unreachable(f"This was submitted before, and {first.id}")
+    if first.outcome == "archived":
+        restoring.runs(store, [first.id])
+    else:
+        restoring.batch(store, first.id)
 
 
 def _for_lua(new: Submission, pack: Packer) -> scripts.NewRun:
@@ -117,14 +134,23 @@ def _for_lua(new: Submission, pack: Packer) -> scripts.NewRun:
 
 def load(store: Store, id: str) -> RunRecord:
     # A colon would reach another of the run's keys.
-    found = ":" not in id and id.isascii() and store.command("HGET", store.key("run", id), schema.field("record"))
-    if not found:
+    read = ("HGET", store.key("run", id), schema.field("record")) if ":" not in id and id.isascii() else None
+    run = _record(found) if read and (found := store.command(*read)) else None
+    if read and store.has_archive and (run is None or restoring.may_leave_soon(run)):
+        run = next(iter(load_many(store, [id])), None)
+    if run is None:
         raise _missing(store, id)
-    return _record(found)
+    return run
 
 
 def load_many(store: Store, ids: Sequence[str]) -> list[RunRecord]:
-    """Leaves out the runs that no longer exist."""
+    """Leaves out the runs that no longer exist. Those that are only in the archive are brought back."""
+    restoring.runs(store, ids)
+    return load_live(store, ids)
+
+
+def load_live(store: Store, ids: Sequence[str]) -> list[RunRecord]:
+    """Those that are in Redis."""
     reads = [("HGET", store.key("run", id), schema.field("record")) for id in ids]
     return [_record(found) for found in _read_all(store, reads) if found]
 
@@ -144,7 +170,13 @@ def _missing(store: Store, id: str) -> NotFound:
     )
     if listed is not None and not overdue:
         return Evicted(f"The run {id}")
-    return NotFound(f"No run has the id {id[:130]!r}. It may have expired, or be in another namespace.")
+    hint = " Runs are archived there: set archive_url to read those." if is_archive_missing(store) else ""
+    return NotFound(f"No run has the id {id[:130]!r}. It may have expired, or be in another namespace.{hint}")
+
+
+def is_archive_missing(store: Store) -> bool:
+    """Whether the workers have an archive, and this process has not been told where."""
+    return not store.has_archive and bool(store.command("EXISTS", store.key("archiving")))
 
 
 def check_has_events(store: Store, run: RunRecord) -> None:
@@ -236,7 +268,7 @@ def answer(store: Store, run: str, id: str, value: Json, decision: str = "answer
 def cancel(store: Store, id: str, reason: str, by: str | None = None) -> Status:
     if status := scripts.cancel(store, run_ids=[id], reason=reason, by=by).get(id):
         return status
-    raise _missing(store, id)
+    return load(store, id).status  # It may be archived.
 
 
 def cancel_all(store: Store, ids: Sequence[str], reason: str, by: str | None = None) -> int:
@@ -259,6 +291,8 @@ def resume(store: Store, id: str, by: str | None) -> None:
 
 
 def retry(store: Store, id: str, max_steps: int | None, secrets: Secrets = NONE, by: str | None = None) -> None:
+    if store.has_archive:
+        _restore_for_retry(store, load(store, id))
     outcome = scripts.retry(store, run_id=id, max_steps=max_steps, sealed=sealing.seal(store.settings, secrets), by=by)
     if outcome == "unknown":
         raise _missing(store, id)
@@ -271,6 +305,17 @@ def retry(store: Store, id: str, max_steps: int | None, secrets: Secrets = NONE,
     }
     if outcome in refusals:
         raise Conflict(f"The run {id} cannot be retried: {refusals[outcome]}.")
+
+
+def _restore_for_retry(store: Store, run: RunRecord) -> None:
+    """Its batch, and the child runs that ended with it."""
+    family, level = [run.id], [run]
+    while level:
+        children = [step.child for owner in level for step in steps(store, owner.id) if step.child]
+        family, level = family + children, load_many(store, children)
+    restoring.runs(store, family)  # In a large tree, the first may be about to leave again.
+    if run.batch:
+        restoring.batch(store, run.batch)
 
 
 def top_up(
@@ -313,6 +358,14 @@ def _after_end_hooks(delete: Callable[[], object], what: str) -> object:
 
 def page(store: Store, names: Sequence[str], limit: int, before: str | None) -> tuple[list[RunRecord], str | None]:
     """The newest runs in all of these indexes, and the cursor of the next page."""
+    records, following = live_page(store, names, limit, before)
+    if not archived_lists.may_hold(store, names):
+        return records, following
+    return archived_lists.merge(store, Selection(names), limit, before, records, following is not None)
+
+
+def live_page(store: Store, names: Sequence[str], limit: int, before: str | None) -> tuple[list[RunRecord], str | None]:
+    """The same for those that are in Redis."""
     records: list[RunRecord] = []
     while True:
         wanted = min(limit - len(records), _READS)
@@ -325,6 +378,19 @@ def page(store: Store, names: Sequence[str], limit: int, before: str | None) -> 
 
 def ids(store: Store, names: Sequence[str]) -> list[str]:
     """Every run in all of these indexes, oldest first."""
+    if not archived_lists.may_hold(store, names):
+        return live_ids(store, names)
+    found: list[str] = []
+    before = None
+    while True:
+        records, before = page(store, names, _READS, before)
+        found += [run.id for run in records]
+        if before is None:
+            return list(dict.fromkeys(found))[::-1]
+
+
+def live_ids(store: Store, names: Sequence[str]) -> list[str]:
+    """The same for those that are in Redis."""
     return [id.decode() for id in store.command("ZINTER", len(names), *(store.key("index", name) for name in names))]
 
 

@@ -75,9 +75,9 @@ KEYS = {
     "expiring": "expiring",  # A sorted set of "<run or thread> <its indexes>", by when that expires.
     "with_secrets": "with-secrets",  # A set of the runs that have secrets.
     # The archive. See `lua/lib/archiving.lua`.
-    "archiving": "archiving",  # A hash, by each agent whose runs are archived, of how long their idempotency lasts.
+    "archiving": "archiving",  # A set of the agents whose runs are archived.
     "unarchived": "unarchived",  # A sorted set of the ended runs that are still to be copied, by since when.
-    "thread_unarchived": "thread:%s:unarchived",  # A set of its ended runs that need it to stay in Redis.
+    "thread_unarchived": "thread:%s:unarchived",  # A set of the runs, and CHANGED, for whose copy it must stay.
     "archived_threads": "archived-threads",  # A set, which tells them from new threads while the archive is down.
     "archived_run": "archived:run:%s",  # Its fingerprint, for as long as submitting it again must find it.
     "archived_batch": "archived:batch:%s",  # The same for a batch.
@@ -142,9 +142,11 @@ FIELDS = {
     "holder": "holder",  # The agent that it was last handed to.
     "place": "place:%s",  # By the digest of a message's id: the entry that has it. Only some messages have one.
     "kept_until": "kept_until",
+    "changes": "changes",  # How often it has changed other than by a run, which a client then archives.
     "format": "format",  # 1 if it is absent.
     "bytes": "bytes",  # What its ended runs have stored.
     # Of a batch.
+    "budget": "budget",  # The figures of its budget as they were archived, for the archive's list.
     "fingerprint": "fingerprint",  # A digest of its inputs.
     "count": "%s",  # By status: how many of its runs have it.
     # A batch's "record" is a BatchRecord. One that version 0.1 submitted has none, nor the next two.
@@ -278,6 +280,10 @@ class Keys(Names):
 field, limit, index = Names(FIELDS), Names(LIMITS), Names(INDEXES)
 
 ROOT_STEP = "0"
+ARCHIVE_STEP = "archive"
+CHANGED = "a change"
+GROUP_KEPT = 10_000
+"""How long an archived thread or batch that has been read stays in Redis."""
 StepKind = Literal["dispatch", "node", "tool", "notice", "sleep", "ask", "run"]
 AskKind = Literal["approval", "question", "interrupt"]
 
@@ -436,10 +442,16 @@ class RunRecord(Record):
     """How often it has had something new for the archive. It stays 0 in a run that is not archived."""
     archived: bool = False
     """The archive has committed this revision."""
+    restored: bool = False
+    """It has been brought back from there."""
     kept_until: int = 0
     """Once it is archived, it stays in Redis until then at least, for its readers."""
+    held: bool = False
+    """Until then its keys have no expiry, and neither have its thread's or its settled batch's."""
+    unsettled: bool = False
+    """It has ended with notices or steps left, and is copied again after the last."""
     repeatable: bool = False
-    """Its submitter chose its id or an idempotency key, and so may submit it again."""
+    """Its submitter chose its id, and so may submit it again."""
 
     @property
     def endpoint_key(self) -> str:

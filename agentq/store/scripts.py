@@ -22,6 +22,7 @@ Fields = dict[str, Json]
 """A record's `for_lua()`."""
 TextPiece = tuple[str | Fields, ...]
 """The arguments of `append` in `append_text.lua`. Names would make it slower to decode."""
+Owner = Literal["run", "thread", "batch"]
 Busy = Literal["queue", "reject", "interrupt"]
 Recorded = bool | Literal["paused"]
 """False for a commit that was refused. With "paused" it counts, and the step is to begin no more model calls."""
@@ -79,6 +80,14 @@ class Commit(TypedDict):
     progress: NotRequired[PackedProgress]
 
 
+class KeyPart(TypedDict):
+    """Some entries of one key, which is named without its namespace."""
+
+    key: str
+    type: str
+    items: list[list[str]]
+
+
 class Wait(TypedDict):
     timeout: int
     code: str
@@ -92,7 +101,7 @@ class Deferred(Record):
 
 class Submitted(Record):
     outcome: Literal[
-        "created", "known", "other_input", "other_inputs",
+        "created", "known", "other_input", "other_inputs", "archived", "archived_batch",
         "thread_busy", "thread_deleting", "thread_evicted", "thread_full",
     ]  # fmt: skip
     id: str
@@ -421,6 +430,52 @@ def look_at_folders(store: Store, *, folders: Sequence[str] | None) -> Folders: 
 
 @transition
 def forget_folder(store: Store, *, folder: str) -> None: ...
+
+
+# The archive.
+
+
+@transition
+def start_archiving(store: Store, *, agents: Sequence[str]) -> None: ...
+
+
+@transition
+def finish_copy(
+    store: Store, *, commit: Commit, texts: Texts, revision: int | None, changes: int | None, remembered: int
+) -> bool: ...
+
+
+@transition
+def finish_thread_copy(store: Store, *, space: str, changes: int) -> None: ...
+
+
+@transition
+def keep_archived(store: Store, *, kind: Owner, ids: Sequence[str]) -> LuaList[str]: ...
+
+
+@transition
+def restore(
+    store: Store,
+    *,
+    kind: Owner,
+    id: str,
+    parts: Sequence[KeyPart],
+    folders: Sequence[str],
+    head: Mapping[str, str] | None,
+    position: int,
+) -> bool: ...
+
+
+@transition
+def erase_runs(store: Store, *, run_ids: Sequence[str]) -> None: ...
+
+
+@transition
+def erase_group(store: Store, *, kind: Literal["thread", "batch"], id: str) -> bool: ...
+
+
+@transition
+def forget_archived(store: Store, *, runs: Sequence[Mapping[str, str]]) -> None: ...
 
 
 # What anyone reads.

@@ -229,7 +229,7 @@ def _gate(park: Park) -> str | None:
     """Steps that wait for the same thing stand in one line, so that only a few of them ask whether it has come."""
     if park.model is not None:
         return limit("model", park.model)
-    if park.code in ("misfit", "tool_server") and not park.tally and park.delay <= RECHECK_SECONDS:
+    if park.code in ("misfit", "tool_server", "archive") and not park.tally and park.delay <= RECHECK_SECONDS:
         return limit("trial", digest(park.reason))
     return None
 

@@ -1,13 +1,18 @@
 """The connection to one namespace, and its commands."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentq.core.codec import Json
-from agentq.errors import Conflict, NotFound
+from agentq.errors import ConfigError, Conflict, NotFound
 from agentq.settings import Settings
 from agentq.store import schema, texts, weighing
 from agentq.store.records import Echo, Wakeup
+
+if TYPE_CHECKING:
+    from agentq.archive.database import Database
 
 T = TypeVar("T")
 
@@ -43,9 +48,21 @@ class Store:
         self.redis = self._link.redis
         self._send = send
         self._echo = echo
+        self.has_archive = settings.archive_url is not None
+        self._archive: Database | None = None
+        self._opening = threading.Lock()
+
+    @property
+    def archive(self) -> "Database":
+        """Raises `ConfigError` without `archive_url`, or without the extra. It does not connect."""
+        with self._opening:
+            self._archive = self._archive or _open_archive(self.settings)
+            return self._archive
 
     def close(self) -> None:
         self._link.close()
+        if self._archive:
+            self._archive.close()
 
     def command(self, *words: Any) -> Any:
         return self._reach(lambda: self._link.command(words))
@@ -80,3 +97,15 @@ class Store:
 
     def _reach(self, call: Callable[[], T]) -> T:
         return call()
+
+
+def _open_archive(settings: Settings) -> "Database":
+    if settings.archive_url is None:
+        raise ConfigError(
+            "Runs are archived in this namespace, and archive_url is not set here. Give it the same value."
+        )
+    if not (find_spec("sqlalchemy") and find_spec("alembic")):
+        raise ConfigError("archive_url needs an extra: install agentq-celery[archive], or [postgres] for PostgreSQL.")
+    from agentq.archive.database import Database
+
+    return Database(settings, settings.archive_url)

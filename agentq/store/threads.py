@@ -7,10 +7,11 @@ from contextlib import suppress
 from itertools import chain, dropwhile
 from typing import NamedTuple
 
+from agentq.archive.rows import GroupCopy
 from agentq.core.codec import Json, digest
 from agentq.errors import Conflict, InvalidInput, Unavailable
 from agentq.llm.messages import Message
-from agentq.store import catalogue, histories, indexes, scripts
+from agentq.store import archived_lists, catalogue, copying, histories, indexes, restoring, scripts
 from agentq.store.records import millis
 from agentq.store.schema import field, index
 from agentq.store.store import Store
@@ -31,6 +32,31 @@ def page(
     store: Store, tenant: str | None, limit: int, before: str | None
 ) -> tuple[list[scripts.ListedThread], str | None]:
     """The last used threads of a tenant, or of all, and the cursor of the next page."""
+    live, following = _live_page(store, tenant, limit, before)
+    if not store.has_archive:
+        return live, following
+    stored = archived_lists.groups(store, "thread", tenant, limit + 1, before, _unless_used_since)
+    merged = {thread.place: thread for thread in [*map(_listed, stored), *live]}
+    return archived_lists.cut(merged, limit, following is not None)
+
+
+def _unless_used_since(store: Store, copies: list[GroupCopy]) -> list[GroupCopy]:
+    """A thread that has been used since its copy has moved up in Redis's list."""
+    key = store.key("index", index("threads"))
+    places = store.commands(("ZSCORE", key, copy.id) for copy in copies)
+    named = ((copy, place) for copy, place in zip(copies, places, strict=True) if field("name") in copy.fields)
+    return [copy for copy, place in named if place in (None, copy.position)]
+
+
+def _listed(copy: GroupCopy) -> scripts.ListedThread:
+    fields = {name: copy.fields.get(field(name)) or None for name in ("name", "tenant", "updated", "last_run")}
+    agent = copy.fields.get(field("holder")) or copy.fields.get(field("agent"))
+    return scripts.ListedThread.model_validate(fields | {"space": copy.id, "place": copy.position, "agent": agent})
+
+
+def _live_page(
+    store: Store, tenant: str | None, limit: int, before: str | None
+) -> tuple[list[scripts.ListedThread], str | None]:
     listed: list[scripts.ListedThread] = []
     while True:
         wanted = min(limit - len(listed), _READS)
@@ -87,6 +113,7 @@ def append(store: Store, tenant: str | None, name: str, messages: Sequence[Messa
     # The workers' setting counts, as it does for a run.
     published = (listing.thread_retention for listing in catalogue.read_all(store))
     lasts = max(published, default=millis(store.settings.thread_retention_seconds))
+    restoring.thread(store, space)
     outcome = "thread_deleting"
     while outcome == "thread_deleting":  # The call has finished that.
         outcome = scripts.append_messages(
@@ -101,13 +128,16 @@ def append(store: Store, tenant: str | None, name: str, messages: Sequence[Messa
     if outcome == "thread_full":
         raise histories.full_thread(name)
     if outcome == "thread_evicted":
-        raise histories.evicted_thread(name)
+        raise histories.evicted_thread(store, space, name)
     if outcome == "thread_busy":
         raise Conflict(
             f'The thread {name!r} has a run that has not ended. Wait for it, or submit with if_busy="steer".'
         )
     if outcome == "known_id":
         raise Conflict(f"The thread {name!r} already has a message with one of these ids, so none was added.")
+    if store.has_archive:
+        with suppress(Unavailable):  # It then stays in Redis, until its next run's copy takes it along.
+            copying.copy_group(store, "thread", space, tenant)
     return named
 
 

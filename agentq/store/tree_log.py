@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from agentq.events import Event
-from agentq.store import event_log, indexes, runs
+from agentq.store import event_log, indexes, restoring, runs
 from agentq.store.schema import RunRecord
 from agentq.store.store import Store
 
@@ -67,6 +67,7 @@ class Tree:
     def _entries(self, pointers: Sequence[_Pointer]) -> dict[str, Entries]:
         first = {pointer.run: pointer.cursor for pointer in reversed(pointers)}
         last = {pointer.run: pointer.cursor for pointer in pointers}
+        restoring.runs(self._store, list(last))
         reads = [("XRANGE", self._store.key("events", id), first[id], last[id]) for id in last]
         return dict(zip(last, self._store.commands(reads), strict=True)) if reads else {}
 

@@ -14,6 +14,8 @@ SHARED = (
     "files:",
     "folders",
     "clock",
+    "archiving",
+    "archived-threads",
 )
 WHILE_BUSY = (
     *("leases", "windows", "with-secrets", "timers", "lane:", "lines"),

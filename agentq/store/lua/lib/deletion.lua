@@ -1,4 +1,5 @@
 -- Removes ended runs, each after its child runs, so that whatever is left of a tree can be found from its top.
+local archiving = require("archiving")
 local chores = require("chores")
 local files = require("files")
 local records = require("records")
@@ -30,6 +31,9 @@ local function erase(run)
   end
   if run.files then
     files.give_up(run)
+  end
+  if run.revision then
+    archiving.forget(run)
   end
   redis.call("UNLINK", unpack(retention.run_keys(run)))
   records.forget_run(run)
@@ -83,7 +87,7 @@ function deletion.delete_thread(space)
     return false
   elseif remove_listed(key.index(schema.index.thread(space)), remove) then
     thread_list.remove(space)
-    redis.call("UNLINK", unpack(retention.thread_keys(space)))
+    redis.call("UNLINK", key.thread_unarchived(space), unpack(retention.thread_keys(space)))
   else
     chores.leave("delete_thread", space)
   end

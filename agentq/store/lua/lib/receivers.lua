@@ -24,9 +24,13 @@ function receivers.of(url)
   return redis.sha1hex(string.lower(string.match(url, "^%a+://([^/?]*)")))
 end
 
-function receivers.caps(step)
+function receivers.slots(queue)
   slots_by_queue = slots_by_queue or count_slots()
-  local slots = slots_by_queue[step.queue] or 1
+  return slots_by_queue[queue] or 1
+end
+
+function receivers.caps(step)
+  local slots = receivers.slots(step.queue)
   return {
     [schema.limit.webhooks(step.queue)] = math.ceil(slots * SHARE_OF_ALL),
     [schema.limit.receiver(step.queue, step.receiver)] = math.ceil(slots * SHARE_OF_ONE),

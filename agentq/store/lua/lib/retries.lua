@@ -1,4 +1,5 @@
 -- Takes an ended run up again where it stopped, with the child runs that were cancelled with it.
+local archiving = require("archiving")
 local batches = require("batches")
 local chores = require("chores")
 local end_hooks = require("end_hooks")
@@ -72,6 +73,9 @@ function retries.revive(run, by)
   chores.spend(runs.EFFORT)
   redis.call("ZREM", schema.key.expiring(), retention.expiring_entry(run))
   retention.keep(retention.run_keys(run))
+  if run.revision then
+    archiving.reopen(run)
+  end
   run.ended, run.error, run.closing, run.reviving = nil, nil, nil, {}
   if run.deadline and run.deadline <= numbers.now then
     run.deadline = nil

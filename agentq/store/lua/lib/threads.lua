@@ -59,7 +59,7 @@ function threads.leave(run)
       thread_list.add_for(run)
     end
     thread_list.release(run.space)
-    retention.expire(retention.thread_keys(run.space), kept_until)
+    retention.release_thread(run.space)
   end
   return following and records.find_run(following)
 end
@@ -97,6 +97,9 @@ function threads.is_evicted(space)
   local last_run, head = unpack(redis.call("HMGET", key.thread(space), field.last_run(), field.head()))
   if last_run then
     return head and redis.call("HEXISTS", key.history(space), head) == 0
+  end
+  if redis.call("SISMEMBER", key.archived_threads(), space) == 1 then -- Its caller has not restored it.
+    return true
   end
   local listed = redis.call("ZRANGE", key.index(schema.index.thread(space)), -1, -1)[1]
   return redis.call("EXISTS", key.history(space)) == 1 or (listed ~= nil and not awaits_sweep(listed))

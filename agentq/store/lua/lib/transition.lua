@@ -1,7 +1,9 @@
 -- Runs a transition, writes what it changed, and tells its caller what to send.
+local archiving = require("archiving")
 local chores = require("chores")
 local events = require("events")
 local limits = require("limits")
+local numbers = require("numbers")
 local records = require("records")
 local retention = require("retention")
 local runs = require("runs")
@@ -16,14 +18,26 @@ local function save(run)
       runs.set_status(run, status)
     end
   end
-  local expiry = records.has_ended(run) and retention.expiry_of(run)
+  local expiry = records.has_ended(run) and not run.revision and retention.expiry_of(run)
   records.put(run, schema.field.record(), cjson.encode(run))
   if expiry then
     retention.expire(retention.run_keys(run), expiry)
   end
 end
 
+local function is_for_the_archive(run)
+  return run.revision or (run.ended == numbers.now and redis.call("SISMEMBER", schema.key.archiving(), run.agent) == 1)
+end
+
 local function conclude(result, newer_format)
+  if next(limits.freed) then
+    turns.take()
+  end
+  for _, run in pairs(records.changed_runs) do
+    if run.ended and is_for_the_archive(run) then
+      archiving.settle(run)
+    end
+  end
   if next(limits.freed) then
     turns.take()
   end

@@ -1,5 +1,6 @@
 -- Adds entries to the history of a thread that has no unfinished run, and begins the thread if it is new.
 -- `places` has the entry of each message whose id the caller chose, by the id's digest.
+local archiving = require("archiving")
 local numbers = require("numbers")
 local retention = require("retention")
 local schema = require("schema")
@@ -45,5 +46,8 @@ return function(space, about, entries, places, lasts, texts)
   thread_list.add(space, about, redis.call("INCR", key.sequence()))
   retention.release_thread(space)
   thread_list.release(space)
+  if redis.call("EXISTS", key.archiving()) == 1 then
+    archiving.note_change(space)
+  end
   return "appended"
 end

@@ -6,6 +6,7 @@ local gates = require("gates")
 local limits = require("limits")
 local numbers = require("numbers")
 local rates = require("rates")
+local schema = require("schema")
 local steps = require("steps")
 
 local function wait_at_gate(run, step, gate, cost, delay, code, reason)
@@ -36,7 +37,7 @@ return function(commit, texts, delay, code, reason, tally, wants, pause_model, r
     events.count(run, "retries")
     step[tally], step.attempt, step.resumed = (step[tally] or 0) + 1, (step.attempt or 1) + 1, nil
   else
-    if (delay > 0 or gate) and reason ~= step.last_wait then
+    if (delay > 0 or gate) and reason ~= step.last_wait and step.id ~= schema.ARCHIVE_STEP then
       events.emit(run, "step_waiting", step, { code = code, reason = reason })
     end
     step.last_wait, step.resumed = reason, resumed or step.resumed

@@ -71,13 +71,32 @@ local function create(new, texts)
   end
 end
 
+-- The answer for a run that was submitted before, and has left Redis for the archive.
+local function find_archived(new, id, batch_is_here)
+  local run = new.run
+  if run.batch and not batch_is_here and redis.call("EXISTS", key.archived_batch(run.batch)) == 1 then
+    return { outcome = "archived_batch", id = run.batch }
+  end
+  local fingerprint = redis.call("GET", key.archived_run(id))
+  if fingerprint and fingerprint ~= run.fingerprint then
+    return { outcome = "other_input", id = id }
+  end
+  -- Only the run itself knows whether these targets have been told of its end.
+  return fingerprint and { outcome = #new.targets > 0 and not run.batch and "archived" or "known", id = id }
+end
+
 local function submit(new, texts)
   local run = new.run
   local batch_of = run.batch and redis.call("HGET", key.batch(run.batch), field.fingerprint())
   if batch_of and batch_of ~= run.fingerprint then
     return { outcome = "other_inputs", id = run.batch }
   end
-  local known = records.load_run(run.idempotency and redis.call("GET", key.idempotency(run.idempotency)) or run.id)
+  local id = run.idempotency and redis.call("GET", key.idempotency(run.idempotency)) or run.id
+  local known = records.load_run(id)
+  local archived = not known and (id ~= run.id or run.repeatable or run.batch) and find_archived(new, id, batch_of)
+  if archived then
+    return archived
+  end
   if known and known.fingerprint ~= run.fingerprint then
     return { outcome = "other_input", id = known.id }
   elseif known then

@@ -1,0 +1,3 @@
+from . import database, erasing, reading, usage, writing
+
+__all__ = ["database", "erasing", "reading", "usage", "writing"]
