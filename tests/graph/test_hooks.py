@@ -12,7 +12,7 @@ from agentq.testing import ScriptedModel, call, next_pending
 from tests.support.graphs import failure, line, results, texts
 from tests.support.waiting import events_of, nodes_of, until
 
-POINTS = [name for name in vars(Hooks) if name.startswith(("before_", "after_", "on_")) and name != "on_event"]
+POINTS = [name for name in vars(Hooks) if name.startswith(("before_", "after_")) or name.endswith("_error")]
 
 
 def hooks(**points):
