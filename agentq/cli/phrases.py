@@ -35,7 +35,9 @@ def how_to_answer(run: str, item: Pending) -> str:
 def spending(run: RunSummary) -> str:
     cost = "cost unknown" if run.cost_usd is None else f"${run.cost_usd:.4f}"
     steps, calls = terminal.counted(run.steps, "step"), terminal.counted(run.model_calls, "model call")
-    return f"{steps}, {calls}, {tokens(run)} tokens, {cost}"
+    count = run.usage.web_searches
+    searches = f"{count:,} web search{'' if count == 1 else 'es'}, " if count else ""
+    return f"{steps}, {calls}, {tokens(run)} tokens, {searches}{cost}"
 
 
 def budget(budget: BudgetInfo) -> str:

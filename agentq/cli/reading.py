@@ -14,6 +14,7 @@ from agentq.cli import options, phrases, terminal
 if TYPE_CHECKING:
     from agentq.client.run import Run
     from agentq.llm.messages import Message
+    from agentq.llm.transcript import Source
 
 
 def status(run: options.RunId, json: options.Json = False) -> None:
@@ -179,10 +180,12 @@ def show_ending(run: Run[Any], json: bool) -> None:
 
 
 def show_history(messages: list[Message], json: bool) -> None:
+    from agentq.llm import transcript
+
     if json:
         return terminal.show_json(messages)
     for message in messages:
-        for part in message.parts:
+        for part in transcript.entries(message):
             match part.type:
                 case "text":
                     text = part.text
@@ -190,6 +193,13 @@ def show_history(messages: list[Message], json: bool) -> None:
                     text = f"{part.name}({terminal.as_json(part.arguments)})"
                 case "tool_result":
                     text = f"{part.name} {'failed' if part.is_error else 'gave'}: {part.text}"
+                case "cited_text":
+                    text = part.text + _numbered(part.sources, "[{}]")
+                case "server_call":
+                    text = f"{part.name}({terminal.as_json(part.arguments)}), run by the provider"
+                case "server_result":
+                    outcome = "failed" if part.is_error else "gave"
+                    text = f"{part.name} {outcome}: {part.text}{_numbered(part.sources, '{}.')}"
                 case "image" | "document":
                     text = f"({part.type})"
                 case _:
@@ -197,3 +207,8 @@ def show_history(messages: list[Message], json: bool) -> None:
             # Indented, so that no text can pass for another speaker's turn.
             terminal.show(f"{message.role:11}" + terminal.clean(text).replace("\n", "\n" + " " * 11))
     return None
+
+
+def _numbered(sources: list[Source], label: str) -> str:
+    lines = (f"{terminal.one_line(source.title)} {terminal.one_line(source.url, 2000)}".strip() for source in sources)
+    return "".join(f"\n{label.format(number)} {line}" for number, line in enumerate(lines, 1))

@@ -22,7 +22,7 @@ from agentq.core.loop import offload
 from agentq.errors import ConfigError, ModelError, RunFailed, choices, describe
 from agentq.llm import endpoints
 from agentq.llm.fences import unfenced
-from agentq.llm.messages import Content, Message, Part, Reply
+from agentq.llm.messages import Content, Message, Part, Reply, passages
 from agentq.llm.model import ModelRequest, is_too_long
 from agentq.tools.tool import AnyTool
 
@@ -225,7 +225,7 @@ class LLM:
                 self.append(reply.message)
                 return reply
             try:
-                value = output.adapter.validate_json(unfenced(reply.text))
+                value = output.adapter.validate_json(unfenced(passages(reply.message)[-1]))
             except ValidationError as error:
                 problem = describe(error)
                 if tries == 1:  # Some servers ignore the request's schema, so the model may not have seen it.

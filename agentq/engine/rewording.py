@@ -8,7 +8,7 @@ from pydantic_core import from_json
 from agentq.core import payloads
 from agentq.core.codec import Json, ValueType, digest, with_notes
 from agentq.llm.fences import unfenced
-from agentq.llm.messages import Reply
+from agentq.llm.messages import Reply, passages
 from agentq.llm.model import ModelRequest
 
 Fits = Callable[[Json], bool]
@@ -66,7 +66,7 @@ def fits_request(request: ModelRequest, recorded: Json) -> bool:
     if request.output_schema is None:
         return False
     try:  # The type may have changed in its descriptions or its defaults alone.
-        payloads.checked(from_json(unfenced(reply.text)), request.output_schema, "reply")
+        payloads.checked(from_json(unfenced(passages(reply.message)[-1])), request.output_schema, "reply")
     except ValueError:
         return False
     return True

@@ -10,6 +10,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from agentq.llm import transcript
 from agentq.server.access import token_of
 from agentq.server.problems import Problem
 
@@ -96,6 +97,7 @@ _templates.filters.update(
     json=as_json,
     shown=_shown,
     dollars=_dollars,
+    entries=transcript.entries,
     ago=_ago,
     number="{:,}".format,
     utc=lambda moment: f"{moment:%Y-%m-%d %H:%M:%S} UTC",
