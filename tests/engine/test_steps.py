@@ -58,7 +58,7 @@ def test_a_node_that_is_entered_again_is_one_step(start):
     assert start(doze, "z", max_steps=1).result(60) == "z"
 
 
-def test_an_exception_fails_the_run_at_once_and_no_traceback_is_stored(start):
+def test_an_exception_fails_the_run_at_once_and_its_traceback_is_in_no_event(start):
     entries = []
 
     def fragile(text: str) -> str:
@@ -70,7 +70,7 @@ def test_an_exception_fails_the_run_at_once_and_no_traceback_is_stored(start):
     error = failure(run)
     assert (error.code, error.message) == ("node_failed", "The node 'fragile' failed: ValueError: no good")
     assert (entries, run.info().error.node) == (["x"], "fragile")
-    assert "Traceback" not in str(run.export())
+    assert "in fragile" in run.info().error.traceback and "Traceback" not in str(run.export()["events"])
 
 
 def test_a_retried_node_keeps_its_model_calls_and_loses_its_writes(start):
