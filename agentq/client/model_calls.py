@@ -6,12 +6,13 @@ from functools import cached_property, partial
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
-from agentq.client.views import RunError, moment
+from agentq.client.views import moment
 from agentq.core.codec import Json
 from agentq.llm.messages import Reply, Usage
 from agentq.llm.model import ModelRequest
 from agentq.store import requests, trail
 from agentq.store.histories import Chains
+from agentq.store.outcomes import RunError
 from agentq.store.schema import RunRecord, SentRequest
 from agentq.store.store import Store
 from agentq.store.trail import CallRecord

@@ -56,9 +56,10 @@ def entries(store: Store, run: RunRecord, types: Container[str], start: str = "-
     """All of these types, the oldest first."""
     while page := store.command("XRANGE", store.key("events", run.id), start, end, "COUNT", PAGE):
         rows = [(cursor.decode(), *map(bytes.decode, fields.values())) for cursor, fields in page]
-        wanted = [(*row[:-1], *_parted(row[-1])) for row in rows if row[1] in types]
-        details = store.unpack(run.space, [row[-2] for row in wanted])
-        for (cursor, type, step, node, attempt, _, record), data in zip(wanted, details, strict=True):
+        wanted = [row for row in rows if row[1] in types]
+        parts = [_parted(row[-1]) for row in wanted]
+        details = store.unpack(run.space, [data for data, _ in parts])
+        for (cursor, type, step, node, attempt, _), (_, record), data in zip(wanted, parts, details, strict=True):
             yield Entry(type, step, node, int(attempt), int(cursor.partition("-")[0]), data, record)
         if len(page) < PAGE:
             return

@@ -83,7 +83,7 @@ class NewBatch(_Job):
 
 
 class Control(_Body):
-    by: str | None = Field(None, description="Who does this, for the run's record.")
+    by: str | None = Field(default=None, description="Who does this, for the run's record.")
 
 
 class TopUp(Amounts, Control):
@@ -106,7 +106,9 @@ class Answer(Control):
 
 
 class Resumption(Control):
-    id: str | None = Field(None, description="One interrupt. Without it, a pause, or else all that are pending.")
+    id: str | None = Field(
+        default=None, description="One interrupt. Without it, a pause, or else all that are pending."
+    )
 
 
 class Retry(Control):
