@@ -3,13 +3,16 @@
 import logging
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 import agentq
 from agentq.cli import exits, files, options, reading, terminal
 from agentq.cli.exits import Code, Stop
+
+if TYPE_CHECKING:
+    from agentq.operations.stranded import Findings
 
 FIRST_AGENT = "agent.py"
 
@@ -132,9 +135,10 @@ def check(
     module: options.Module = None,
     app: options.ModuleOption = None,
     offline: Annotated[bool, Option("--offline", help="Check the code alone, without Redis.")] = False,
+    strict: Annotated[bool, Option("--strict", help="Also fail if a suspended node may no longer fit.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Validate an app, and list the runs that it would strand."""
+    """Validate an app, and list the runs that it would or might strand."""
     from agentq.cli import loading
     from agentq.operations import stranded
 
@@ -143,14 +147,33 @@ def check(
     if not json:
         terminal.show(f"The app is valid. It hosts {', '.join(names)}.")
     try:
-        found = None if offline else stranded.find(loaded)
+        found = None if offline else stranded.survey(loaded)
     except agentq.Unavailable as error:
         raise Stop(f"{error} To check the code alone, add --offline.", Code.UNAVAILABLE) from None
     if json:
-        terminal.show_json({"agents": names, "stranded": found})
+        findings = {"stranded": found and found.stranded, "at_risk": found and found.at_risk}
+        terminal.show_json({"agents": names, "versions": loaded.runtime.versions, **findings})
     elif found:
-        terminal.show(f"It would strand {terminal.counted(len(found), 'unfinished run')}:")
-        terminal.show_table([(item.run_id, item.agent, item.reason) for item in found], ("RUN", "AGENT", "REASON"))
-    elif not offline:
+        _show_findings(found)
+    raise Exit(Code.FAILED if found and (found.stranded or (strict and found.at_risk)) else Code.OK)
+
+
+def _show_findings(found: "Findings") -> None:
+    if found.stranded:
+        terminal.show(f"It would strand {terminal.counted(len(found.stranded), 'unfinished run')}:")
+        rows = [(item.run_id, item.agent, item.reason) for item in found.stranded]
+        terminal.show_table(rows, ("RUN", "AGENT", "REASON"))
+    elif not found.at_risk:
         terminal.show("It would strand no unfinished run.")
-    raise Exit(Code.FAILED if found else Code.OK)
+    if found.at_risk:
+        terminal.show(
+            f"{terminal.counted(len(found.at_risk), 'suspended node')} began on other code, and may no longer fit:"
+        )
+        terminal.show_table(
+            [(item.run_id, item.agent, item.node, ", ".join(item.calls)) for item in found.at_risk],
+            ("RUN", "AGENT", "NODE", "CALLS SO FAR"),
+        )
+        terminal.note(
+            "Each goes on if it still makes these calls in this order, however its prompts and questions are worded. "
+            "If not, it is held, and `agentq restart RUN` starts it again."
+        )

@@ -55,6 +55,11 @@ class Timeline:
                 self._end(event.step, "lost", now)
                 self._begin(event.step, replace(row, began=now, ended=None, worker="", state="waiting", remark="retry"))
                 return [row]
+            case "node_restarted" if row:
+                row.remark = "restarted"
+                return [self._end(event.step, "lost", now)]
+            case "reply_kept" if row:
+                row.remark = "reworded, and the earlier reply stands"
             case "model_finished":
                 self.model_calls += 1
                 self.tokens += event.usage.input_tokens + event.usage.output_tokens

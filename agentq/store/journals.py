@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 
 from agentq.store import scripts
+from agentq.store.schema import StepRecord, field
 from agentq.store.store import Store
 
 _CACHE_BYTES = 32 * 1024 * 1024
@@ -24,6 +25,14 @@ class _Kept:
 
 _cache: LRUCache[tuple[str, str], _Kept] = LRUCache(_CACHE_BYTES, getsizeof=_Kept.size)
 _cache_lock = threading.Lock()
+
+
+def labels(store: Store, run: str, step: StepRecord, most: int) -> dict[int, str]:
+    """What a step asked for in each of its first slots."""
+    slots = range(1, min(step.slots, most + 1))
+    names = [field("slot", step.id, slot) for slot in slots]
+    entries = store.command("HMGET", store.key("run", run), *names) if names else []
+    return {slot: entry.split(b'"', 2)[1].decode() for slot, entry in zip(slots, entries, strict=True) if entry}
 
 
 def whole(store: Store, found: scripts.Found) -> list[str] | None:

@@ -19,6 +19,9 @@ def test_runs_wait_through_a_restart_of_the_fleet_and_those_that_no_longer_fit_a
     runs["input"] = client.submit("input", {"sku": "x"})
 
     assert stranded.find(releases.build(1, **settings)) == []
+    at_risk = {item.agent: (item.node, item.calls) for item in stranded.survey(releases.build(2, **settings)).at_risk}
+    assert at_risk.keys() == {"stored", "journaled", "unchanged"}
+    assert at_risk["journaled"] == ("journaled", ["once", "question"])
     found = {item.run_id: item.reason for item in stranded.find(releases.build(2, **settings))}
     assert found.keys() == {runs[name].id for name in ("renamed", "typed", "tooled", "input")}
     assert "formerly=['review']" in found[runs["renamed"].id]

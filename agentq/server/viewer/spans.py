@@ -71,6 +71,8 @@ class _Reader:
             self._close(step, at, "failed", event.reason)
             if event.delay:
                 self._wait(step, f"retry of {self._names.get(step, event.node)}", at, event.reason)
+        elif event.type == "node_restarted":
+            self._close(step, at, "stopped", "it was restarted")
         elif event.type == "step_waiting":
             self._wait(step, event.reason, at)
         elif event.type == "asked":
