@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from agentq.llm.messages import Usage
+from agentq.llm.messages import Message, Usage
 
 __all__ = [
-    "Answered", "Asked", "EdgeTaken", "Event", "ModelFinished", "ModelStarted", "NodeFinished", "NodeRestarted",
-    "NodeStarted", "ProblemReported", "ReasoningDelta", "ReplyKept", "RunEnded", "RunPaused", "RunResumed",
-    "RunRetried", "RunStarted", "StepRetried", "StepWaiting", "SubgraphFinished", "SubgraphStarted", "TextDelta",
-    "TextDiscarded", "TextPartial", "ToolCalled", "ToolFinished", "ToolProgress", "ToolStarted", "ToppedUp",
+    "Answered", "Asked", "EdgeTaken", "Event", "HandedOff", "ModelFinished", "ModelStarted", "NodeFinished",
+    "NodeRestarted", "NodeStarted", "ProblemReported", "ReasoningDelta", "ReplyKept", "RunEnded", "RunPaused",
+    "RunResumed", "RunRetried", "RunStarted", "Steered", "StepRetried", "StepWaiting", "SubgraphFinished",
+    "SubgraphStarted", "TextDelta", "TextDiscarded", "TextPartial", "ToolCalled", "ToolFinished", "ToolProgress",
+    "ToolStarted", "ToppedUp",
 ]  # fmt: skip
 
 
@@ -267,6 +268,23 @@ class Answered(_Event):
     by: str | None = None
 
 
+class Steered(_Event):
+    """What was submitted with `if_busy="steer"` has joined the history, and the step's next model call has it."""
+
+    type: Literal["steered"] = "steered"
+    steer: str
+    """The id that `submit` gave for it."""
+    messages: list[Message]
+
+
+class HandedOff(_Event):
+    """The run goes on as the agent `to`, and the nodes of later events are that agent's."""
+
+    type: Literal["handed_off"] = "handed_off"
+    agent: str
+    to: str
+
+
 class ProblemReported(_Event):
     """Something went wrong, and the run went on: a node reported it, or a hook supplied a result."""
 
@@ -279,7 +297,8 @@ Event = Annotated[
     | ModelStarted | ModelFinished | TextDelta | TextDiscarded | TextPartial | ToolStarted | ToolProgress
     | ToolFinished | StepRetried | StepWaiting | Asked | Answered | ProblemReported
     | NodeRestarted | ReplyKept
-    | ReasoningDelta | ToolCalled | RunPaused | RunResumed | ToppedUp,
+    | ReasoningDelta | ToolCalled | RunPaused | RunResumed | ToppedUp
+    | Steered | HandedOff,
     Field(discriminator="type"),
 ]  # fmt: skip
 """Any event of a run. Tell them apart with `match`, or by `type`."""

@@ -28,6 +28,8 @@ def status(run: options.RunId, json: options.Json = False) -> None:
         *((name, getattr(info, name)) for name in ("id", "agent", "status", "tenant", "thread", "batch", "key")),
         ("parent", info.parent),
         ("forked from", info.forked_from),
+        ("joined", info.joined),
+        ("handed by", ", ".join(info.handed_by)),
         ("forked by", info.forked_by),
         *(("metadata", f"{key}={value}") for key, value in info.metadata.items()),
         ("created", phrases.moment(info.created_at)),

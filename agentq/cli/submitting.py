@@ -22,6 +22,7 @@ class IfBusy(StrEnum):
     QUEUE = "queue"
     REJECT = "reject"
     INTERRUPT = "interrupt"
+    STEER = "steer"
 
 
 def submit(

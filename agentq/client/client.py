@@ -67,7 +67,8 @@ class SubmitOptions(_Options, total=False):
     thread: str | None
     """The conversation that it continues. A thread's runs take turns, and share one history."""
     if_busy: runs.Busy | None
-    """If its thread has unfinished runs: wait (`queue`), raise `Conflict` (`reject`) or cancel them (`interrupt`)."""
+    """If its thread has unfinished runs: wait (`queue`), raise `Conflict` (`reject`), cancel them (`interrupt`), or
+    join the one in progress at its next model request (`steer`), and then end as that run does."""
 
 
 class Client:

@@ -49,6 +49,7 @@ def budgets(store: Store, run: RunRecord) -> list[str]:
 
 
 def _unfinished_steps(store: Store, run: RunRecord) -> list[tuple[RunRecord, StepRecord]]:
+    run = runs.acting(store, run)
     return [] if run.status.ended else [item for item in runs.open_steps(store, run) if item[1].kind != "notice"]
 
 

@@ -96,7 +96,7 @@ class Run(Generic[T]):
 
     def history(self) -> list[Message]:
         """The full transcript, with its thread's earlier turns and whatever was compressed away."""
-        run = self._record()
+        run = self._acting()
         return histories.transcript(self._store, run.space, run.head)
 
     def steps(self) -> list[Step]:
@@ -122,7 +122,7 @@ class Run(Generic[T]):
                 moment(step.due) if step.due else None,
                 item.note,
             )
-            for step, item in runs.questions(self._store, self._record())
+            for step, item in runs.questions(self._store, self._acting())
         ]
 
     def approve(self, id: str, arguments: dict[str, Any] | None = None, *, by: str | None = None) -> None:
@@ -155,13 +155,13 @@ class Run(Generic[T]):
         What is running goes on to its end, and nothing is lost. The run's deadline and time-outs still count.
         Raises `Conflict` if it has ended.
         """
-        runs.pause(self._store, self._record().id, who(by))
+        runs.pause(self._store, self._acting().id, who(by))
 
     def resume(self, id: str | None = None, *, by: str | None = None) -> None:
         """Goes on after `pause`. If it is not paused, goes on past all pending interrupts. An `id` names just one."""
         by = who(by)
-        if id is None and self._record().paused:
-            runs.resume(self._store, self.id, by)
+        if id is None and (run := self._acting()).paused:
+            runs.resume(self._store, run.id, by)
             return
         ids = [item.id for item in self.pending() if item.kind == "interrupt"] if id is None else [id]
         top = self._top()
@@ -185,11 +185,12 @@ class Run(Generic[T]):
         forgotten, so its model calls, tools, questions and `once` functions are all made again. Earlier nodes are not.
         Raises `Conflict` if no such node is held.
         """
-        return restarts.restart(self._store, self._record(), who(by))
+        return restarts.restart(self._store, self._acting(), who(by))
 
     def top_up(self, budget: Budget, *, by: str | None = None) -> None:
         """Adds to its budget, its batch's or a child run's. Where there are several, to those that are spent."""
-        runs.top_up(self._store, inspection.budgets(self._store, self._record()), measures(budget), self.id, who(by))
+        run = self._acting()
+        runs.top_up(self._store, inspection.budgets(self._store, run), measures(budget), run.id, who(by))
 
     def fork(
         self,
@@ -228,7 +229,10 @@ class Run(Generic[T]):
         return runs.load(self._store, self.id)
 
     def _top(self) -> RunRecord:
-        return runs.top(self._store, self._record())
+        return runs.top(self._store, self._acting())
+
+    def _acting(self) -> RunRecord:
+        return runs.acting(self._store, self._record())
 
     def _export(self, with_history: bool) -> dict[str, Any]:
         run = self._record()

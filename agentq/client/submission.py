@@ -123,6 +123,8 @@ def build(
     if start_after and deadline_after is not None and deadline_after <= start_after:
         raise InvalidInput("deadline must come after start_at. Both count from now.", "deadline")
     run.max_steps = options.max_steps or run.max_steps
+    if options.if_busy == "steer" and start_after is not None:
+        raise InvalidInput('A message with if_busy="steer" joins a run at once, so it takes no start_at.', "start_at")
     return Submission(
         run,
         input,

@@ -57,6 +57,10 @@ class RunSummary(_View):
     parent: str | None
     """The run that started it as a child run."""
     forked_from: str | None
+    joined: str | None = None
+    """For a steer, the run that its message has joined. It ends as that one does, which counts the usage."""
+    handed_by: list[str] = []
+    """The agents that had it before `agent`, in order."""
     forked_by: str | None = None
     paused: bool = False
     """Whether `pause` was called on it, and it has not been resumed."""
@@ -79,6 +83,8 @@ class RunSummary(_View):
             **{name: getattr(run, name) for name in shared},
             forked_by=run.forked_by,
             paused=bool(run.paused),
+            joined=run.joined,
+            handed_by=run.handed_by,
             created_at=moment(run.created),
             started_at=moment(run.started) if run.started else None,
             ended_at=moment(run.ended) if run.ended else None,

@@ -47,6 +47,9 @@ class Engine(Protocol):
     def access_memory(self, method: str, *arguments: Json) -> Json:
         """Calls this method of the agent's `MemoryStore` for the run's tenant."""
 
+    def take_steers(self) -> None:
+        """Adds to the open history the messages that were sent to steer the run since its last model call."""
+
     def call_model(self, ctx: ReadContext, request: ModelRequest, history: Sequence[Message], stream: bool) -> Reply:
         """Sends `request` with `history`. A replay must give the same last message: a deploy may change the rest."""
 

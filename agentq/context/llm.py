@@ -189,8 +189,10 @@ class LLM:
         kinds = () if output is None else value_type(output).members
         may_call = output is None or Reply in kinds
         output = reduce(or_, answers) if (answers := [kind for kind in kinds if kind is not Reply]) else None
-        if prompt is not None:
-            self.append(_as_message(prompt))
+        if prompt is not None and (message := _as_message(prompt)).parts:
+            self.append(message)
+        if not self._is_session:  # What a session is told may be dropped with it.
+            self._engine.take_steers()
         request = ModelRequest(
             model=self.model,
             messages=(),
@@ -252,10 +254,12 @@ class LLM:
         raise RunFailed(f"The model paused its turn {_CONTINUATIONS} times without ending it.", "model_error")
 
     _streams = True
+    _is_session = False
 
     def _copy(self, streams: bool = True) -> LLM:
         twin = LLM(self._ctx, self._agent, self._engine, self._scope.model_copy(), self._history.copy())
         twin._streams = streams and self._streams
+        twin._is_session = True
         return twin
 
     def _set(self, **changes: Any) -> None:

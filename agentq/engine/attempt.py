@@ -148,10 +148,14 @@ class Attempt:
         if self.abandoned and threading.get_ident() != self._supervisor:
             raise Abandoned
 
+    @property
+    def is_fresh(self) -> bool:
+        """Whether its claim was read only a moment ago."""
+        return time.monotonic() < self._began + _LINGER
+
     def heard_of_no_pause(self, endpoint: str) -> bool:
         """Whether the claim, a moment ago, found that the endpoint is not backing off."""
-        is_fresh = time.monotonic() < self._began + _LINGER
-        return endpoint == self.claim.run.endpoint_key and not self.claim.paused and is_fresh
+        return endpoint == self.claim.run.endpoint_key and not self.claim.paused and self.is_fresh
 
     def save_history(self) -> None:
         if self._progress.history:

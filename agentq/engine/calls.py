@@ -20,6 +20,7 @@ from agentq.engine import children, long_results, model_call, rewording
 from agentq.engine.child_runs import ChildRuns
 from agentq.engine.files import NodeFiles, StepFiles
 from agentq.engine.journal import Journal, unordered
+from agentq.engine.steering import Steering
 from agentq.errors import RunFailed, describe
 from agentq.files.handles import Files
 from agentq.graph.blueprint import Blueprint
@@ -43,6 +44,7 @@ class Calls:
         self._journal = journal
         self._path = path
         self._attempt = journal.attempt
+        self._steering = Steering(journal)
         self._run, self._step = journal.attempt.claim.run, journal.attempt.claim.step
 
     @property
@@ -104,6 +106,9 @@ class Calls:
             return {"json": from_json(encode(found))}
 
         return self.remember(f"memory.{method}", arguments[:1], access)["json"]
+
+    def take_steers(self) -> None:
+        self._steering.take()
 
     def call_model(self, ctx: ReadContext, request: ModelRequest, history: Sequence[Message], stream: bool) -> Reply:
         # The system prompt and the tools are left out, so that a deploy may change them under a waiting run.

@@ -43,7 +43,7 @@ class Journal:
         """Its code must not be entered again."""
         self._retry_slot: int | None = None
         self._version = version
-        self._in_main_line = in_main_line
+        self.in_main_line = in_main_line
         self._recorded = attempt.claim.journal
         self._end = max(self._recorded, default=0) + 1
         self._next = _FIRST_SLOT
@@ -162,7 +162,7 @@ class Journal:
             self.attempt.check_wanted()
             return
         self.hand_over_history()
-        if self._in_main_line:
+        if self.in_main_line:
             with self.attempt.progress() as progress:
                 progress.head = self.history.head
 
@@ -202,6 +202,17 @@ class Journal:
             raise caught.rebuild(**recorded["error"])
         return recorded
 
+    def remember_if_stored(self, kind: str, store: Callable[[int, str], Json]) -> Json:
+        """For a call that is seldom made. If `store` writes the slot, in a commit of its own, it gives the value."""
+        self._check_may_call(kind)
+        self.seal()
+        self._keep_caught()
+        self._keep_rewordings()
+        if value := store(self._next, asked := _label(kind, None)):
+            self._recorded[self._next] = (asked, value)
+            self._next += 1
+        return value
+
     def wait_for(
         self,
         kind: str,
@@ -225,7 +236,7 @@ class Journal:
             child.step.id, child.step.slot, child.step.asked = f"{self.attempt.claim.step.id}.{slot}", slot, asked
         return self._stop(Suspend(started, in_sequence, concurrency))
 
-    def _take(self, kind: str, request: Json, fits: Fits | None = None) -> tuple[int, str]:
+    def _check_may_call(self, kind: str) -> None:
         if self._stopped is not None:
             raise self._stopped
         if on_shared_loop():
@@ -235,6 +246,9 @@ class Journal:
             )
         if self._busy:
             raise ConfigError(f"A {kind} call cannot be made inside another context call, such as once(). Move it out.")
+
+    def _take(self, kind: str, request: Json, fits: Fits | None = None) -> tuple[int, str]:
+        self._check_may_call(kind)
         self.seal()
         slot, asked = self._next, _label(kind, request)
         self._next += 1

@@ -12,7 +12,7 @@ from agentq.core.callables import defining
 from agentq.core.codec import Stored, ValueType, notes
 from agentq.core.loop import resolve
 from agentq.core.signals import Misfit
-from agentq.engine import contexts, failures, model_call, tracebacks
+from agentq.engine import contexts, failures, model_call, steering, tracebacks
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
 from agentq.engine.failures import Summary
@@ -91,7 +91,8 @@ def _rescue(attempt: Attempt, agent: Blueprint, path: str, cursor: Cursor, error
     while at == path or isinstance(agent.nodes.get(at), SubgraphNode):
         if (supplied := offer(point, at)) is not None:
             value = _stored(agent.nodes[at].output, supplied)
-            outcome = Outcome(value=value, scope=cursor.scope, leaves=None if at == path else at).for_lua()
+            scope = steering.keeping_steers(attempt.claim, cursor.scope)
+            outcome = Outcome(value=value, scope=scope, leaves=None if at == path else at).for_lua()
             attempt.emit("problem_reported", message=attempt.store.settings.redact(describe(error)))
             attempt.emit("node_finished", worker=attempt.runtime.worker)
             attempt.commit(lambda progress: attempt.committer.finish(progress, outcome))  # noqa: B023

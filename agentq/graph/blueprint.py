@@ -30,7 +30,7 @@ _LIBRARIES = (
     f"{Path(__file__).parents[1]}/",
 )
 # Raise it with each new kind of journal entry. A worker that cannot replay one then sees a deploy, and holds the step.
-_JOURNALS = 4
+_JOURNALS = 5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

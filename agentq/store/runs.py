@@ -113,6 +113,8 @@ def _restore_repeated(store: Store, first: scripts.Submitted) -> None:
 
 def _for_lua(new: Submission, pack: Packer) -> scripts.NewRun:
     targets = [to_json(target).decode() for target in new.targets]
+    # A run cannot read the files of one that is behind it, so a steer with files takes a turn of its own.
+    new.run.steer = new.busy == "steer" and bool(new.opening) and not new.run.files
     packed = scripts.NewRun(run=new.run.for_lua(), input=pack(new.input), targets=targets, busy=new.busy, texts=[])
     if new.input_notes:
         packed["input_notes"] = pack(new.input_notes)
@@ -245,6 +247,11 @@ def _asked(store: Store, space: str, asking: Sequence[tuple[str, StepRecord]]) -
         for (_, step), asked in zip(asking, documents, strict=True)
         if asked
     ]
+
+
+def acting(store: Store, run: RunRecord) -> RunRecord:
+    """The run that does this one's work: itself or, for a steer that has not ended, the one that it has joined."""
+    return load(store, run.joined) if run.joined and not run.status.ended else run
 
 
 def top(store: Store, run: RunRecord) -> RunRecord:

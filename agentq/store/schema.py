@@ -29,6 +29,7 @@ FORMAT_2 = 2
 FAN_OUT, JOURNAL_SLOTS, RUN_EVENTS = limits.FAN_OUT, limits.JOURNAL_SLOTS, limits.RUN_EVENTS
 RUN_BYTES, THREAD_BYTES = limits.RUN_BYTES, limits.THREAD_BYTES
 TREE_DEPTH, TREE_RUNS = limits.TREE_DEPTH, limits.TREE_RUNS
+STEERS = limits.STEERS
 FILE_VERSIONS, FOLDER_BYTES = limits.FILE_VERSIONS, limits.FOLDER_BYTES
 
 KEYS = {
@@ -135,16 +136,17 @@ FIELDS = {
     "owed_end_hooks": "owed_end_hooks",  # The sum of its runs'.
     "head": "head",  # The id of its history's last entry.
     "last_run": "last_run",
-    "name": "name",  # Version 0.1 leaves out this one, the next five, and "indexes", which is as for a batch.
+    "name": "name",  # Version 0.1 leaves out this one, the next four, and "indexes", which is as for a batch.
     "tenant": "tenant",
     "updated": "updated",  # The time of the last submit or append.
     "agent": "agent",  # The one that it was last submitted to.
     "holder": "holder",  # The agent that it was last handed to.
-    "place": "place:%s",  # By the digest of a message's id: the entry that has it. Only some messages have one.
     "kept_until": "kept_until",
     "changes": "changes",  # How often it has changed other than by a run, which a client then archives.
     "format": "format",  # 1 if it is absent.
     "bytes": "bytes",  # What its ended runs have stored.
+    # Of a history, beside its entries.
+    "place": "place:%s",  # By the digest of a message's id: the entry that has it. Only some messages have one.
     # Of a batch.
     "budget": "budget",  # The figures of its budget as they were archived, for the archive's list.
     "fingerprint": "fingerprint",  # A digest of its inputs.
@@ -362,6 +364,8 @@ class RunRecord(Record):
     tenant: str | None = None
     thread: str | None = None
     in_thread: bool = False
+    steer: bool = False
+    """Its opening may join the run that is ahead of it in its thread."""
     metadata: dict[str, str] = Field(default_factory=dict)
     idempotency: str | None = None
     batch: str | None = None
@@ -409,6 +413,19 @@ class RunRecord(Record):
     """How many steps it lists for its resume."""
     sent: bool = False
     """Its first message, which has the run's id as its task id, has been made."""
+    steered: bool = False
+    """A steer may stand behind it in its thread's line."""
+    steers: list[str] = Field(default_factory=list)
+    """Those that have joined it. They have no steps, and end as it does."""
+    joined: str | None = None
+    joined_at: str | None = None
+    """For a steer, the run that it has joined, and the cursor of that run's event which says so."""
+    holder: str | None = None
+    """The agent that its thread had been handed to when its turn came."""
+    submitted_to: str | None = None
+    """The agent that it was submitted to, if it went straight to its thread's holder."""
+    handed_by: list[str] = Field(default_factory=list)
+    """The agents that had it before `agent`, in order."""
     ancestors: str | None = None
     """The ids of all the runs above it, with spaces between them. Version 0.1 leaves it out."""
     parent_step: str | None = None

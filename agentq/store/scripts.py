@@ -23,7 +23,7 @@ Fields = dict[str, Json]
 TextPiece = tuple[str | Fields, ...]
 """The arguments of `append` in `append_text.lua`. Names would make it slower to decode."""
 Owner = Literal["run", "thread", "batch"]
-Busy = Literal["queue", "reject", "interrupt"]
+Busy = Literal["queue", "reject", "interrupt", "steer"]
 Recorded = bool | Literal["paused"]
 """False for a commit that was refused. With "paused" it counts, and the step is to begin no more model calls."""
 
@@ -130,6 +130,11 @@ class Appended(Record):
 class Renewed(Record):
     void: LuaList[str]
     overdue: LuaList[str]
+
+
+class Taken(Record):
+    head: str | None = None
+    """The head of the history, if any steer has joined it."""
 
 
 class Verdict(Record):
@@ -312,6 +317,16 @@ def renew(store: Store, *, addresses: Mapping[str, str], lease: int) -> Renewed:
 
 @transition
 def record(store: Store, *, commit: Commit, texts: Texts) -> Recorded: ...
+
+
+@transition
+def take_steers(
+    store: Store, *, commit: Commit, texts: Texts, slot: int, asked: str, head: str | None
+) -> Taken | None: ...
+
+
+@transition
+def hand_off(store: Store, *, commit: Commit, texts: Texts, to: Fields, cursor: Document) -> bool: ...
 
 
 @transition

@@ -9,7 +9,7 @@ from agentq.core.signals import RECHECK_SECONDS, Park
 from agentq.errors import RunFailed, describe
 from agentq.store import event_log, journals, maps, scripts, shelf
 from agentq.store.records import Child, Claim, NewEvent, Progress, ReplyBill, millis
-from agentq.store.schema import Bill, Failure, FileRecord, Status, limit
+from agentq.store.schema import Bill, Failure, FileRecord, RunRecord, Status, limit
 from agentq.store.shelf import Shelf
 from agentq.store.store import Evicted, Store
 from agentq.store.texts import Packer, marks
@@ -81,6 +81,15 @@ class Committer:
     def record(self, progress: Progress) -> scripts.Recorded:
         commit, pack = self._pack(progress)
         return scripts.record(self.store, commit=commit, texts=pack.texts)
+
+    def take_steers(self, progress: Progress, slot: int, asked: str, head: str | None) -> scripts.Taken | None:
+        commit, pack = self._pack(progress)
+        return scripts.take_steers(self.store, commit=commit, texts=pack.texts, slot=slot, asked=asked, head=head)
+
+    def hand_off(self, progress: Progress, to: RunRecord, cursor: Json) -> bool:
+        """Gives the run what `to` has from its agent, and has that agent's dispatcher go on from `cursor`."""
+        commit, pack = self._pack(progress)
+        return scripts.hand_off(self.store, commit=commit, texts=pack.texts, to=to.for_lua(), cursor=pack(cursor))
 
     def admit(
         self,

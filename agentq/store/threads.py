@@ -78,7 +78,7 @@ def history(
         messages = histories.transcript(store, space, thread.head) + list(map(Message.model_validate, unsent))
     else:
         # Messages have no index. A reader asks next for what lies before its page, so each page leaves its place.
-        start = before and store.command("HGET", store.key("thread", space), field("place", digest(before)))
+        start = before and store.command("HGET", store.key("history", space), field("place", digest(before)))
         found = _backwards(store, space, start.decode() if start else thread.head, limit)
         if not start:
             found = chain((("", message) for message in reversed(unsent)), found)

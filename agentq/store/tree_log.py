@@ -21,6 +21,12 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         return f"{self.own}.{self.below}"
 
+    def not_before(self, cursor: str) -> "Place":
+        """This place, or the one just before the event at `cursor` if that is later."""
+        millis, number = _order(cursor)
+        start = f"{millis}-{number - 1}" if number else f"{millis - 1}-{10**9}"
+        return Place(max(self.own, start, key=_order), max(self.below, start, key=_order))
+
 
 class _Pointer(NamedTuple):
     id: str

@@ -28,6 +28,14 @@ function end_hooks.owe(run)
   count(run, 1)
 end
 
+-- For a steer, whose agent's code never runs once it has joined another run.
+function end_hooks.waive(run)
+  if run.end_hook_timeout then
+    run.end_hook_timeout = nil
+    count(run, -1)
+  end
+end
+
 -- Comes before the run's steps are closed, since its root step has the storage that the hooks may read.
 function end_hooks.start(run)
   local cursor = records.get(run, field.step_input(records.ROOT)) or "null"

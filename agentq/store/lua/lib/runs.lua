@@ -115,7 +115,8 @@ function runs.begin(run)
     return
   end
   if run.in_thread then
-    run.head = threads.head(run.space)
+    run.head, run.holder = threads.head_and_holder(run.space)
+    records.touch(run)
   end
   local root = records.load_step(run, records.ROOT)
   if not root then
@@ -186,6 +187,20 @@ function runs.tell_parent(run, output)
   end
 end
 
+-- The steers that have joined a run end as it does.
+local function end_steers(run, output)
+  for _, id in ipairs(run.steers) do
+    local steer, notes = records.find_run(id), output and records.get(run, field.output_notes())
+    if steer and steer.joined == run.id and not records.has_ended(steer) then
+      if notes then
+        records.put(steer, field.output_notes(), notes)
+      end
+      steer.head = run.head
+      runs.finish_alone(steer, run.status, output, run.error)
+    end
+  end
+end
+
 -- `runs.finish`, except that the next run of its thread is not begun but given.
 function runs.finish_alone(run, status, output, failure)
   if records.has_ended(run) then
@@ -221,7 +236,14 @@ function runs.finish_alone(run, status, output, failure)
   notices.tell_of_end(run)
   redis.call("ZADD", key.expiring(), now + run.retention, retention.expiring_entry(run))
   events.publish(key.has_ended(run.id))
+  if run.steers then
+    end_steers(run, output)
+  end
   local following = run.in_thread and threads.leave(run)
+  if following and run.steered then
+    following.steered, run.steered = true, nil
+    records.touch(following)
+  end
   if run.batch then
     batches.leave(run)
   end
@@ -248,9 +270,9 @@ function runs.fail_as_evicted(run, what)
   runs.finish(run, "failed", nil, { code = "evicted", message = string.format(schema.EVICTED, what) })
 end
 
--- For a run in which a step was not found. One that has not ended always has its root step.
+-- For a run in which a step was not found. One that has not ended always has its root step, unless it joined another.
 function runs.fail_if_evicted(run)
-  if not records.has_ended(run) and not records.load_step(run, records.ROOT) then
+  if not records.has_ended(run) and not run.joined and not records.load_step(run, records.ROOT) then
     runs.fail_as_evicted(run, "The list of this run's steps")
   end
 end

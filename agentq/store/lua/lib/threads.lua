@@ -13,6 +13,11 @@ function threads.head(space)
   return redis.call("HGET", key.thread(space), field.head()) or nil
 end
 
+function threads.head_and_holder(space)
+  local head, holder = unpack(redis.call("HMGET", key.thread(space), field.head(), field.holder()))
+  return head or nil, holder or nil
+end
+
 function threads.format(space)
   return tonumber(redis.call("HGET", key.thread(space), field.format()) or 1)
 end

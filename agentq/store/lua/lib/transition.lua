@@ -13,7 +13,7 @@ local turns = require("turns")
 
 local function save(run)
   if run.started and not records.has_ended(run) then
-    local status = steps.is_busy(run) and "running" or "waiting"
+    local status = (run.joined or steps.is_busy(run)) and "running" or "waiting"
     if run.status ~= status then
       runs.set_status(run, status)
     end

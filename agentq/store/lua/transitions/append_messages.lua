@@ -12,7 +12,7 @@ local key, field, now = schema.key, schema.field, numbers.now
 local function refusal(space, places)
   local found = threads.refusal(space) or redis.call("EXISTS", key.thread_line(space)) == 1 and "thread_busy"
   for message in pairs(places) do
-    found = found or redis.call("HEXISTS", key.thread(space), field.place(message)) == 1 and "known_id"
+    found = found or redis.call("HEXISTS", key.history(space), field.place(message)) == 1 and "known_id"
   end
   return found
 end
@@ -36,7 +36,7 @@ return function(space, about, entries, places, lasts, texts)
     head, bytes = entry.id, bytes + #entry.messages
   end
   for message, entry in pairs(places) do
-    redis.call("HSET", thread, field.place(message), entry)
+    redis.call("HSET", history, field.place(message), entry)
   end
   local kept_until = math.max(tonumber(redis.call("HGET", thread, field.kept_until()) or 0), now + lasts)
   redis.call("HSET", thread, field.head(), head, field.kept_until(), numbers.whole(kept_until))

@@ -7,7 +7,8 @@ return function(run_ids, reason, by)
   for _, id in ipairs(run_ids) do
     local run = records.load_run(id)
     if run then
-      runs.cancel(run, reason, by)
+      -- A steer's message cannot be taken out of the run that it has joined.
+      runs.cancel(not records.has_ended(run) and run.joined and records.load_run(run.joined) or run, reason, by)
       statuses[id] = run.status
     end
   end

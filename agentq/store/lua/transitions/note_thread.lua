@@ -14,6 +14,8 @@ return function(space, about, places)
     thread_list.release(space)
   end
   for message, entry in pairs(places) do
-    redis.call("HSET", key.thread(space), field.place(message), entry)
+    if redis.call("HEXISTS", key.history(space), entry) == 1 then
+      redis.call("HSETNX", key.history(space), field.place(message), entry)
+    end
   end
 end

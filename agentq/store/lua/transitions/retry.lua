@@ -13,6 +13,7 @@ end
 
 return function(run_id, max_steps, sealed, by)
   local run = records.load_run(run_id)
+  run = run and run.joined and records.load_run(run.joined) or run
   if not run or run.deleting then
     return "unknown"
   elseif run.status ~= "failed" then
@@ -30,5 +31,11 @@ return function(run_id, max_steps, sealed, by)
   run.max_steps = max_steps or run.max_steps
   secrets.keep(run, sealed)
   retries.revive(run, by)
+  for _, id in ipairs(run.steers or {}) do
+    local steer = records.find_run(id)
+    if steer and steer.joined == run.id and steer.status == "failed" then
+      retries.revive(steer, by)
+    end
+  end
   return "retried"
 end

@@ -119,6 +119,12 @@ local function submit(new, texts)
     runs.begin(run)
   elseif new.busy == "interrupt" then
     interrupts.clear_line(run.space, run.sequence)
+  elseif run.steer then
+    local ahead = records.find_run(in_turn)
+    if ahead then
+      ahead.steered = true
+      records.touch(ahead)
+    end
   end
   return { outcome = "created", id = run.id }
 end

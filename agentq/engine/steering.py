@@ -1,0 +1,47 @@
+"""Lets the messages that were sent to a busy thread with `if_busy="steer"` join its run before a model call."""
+
+from agentq.context.scope import Scope
+from agentq.core.codec import Json
+from agentq.engine.journal import Journal
+from agentq.store import runs
+from agentq.store.records import Claim
+
+_KIND = "steer"
+
+
+class Steering:
+    """It takes a slot of the journal only where a steer joined, so that no other run's slots move."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._attempt = journal.attempt
+        self._has_looked = False
+
+    def take(self) -> None:
+        journal = self._journal
+        if not (journal.in_main_line and self._attempt.claim.run.in_thread and journal.history):
+            return
+        # Each attempt at the call may have taken some.
+        while journal.comes_next(_KIND):
+            journal.history.move_to(journal.remember(_KIND, None, dict)["head"])
+        if not journal.replaying and self._may_wait() and (taken := journal.remember_if_stored(_KIND, self._store)):
+            journal.history.move_to(taken["head"])
+
+    def _may_wait(self) -> bool:
+        """A claim of a moment ago says so, which spares the usual node a round trip."""
+        attempt, is_first, self._has_looked = self._attempt, not self._has_looked, True
+        if is_first and attempt.is_fresh:
+            return attempt.claim.run.steered
+        return runs.load(attempt.store, attempt.claim.run.id).steered
+
+    def _store(self, slot: int, asked: str) -> Json:
+        assert self._journal.history
+        head, attempt = self._journal.history.head, self._attempt
+        taken = attempt.commit(lambda progress: attempt.committer.take_steers(progress, slot, asked, head))
+        return taken.head and {"head": taken.head}
+
+
+def keeping_steers(claim: Claim, scope: Scope) -> Scope:
+    """The scope to go on with after a failed node. Its messages are dropped, but only back to its last steer."""
+    heads = [value["head"] for _, (asked, value) in sorted(claim.journal.items()) if asked.startswith(f"{_KIND} ")]
+    return scope.model_copy(update={"head": heads[-1]}) if heads else scope
