@@ -7,8 +7,9 @@ import math
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Generic, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, Union, Unpack, overload
 
 from pydantic import create_model
 from pydantic_core import to_json
@@ -20,17 +21,19 @@ from agentq.core import limits
 from agentq.core.budget import Budget
 from agentq.core.callables import Callback, check_options
 from agentq.core.run_context import Dependencies
-from agentq.errors import ConfigError, RunWaiting
+from agentq.errors import ConfigError, RunWaiting, choices
 from agentq.events import Event
 from agentq.graph import checks
-from agentq.graph.blueprint import Blueprint
+from agentq.graph.blueprint import Blueprint, reachable
 from agentq.graph.graph import AsyncStrategy, Graph, Strategy
 from agentq.graph.hooks import HookChain, Hooks
 from agentq.llm import endpoints
 from agentq.llm.endpoints import Fallback
 from agentq.llm.model import DEFAULT_MODEL, Model, ModelRequest
+from agentq.nodes import Prompt
 from agentq.settings import Settings
 from agentq.tools.context import run_agent
+from agentq.tools.handoff import handoff_tool
 from agentq.tools.parameters import Checked
 from agentq.tools.registry import ToolRegistry, Tools
 from agentq.tools.tool import AnyTool, ApprovalRule, EnabledRule, Tool
@@ -56,6 +59,8 @@ class AgentOptions(TypedDict, total=False):
     one of these for each run."""
     tools: Tools
     """What the model may call: tools, plain functions, `agent.as_tool()` and MCP servers."""
+    handoffs: Sequence[Agent[Any] | str]
+    """The agents that the model may pass the conversation to. A name stands for another agent of the same app."""
     hooks: Hooks | Sequence[Hooks]
     """One `Hooks` instance, or several, which are applied in order."""
     max_steps: int
@@ -101,6 +106,8 @@ class Agent(Generic[Out]):
         model: The name of a Claude model, a `Model` such as `Claude(...)`, a `Fallback`, or a function of `(ctx)` that
             gives one of these for each run.
         tools: What the model may call: tools, plain functions, `agent.as_tool()` and MCP servers.
+        handoffs: The agents that the model may pass the conversation to. The run goes on as that agent, on its queue,
+            and so do the later runs of its thread. A name stands for another agent of the same app.
         hooks: One `Hooks` instance, or several, which are applied in order.
         max_steps: The most nodes that one run may take, 200 by default. Past it, the run fails with `max_steps`.
         max_tokens: The most tokens in one reply, 16,000 by default.
@@ -141,7 +148,9 @@ class Agent(Generic[Out]):
         self.graph: Graph[Any, Out] = Graph.of(strategy)
         self._options = options
         self._blueprint = _blueprint(name, self.graph, options)
+        self._handoffs = _handoffs(name, options.get("handoffs", ()))
         self._session: Session | None = None
+        self._output: Any = self.graph.finish.output.annotation
         self._opening = threading.Lock()
 
     def __repr__(self) -> str:
@@ -252,9 +261,14 @@ class Agent(Generic[Out]):
         from agentq.local.session import Session  # Celery is slow to import, and defining an agent needs none of it.
 
         with self._opening:
-            self._session = self._session or Session(hosted([self]), Settings())
+            if self._session is None:
+                agents = {agent.name: agent for agent in hosted([self])}
+                self._session = Session(list(agents.values()), Settings())
+                if self._handoffs:  # Its output is that of whichever agent ends the run.
+                    outputs = [agents[name].graph.finish.output.annotation for name in reachable(agents, self.name)]
+                    self._output = Union[*outputs]
             self._session.host_children(lambda child: hosted([child]))
-        return self._session.client.submit(self.name, input, output=self.graph.finish.output.annotation, **options)
+        return self._session.client.submit(self.name, input, output=self._output, **options)
 
 
 class Stream(Generic[Out]):
@@ -305,7 +319,7 @@ class AsyncStream(Generic[Out]):
 
 
 def hosted(agents: Sequence[Agent[Any]]) -> list[Blueprint]:
-    """These agents and those that they use as tools, checked."""
+    """These agents and those that they use as tools or hand off to, checked."""
     found: dict[str, Agent[Any]] = {}
     waiting = list(agents)
     while waiting:
@@ -319,12 +333,36 @@ def hosted(agents: Sequence[Agent[Any]]) -> list[Blueprint]:
             checks.check(agent.graph)
             agent._blueprint.check_interrupts()
             waiting += [tool.agent for tool in agent._blueprint.declared_tools() if tool.agent]
+            waiting += [other for other in agent._handoffs if not isinstance(other, str)]
         # Only an agent that is listed may stand in for a tool's, as one with a scripted model does in a test.
         elif (first := found[agent.name]) is not agent and (
             first.graph is not agent.graph or first not in agents or agent in agents
         ):
             raise ConfigError(f"Two agents are named {agent.name!r}. Give each its own name.")
-    return [agent._blueprint for agent in found.values()]
+    return [_with_handoffs(agent, found) for agent in found.values()]
+
+
+def _handoffs(name: str, given: object) -> list[Agent[Any] | str]:
+    if not isinstance(given, list | tuple) or not all(isinstance(item, Agent | str) for item in given):
+        raise ConfigError(f"The agent {name!r} has handoffs={given!r:.200}. Give a list of agents, or of their names.")
+    names = [item if isinstance(item, str) else item.name for item in given]
+    if len({name, *names}) <= len(names):
+        raise ConfigError(f"The handoffs of the agent {name!r} must be other agents, each listed once: {names}.")
+    return list(given)
+
+
+def _with_handoffs(agent: Agent[Any], found: dict[str, Agent[Any]]) -> Blueprint:
+    tools = {}
+    for name in (other if isinstance(other, str) else other.name for other in agent._handoffs):
+        if name not in found:
+            raise ConfigError(
+                f"The agent {agent.name!r} hands off to {name!r}, which is not hosted with it. "
+                f"List both in App(...). {choices(name, found)}"
+            )
+        input = found[name].graph.start.input.annotation
+        tools[name] = handoff_tool(name, found[name]._blueprint.description, None if input == Prompt else input)
+    own, handoffs = agent._blueprint, {tool.name: name for name, tool in tools.items()}
+    return replace(own, tools=own.tools + list(tools.values()), handoffs=handoffs) if tools else own
 
 
 def _blueprint(name: str, graph: Graph[Any, Any], options: AgentOptions) -> Blueprint:

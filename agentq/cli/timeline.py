@@ -60,6 +60,11 @@ class Timeline:
                 return [self._end(event.step, "lost", now)]
             case "reply_kept" if row:
                 row.remark = "reworded, and the earlier reply stands"
+            case "handed_off" | "steered":
+                said = event.to if event.type == "handed_off" else " ".join(item.text for item in event.messages)
+                name = event.type.replace("_", " ")
+                self.rows.append(Row(name, False, now, terminal.one_line(said, 80), state="done", ended=now))
+                return self.rows[-1:]
             case "model_finished":
                 self.model_calls += 1
                 self.tokens += event.usage.input_tokens + event.usage.output_tokens

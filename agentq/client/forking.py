@@ -27,7 +27,7 @@ def fork(
             f"The run {original.id} has no node visit {step[:100]!r}.{inside} "
             "Use the `step` of one of its node_started events."
         )
-    listing = catalogue.read(store, original.agent)
+    listing = catalogue.read(store, cursor["scope"].get("agent") or [*original.handed_by, original.agent][0])
     cursor["phase"] = "before"
     if input is not ...:
         cursor["value"] = payloads.sent(input, listing.node_inputs.get(cursor["node"]), "input")

@@ -4,9 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from agentq.core.codec import Stored, T, ValueType
+from agentq.core.codec import Json, Stored, T, ValueType
 from agentq.core.signals import Misfit
 from agentq.errors import describe
+from agentq.llm.messages import ToolResult
 from agentq.store.schema import Record
 
 
@@ -24,6 +25,8 @@ class Scope(Record):
     storage: dict[str, Stored] = Field(default_factory=dict)
     system: str | None = None
     options: Options = Field(default_factory=Options)
+    agent: str | None = None
+    """The agent that the run was last handed to, for a fork to begin as."""
 
 
 class Cursor(Record):
@@ -43,12 +46,21 @@ class Cursor(Record):
     """How many ids it has given out."""
 
 
+class Handoff(Record):
+    to: str
+    input: Json
+    results: list[ToolResult]
+    """Those of the calls among which it was made. They have yet to join the history."""
+
+
 class Outcome(Record):
     """What a node or a branch ends with. `leaves` names the subgraph whose error hook supplied the value."""
 
     value: Stored
     scope: Scope
     leaves: str | None = None
+    handoff: Handoff | None = None
+    """The node was ended by it, and has no value."""
 
 
 def load(kind: ValueType[T], stored: Stored, what: str) -> T:

@@ -16,7 +16,7 @@ from agentq.core import telemetry
 from agentq.core.codec import Json, Stored, ValueType, digest, encode, with_notes
 from agentq.core.loop import resolve
 from agentq.core.signals import Park
-from agentq.engine import children, long_results, model_call, rewording
+from agentq.engine import children, handoffs, long_results, model_call, rewording
 from agentq.engine.child_runs import ChildRuns
 from agentq.engine.files import NodeFiles, StepFiles
 from agentq.engine.journal import Journal, unordered
@@ -58,6 +58,11 @@ class Calls:
     @property
     def abandoned(self) -> bool:
         return self._attempt.abandoned
+
+    @property
+    def in_main_line(self) -> bool:
+        """For a tool call: whether its node is the run's own, and not a branch's."""
+        return self._step.id.count(".") == 1
 
     def open_files(self) -> Files:
         files = StepFiles(self._attempt) if self._step.kind == "tool" else NodeFiles(self._journal)
@@ -147,7 +152,10 @@ class Calls:
             lambda: children.tools(self._attempt.runtime, self._agent, self._run, self._path, options, calls),
             in_sequence=not parallel,
         )
-        return [ToolResult.model_validate(result) for result in results]
+        found = [ToolResult.model_validate(result) for result in results]
+        if handoff := handoffs.among(self._agent, calls, found):
+            self._journal.stop(handoffs.HandOff(handoff))
+        return found
 
     def run_branches(self, cursors: Sequence[Cursor]) -> list[Outcome]:
         children.check_fan_out(len(cursors), "branches")

@@ -8,20 +8,20 @@ from __future__ import annotations
 import uuid
 from typing import Any
 
-from agentq.context.scope import Cursor, Outcome, Scope
+from agentq.context.scope import Cursor, Handoff, Outcome, Scope
 from agentq.core import telemetry
 from agentq.core.codec import Stored, notes, with_notes
 from agentq.core.signals import Park
-from agentq.engine import children, failures, fitting, spans, unsealing
+from agentq.engine import children, failures, fitting, handoffs, spans, unsealing
 from agentq.engine.failures import Summary
 from agentq.engine.runtime import Runtime
 from agentq.engine.walk import Arrival, Walk
 from agentq.errors import RunFailed
 from agentq.graph.kinds import ExecuteNode, FunctionNode
-from agentq.llm.messages import ToolResult
+from agentq.llm.messages import ToolCall, ToolResult
 from agentq.store import steps
 from agentq.store.records import Child, Claim, Progress
-from agentq.store.schema import ROOT_STEP, Failure, Question, Status
+from agentq.store.schema import ROOT_STEP, Failure, Question, RunRecord, Status
 from agentq.store.shelf import Shelf
 
 # Repeated messages are counted too, so this is far above the limit for a leased step.
@@ -85,6 +85,8 @@ class _Dispatch:
             failure = Failure(code="cancelled", message=f"Nobody resumed it {cursor.phase} {cursor.node!r} in time.")
             self.committer.fail(walk.progress, failure, Status.CANCELLED)
             return Summary("interrupt timed out")
+        if holder := handoffs.holder(self.runtime, self.claim.run, cursor.value):
+            return self._pass_to(holder, cursor)
         path, value = fitting.position(self.agent, cursor)
         if cursor.phase == "start":
             return self._arrive(walk.enter(path, value))
@@ -95,13 +97,28 @@ class _Dispatch:
         if isinstance(node := self.agent.nodes[path], ExecuteNode):
             return self._after_tools(path, node, [ToolResult.model_validate(result) for result in self.results])
         outcome = Outcome.model_validate(self.results[0])
+        if outcome.handoff:
+            walk.scope = outcome.scope
+            return self._hand_off(outcome.handoff)
         owner, output = fitting.output(self.agent, path, outcome)
         walk.scope = outcome.scope
         return self._after(walk.unwind(path, owner), output)
 
     def _after_tools(self, path: str, node: ExecuteNode[Any, Any], results: list[ToolResult]) -> Summary:
         self.walk.emit("node_finished", path, self._id(self.cursor.children))
+        if self.agent.handoffs:
+            stored = self.cursor.value["json"]
+            calls = [ToolCall.model_validate(call) for call in (stored if node.many else [stored])]
+            if handoff := handoffs.among(self.agent, calls, results):
+                return self._hand_off(handoff)
         return self._after(path, self.walk.hook("after_node", path, results if node.many else results[0]))
+
+    def _hand_off(self, handoff: Handoff) -> Summary:
+        return self._pass_to(*handoffs.carry_out(self.runtime, self.walk, self.cursor, handoff))
+
+    def _pass_to(self, to: RunRecord, cursor: Cursor) -> Summary:
+        done = self.committer.hand_off(self.walk.progress, to, cursor.for_lua())
+        return Summary(f"-> the agent {to.agent}") if done else STALE
 
     def _after(self, path: str, output: Any) -> Summary:
         if path in self.agent.interrupt_after:

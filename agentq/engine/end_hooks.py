@@ -1,6 +1,7 @@
 """The task that calls a run's `on_end` hooks. Nothing that they do changes how the run ended."""
 
 import logging
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -19,9 +20,12 @@ log = logging.getLogger("agentq")
 
 
 def run(attempt: Attempt) -> Summary:
-    claim, agent = attempt.claim, _agent(attempt)
+    claim, agents = attempt.claim, _agents(attempt)
     status, failed = Status(claim.input["about"]["status"]), False
-    ctx = contexts.read_only(agent, claim.run, "", _last_scope(attempt), attempt.store)
+    scope, hooks = _last_scope(attempt), []
+    for agent in agents:
+        ctx = contexts.read_only(agent, claim.run.model_copy(update={"agent": agent.name}), "", scope, attempt.store)
+        hooks += [partial(hook, ctx, status) for hook in agent.hooks.at["on_end"]]
 
     def report(error: BaseException) -> None:
         nonlocal failed
@@ -30,11 +34,11 @@ def run(attempt: Attempt) -> Summary:
         attempt.emit("problem_reported", message=message)
 
     def call_each() -> None:
-        for slot, hook in enumerate(agent.hooks.at["on_end"]):
+        for slot, hook in enumerate(hooks):
             if slot in claim.journal:  # It returned before an earlier attempt lost its worker.
                 continue
             try:
-                hook(ctx, status)
+                hook()
             except (Exception, SystemExit) as error:
                 report(error)
             with attempt.progress() as progress:
@@ -50,10 +54,12 @@ def run(attempt: Attempt) -> Summary:
     return Summary(f"on_end: {status}", failed)
 
 
-def _agent(attempt: Attempt) -> Blueprint:
+def _agents(attempt: Attempt) -> list[Blueprint]:
+    """Each that has had the run, since each may have something to tidy."""
+    run = attempt.claim.run
     try:
         unsealing.check_keys(attempt.runtime, attempt.claim)
-        return attempt.runtime.agent(attempt.claim.run.agent)
+        return [attempt.runtime.agent(name) for name in dict.fromkeys([*run.handed_by, run.agent])]
     except Misfit as misfit:  # A notice leads no group, so it keeps a timer of its own and joins no line.
         raise Park("misfit", 2 * RECHECK_SECONDS, misfit.reason) from None
 

@@ -8,6 +8,7 @@ from agentq.store.schema import FORMAT_2
 # Each tells whether an agent has a part that version 0.1 would misread, or would leave out, in every run.
 _NEEDS_FORMAT_2: list[Callable[[Blueprint], object]] = [
     lambda agent: agent.hooks.at["on_end"],
+    lambda agent: agent.handoffs,
 ]
 
 

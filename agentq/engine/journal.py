@@ -111,7 +111,7 @@ class Journal:
         try:
             value = masking.value(compute())  # As a replay will have it.
         except Signal as signal:
-            self._stop(signal)
+            self.stop(signal)
         finally:
             self._busy = False
         self._record(slot, asked, value)
@@ -231,10 +231,10 @@ class Journal:
         try:
             started = make()
         except Signal as signal:
-            self._stop(signal)
+            self.stop(signal)
         for child, (slot, asked) in zip(started, places, strict=True):
             child.step.id, child.step.slot, child.step.asked = f"{self.attempt.claim.step.id}.{slot}", slot, asked
-        return self._stop(Suspend(started, in_sequence, concurrency))
+        return self.stop(Suspend(started, in_sequence, concurrency))
 
     def _check_may_call(self, kind: str) -> None:
         if self._stopped is not None:
@@ -289,7 +289,7 @@ class Journal:
             progress.entries += self._caught
         self._caught = []
 
-    def _stop(self, reason: BaseException) -> NoReturn:
+    def stop(self, reason: BaseException) -> NoReturn:
         self._stopped = reason
         self._keep_caught()
         raise reason
@@ -297,9 +297,9 @@ class Journal:
     def _mismatch(self, difference: str) -> NoReturn:
         problem = f"{self.attempt.claim.step.node!r} was entered again and did not repeat itself: {difference}."
         if self._code_has_changed:
-            self._stop(Misfit(f"{problem} Its code has changed since it began."))
+            self.stop(Misfit(f"{problem} Its code has changed since it began."))
         advice = "Put whatever varies, such as the time or a random value, inside ctx.once(...)."
-        self._stop(RunFailed(f"The node {problem} {advice}", "replay_mismatch"))
+        self.stop(RunFailed(f"The node {problem} {advice}", "replay_mismatch"))
 
 
 def _label(kind: str, request: Json) -> str:

@@ -16,6 +16,7 @@ from agentq.engine import contexts, failures, model_call, steering, tracebacks
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
 from agentq.engine.failures import Summary
+from agentq.engine.handoffs import HandOff
 from agentq.engine.journal import Journal
 from agentq.errors import ModelError, RunFailed, describe
 from agentq.graph.blueprint import Blueprint
@@ -45,7 +46,10 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
             given = load(node.input, journal.entry(lambda: hooked(ctx)), f"the input of {path!r}")
         if inspect.iscoroutinefunction(defining(node.function)):
             _ = ctx.history  # Read here, so that reading it later does not block the loop.
-        output = journal.run(lambda: resolve(node.call(ctx, given)))
+        try:
+            output = journal.run(lambda: resolve(node.call(ctx, given)))
+        except HandOff as signal:
+            return Outcome(value=Stored(json=None), scope=ctx._sealed_scope(), handoff=signal.handoff)
         output = journal.run(lambda: agent.hooks.apply("after_node", ctx, output))
         journal.check_replayed()
         checked = output is given and node.output.takes_as_it_is(output, node.input)

@@ -4,7 +4,7 @@ import hashlib
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,8 @@ class Blueprint:
     interrupt_after: Sequence[str]
     interrupt_timeout: float | None
     id_generator: Callable[[], str] | None
+    handoffs: Mapping[str, str] = field(default_factory=dict)
+    """The agent that each of its handoff tools leads to. Hosting adds those, since agents may name each other."""
 
     @cached_property
     def graphs(self) -> Mapping[str, AnyGraph]:
@@ -129,6 +131,16 @@ class Blueprint:
             if graph := self.graphs.get(path):
                 around += [graph.extra_tools, *([] if graph.tools is None else [graph.tools])]
         return [self.tools, *reversed(around)]
+
+
+def reachable(agents: Mapping[str, Blueprint], start: str) -> list[str]:
+    """This agent, and those that a run of it can be handed to in one step or several."""
+    found, ahead = [], [start]
+    while ahead:
+        if (name := ahead.pop(0)) not in found:
+            found.append(name)
+            ahead += agents[name].handoffs.values()
+    return found
 
 
 def _file_digest(file: str) -> str:

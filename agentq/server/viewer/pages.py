@@ -130,10 +130,12 @@ def _drawings(store: Store, run: RunInfo, events: Sequence[Event]) -> dict[str, 
     outline, now = None, fleet.now(store) / 1000
     with suppress(NotFound):  # A run can outlast its agent.
         outline = catalogue.read(store, run.agent).graph
+    # The graph is that of the agent which has the run now.
+    handed = max((at for at, event in enumerate(events) if event.type == "handed_off"), default=0)
     return {
         "now": now,
         "graph": picture.draw(outline) if outline else None,
-        "trail": picture.trail(events, run.status, run.error.node if run.error else None),
+        "trail": picture.trail(events[handed:], run.status, run.error.node if run.error else None),
         "timeline": timeline(spans(events, picture.tool_nodes(outline) if outline else (), now)),
     }
 
