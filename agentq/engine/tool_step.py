@@ -87,7 +87,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
     seconds = round(time.monotonic() - began, 3)
     attempt.emit(
         "tool_finished",
-        result.model_dump(exclude={"call_id", "name", "text", "is_error"}, exclude_defaults=True),
+        {name: part for name, part in result if part and name not in ("type", "call_id", "name", "text", "is_error")},
         tool=call.name,
         call_id=call.id,
         is_error=result.is_error,

@@ -36,7 +36,8 @@ def of_request(request: ModelRequest) -> Json:
 
 
 def diff(recorded: Json, now: Json) -> str:
-    lines = list(difflib.unified_diff([*_lines(recorded)], [*_lines(now)], "recorded", "now", lineterm="", n=4))
+    before, after = (list(_lines(side)) if side else [] for side in (recorded, now))
+    lines = list(difflib.unified_diff(before, after, "recorded", "now", lineterm="", n=4))
     more = [f"... and {len(lines) - _LINES:,} more lines"] if len(lines) > _LINES else []
     return "\n".join(lines[:_LINES] + more)
 

@@ -179,6 +179,18 @@ def test_steps_have_each_attempt_with_its_error_and_who_decided(local):
     assert asyncio.run(read_async()) == (steps, run.model_calls())
 
 
+def test_a_steps_result_has_its_media(start):
+    picture = Image.from_bytes(b"picture", "image/png")
+
+    def draw() -> Image:
+        return picture
+
+    run = start(None, "Draw.", tools=[draw], model=ScriptedModel(call(draw), "Done."))
+    run.result(PATIENCE)
+
+    assert run.steps()[2].result.media == [picture]
+
+
 def test_a_failure_keeps_its_traceback_with_its_cause_and_no_part_of_a_secret(local):
     def parse(ctx: Context, text: str) -> str:
         ctx.llm.system = f"Log in with {ctx.secrets['token']}."
