@@ -4,22 +4,44 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 import agentq
-from agentq.cli import options, terminal
+from agentq.cli import options, phrases, reading, terminal
 from agentq.cli.exits import Code, Stop
 
 if TYPE_CHECKING:
     from agentq.client.batch import Batch
+    from agentq.client.batch_views import BatchInfo
 
 BatchId = Annotated[str, Argument(metavar="BATCH", help="The batch's id.")]
 
 
-def status(batch: BatchId, json: options.Json = False) -> None:
-    """Count its runs by status."""
+def batches(
+    agent: Annotated[str | None, Option(metavar="NAME")] = None,
+    tenant: options.Tenant = None,
+    limit: Annotated[int, Option(metavar="N", help="Up to 1000.")] = 50,
+    after: Annotated[str | None, Option(metavar="CURSOR", help="The cursor of the next page.")] = None,
+    json: options.Json = False,
+) -> None:
+    """List batches, newest first, with their cost."""
     with agentq.Client() as client:
-        show_counts(client.batch(batch), json)
+        page = client.batches(agent=agent, tenant=tenant, limit=limit, after=after)
+    if json:
+        terminal.show_json(page)
+    elif not page.batches:
+        terminal.note("No batches match.")
+    else:
+        titles = ("BATCH", "AGENT", "TENANT", "CREATED", "ITEMS", "SUCCEEDED", "FAILED", "UNFINISHED", "COST")
+        terminal.show_table(list(map(_row, page.batches)), titles)
+        if page.next:
+            terminal.note(f"There are more. For the next page, add --after {page.next}")
+
+
+def status(batch: BatchId, json: options.Json = False) -> None:
+    """Count its runs by status and by error, and show its cost."""
+    with agentq.Client() as client:
+        show_status(client.batch(batch), json)
 
 
 def results(batch: BatchId, timeout: options.Timeout = None, json: options.Json = False) -> None:
@@ -36,6 +58,9 @@ def cancel(batch: BatchId, by: options.By = None, json: options.Json = False) ->
 
 def retry(
     batch: BatchId,
+    code: Annotated[
+        list[str] | None, Option("--code", metavar="CODE", help="Only those with this error. May be repeated.")
+    ] = None,
     max_steps: options.MaxSteps = None,
     secret: options.Secret = None,
     by: options.By = None,
@@ -43,7 +68,9 @@ def retry(
 ) -> None:
     """Retry the items that failed."""
     with agentq.Client() as client:
-        retried = client.batch(batch).retry(max_steps=max_steps, secrets=options.secrets_of(secret), by=options.who(by))
+        retried = client.batch(batch).retry(
+            codes=code or None, max_steps=max_steps, secrets=options.secrets_of(secret), by=options.who(by)
+        )
         _show_number(batch, "retried", retried, json)
 
 
@@ -58,15 +85,33 @@ def top_up(
     with agentq.Client() as client:
         found = client.batch(batch)
         found.top_up(options.budget_of(tokens, usd), by=options.who(by))
-        show_counts(found, json)
+        show_status(found, json)
 
 
-def show_counts(batch: Batch[Any], json: bool) -> None:
-    counts = batch.counts()
+def show_status(batch: Batch[Any], json: bool) -> None:
+    info, errors = batch.info(), batch.errors()
+    total = sum(info.counts.values())
     if json:
-        terminal.show_json({"id": batch.id, "total": sum(counts.values()), "counts": counts})
-    else:
-        terminal.show_table([*counts.items(), ("total", sum(counts.values()))])
+        return terminal.show_json(info.model_dump(mode="json") | {"total": total, "errors": errors})
+    terminal.show_table([*info.counts.items(), ("total", total)])
+    terminal.show()
+    reading.show_fact("agent", info.agent)
+    reading.show_fact("tenant", info.tenant)
+    reading.show_fact("created", phrases.moment(info.created_at))
+    reading.show_fact("finished", info.ended_at and phrases.moment(info.ended_at))
+    reading.show_fact("submitted", total != info.size and terminal.counted(info.size, "input"))
+    reading.show_fact("used", phrases.model_use(info))
+    reading.show_fact("budget", info.budget and phrases.budget(info.budget))
+    for code, count in errors.items():
+        reading.show_fact("failed with", f"{code}: {count:,}")
+    return None
+
+
+def _row(batch: BatchInfo) -> tuple[object, ...]:
+    unfinished = sum(count for status, count in batch.counts.items() if not status.ended)
+    figures = (batch.size, batch.counts[agentq.Status.SUCCEEDED], batch.counts[agentq.Status.FAILED], unfinished)
+    cost = "unknown" if batch.cost_usd is None else f"${batch.cost_usd:.4f}"
+    return batch.id, batch.agent, batch.tenant or "", phrases.moment(batch.created_at), *figures, cost
 
 
 def show_results(batch: Batch[Any], timeout: float | None, json: bool) -> None:

@@ -131,6 +131,12 @@ def retry(
         found.retry(max_steps=max_steps, secrets=options.secrets_of(secret), by=options.who(by))
 
 
+def restart(run: options.RunId, by: options.By = None, json: options.Json = False) -> None:
+    """Start a held node again on the new code, repeating its calls."""
+    with _changing(run, "Restarted.", json) as found:
+        found.restart(by=options.who(by))
+
+
 def top_up(
     run: options.RunId,
     tokens: options.Tokens = None,

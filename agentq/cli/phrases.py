@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from agentq.cli import terminal
 
 if TYPE_CHECKING:
+    from agentq.client.batch_views import BatchInfo
     from agentq.client.views import BudgetInfo, Pending, RunSummary
 
 
@@ -33,11 +34,15 @@ def how_to_answer(run: str, item: Pending) -> str:
 
 
 def spending(run: RunSummary) -> str:
+    return f"{terminal.counted(run.steps, 'step')}, {model_use(run)}"
+
+
+def model_use(run: RunSummary | BatchInfo) -> str:
     cost = "cost unknown" if run.cost_usd is None else f"${run.cost_usd:.4f}"
-    steps, calls = terminal.counted(run.steps, "step"), terminal.counted(run.model_calls, "model call")
+    calls = terminal.counted(run.model_calls, "model call")
     count = run.usage.web_searches
     searches = f"{count:,} web search{'' if count == 1 else 'es'}, " if count else ""
-    return f"{steps}, {calls}, {tokens(run)} tokens, {searches}{cost}"
+    return f"{calls}, {tokens(run)} tokens, {searches}{cost}"
 
 
 def budget(budget: BudgetInfo) -> str:
@@ -45,7 +50,7 @@ def budget(budget: BudgetInfo) -> str:
     return ", ".join(tokens + ([] if budget.usd is None else [f"${budget.spent_usd:.4f} of ${budget.usd:g}"]))
 
 
-def tokens(run: RunSummary) -> str:
+def tokens(run: RunSummary | BatchInfo) -> str:
     return f"{run.usage.input_tokens + run.usage.output_tokens:,}"
 
 

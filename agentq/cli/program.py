@@ -16,11 +16,11 @@ _SECTIONS: dict[str, Commands] = {
     "Write agents": [authoring.demo, authoring.init, authoring.run, authoring.dev, authoring.graph, authoring.check],
     "Start and follow runs": [
         submitting.submit, reading.status, reading.result, reading.watch, reading.runs, reading.history,
-        record.steps, record.model_calls, reading.export, files.files, reading.agents, threads.threads,
+        record.steps, record.model_calls, reading.export, files.files, reading.agents, batches.batches, threads.threads,
     ],
     "Control a run": [
         controls.approve, controls.deny, controls.answer, controls.pause, controls.resume, controls.cancel,
-        controls.retry, controls.complete, controls.top_up, controls.fork, controls.delete,
+        controls.retry, controls.restart, controls.complete, controls.top_up, controls.fork, controls.delete,
     ],
     "Operate": [services.worker, services.serve, services.flower, services.doctor],
 }  # fmt: skip

@@ -36,8 +36,10 @@ def status(run: options.RunId, json: options.Json = False) -> None:
         ("time", phrases.duration(info)),
         ("used", phrases.spending(info)),
         *(("budget", phrases.budget(budget)) for budget in info.budgets),
+        ("code", ", then ".join(info.versions)),
         *(("running", step) for step in info.running),
         *(("waiting for", reason) for reason in info.waiting_for),
+        *(("held node", f"{node}. To start it again, repeating its calls: agentq restart {run}") for node in info.held),
         ("failed at", info.error and info.error.node),
         ("cancelled by", info.error and info.error.by),
     ]

@@ -25,6 +25,11 @@ class IfBusy(StrEnum):
     STEER = "steer"
 
 
+class WhenSpent(StrEnum):
+    WAIT = "wait"
+    FAIL = "fail"
+
+
 def submit(
     agent: Annotated[str, Argument(metavar="AGENT", help="The agent's name.")],
     input: options.Input = None,
@@ -49,7 +54,8 @@ def submit(
     max_steps: options.MaxSteps = None,
     budget_tokens: Annotated[int | None, Option(metavar="N", help="A cap. A batch shares one.")] = None,
     budget_usd: Annotated[float | None, Option(metavar="DOLLARS", help="A cap. A batch shares one.")] = None,
-    webhook: Annotated[str | None, Option(metavar="URL", help="Told when the run ends or waits.")] = None,
+    when_spent: Annotated[WhenSpent | None, Option(help="Once that budget is spent. Default: wait.")] = None,
+    webhook: Annotated[str | None, Option(metavar="URL", help="Told when a run or batch ends or waits.")] = None,
     secret: options.Secret = None,
     upload: files.Upload = None,
     attach: files.Attach = None,
@@ -69,9 +75,7 @@ def submit(
         "start_at": options.time_of(start_at, "--start-at"),
         "deadline": options.time_of(deadline, "--deadline"),
         "max_steps": max_steps,
-        "budget": None
-        if budget_tokens is None and budget_usd is None
-        else options.budget_of(budget_tokens, budget_usd),
+        "budget": _budget(budget_tokens, budget_usd, when_spent),
         "webhook": webhook,
         "secrets": options.secrets_of(secret),
         "files": files.given(upload, attach),
@@ -88,7 +92,7 @@ def submit(
             if wait:
                 batches.show_results(submitted, timeout, json)
             elif json:
-                batches.show_counts(submitted, json)
+                batches.show_status(submitted, json)
             else:
                 terminal.show(submitted.id)
             return
@@ -99,6 +103,14 @@ def submit(
             reading.show_result(run, timeout, json)
         else:
             reading.show_started(run, json)
+
+
+def _budget(tokens: int | None, usd: float | None, when_spent: WhenSpent | None) -> agentq.Budget | None:
+    if tokens is not None or usd is not None:
+        return agentq.Budget(tokens=tokens, usd=usd, when_spent="fail" if when_spent is WhenSpent.FAIL else "wait")
+    if when_spent:
+        raise Stop("--when-spent needs a budget. Add --budget-tokens or --budget-usd.")
+    return None
 
 
 def _input_schema(client: Client, agent: str) -> Schema:

@@ -41,7 +41,7 @@ def token_of(settings: Settings) -> str:
 
 def is_viewer(request: Request) -> bool:
     path: str = request.scope["path"]
-    return path in ("/", "/login", "/logout") or path.startswith("/runs")
+    return path in ("/", "/login", "/logout") or path.startswith(("/runs", "/batches"))
 
 
 def same(given: str, expected: str) -> bool:

@@ -17,6 +17,7 @@ from agentq.server.access import Guard, is_viewer, token_of
 from agentq.server.api import batches, callbacks, controls, files, following, record, runs, streams, threads
 from agentq.server.memory import Memory
 from agentq.server.services import Services
+from agentq.server.viewer import batches as batch_pages
 from agentq.server.viewer import forms, pages, rendering
 from agentq.server.viewer import record as record_pages
 from agentq.server.viewer import threads as thread_pages
@@ -67,7 +68,15 @@ def create_app(settings: Settings) -> FastAPI:
     for module in (runs, files, record, streams, controls, threads, batches):
         api.include_router(module.router)
     app.include_router(callbacks.router, prefix="/v1", responses=problems.RESPONSES)
-    for router in (api, probes.router, pages.router, thread_pages.router, record_pages.router, forms.router):
+    for router in (
+        api,
+        probes.router,
+        pages.router,
+        batch_pages.router,
+        thread_pages.router,
+        record_pages.router,
+        forms.router,
+    ):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("agentq.server.viewer", "static")]))
     for kind in problems.HANDLED:

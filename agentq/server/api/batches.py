@@ -3,17 +3,18 @@
 from contextlib import suppress
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic_core import to_json
 
 from agentq.client.batch import AsyncBatch
+from agentq.client.batch_views import BatchInfo, BatchPage
 from agentq.client.views import RunSummary
 from agentq.core import allowance
 from agentq.core.codec import Json
 from agentq.errors import Unavailable
 from agentq.server.api.following import RESPONSES, Source, message, respond
 from agentq.server.api.route import Route
-from agentq.server.api.shapes import BatchState, Changed, Control, IdempotencyKey, NewBatch, Retry, RunState, TopUp
+from agentq.server.api.shapes import BatchRetry, BatchState, Changed, Control, IdempotencyKey, NewBatch, RunState, TopUp
 from agentq.server.api.states import Standing
 from agentq.server.api.uploads import TAKES_FILES, Uploaded
 from agentq.server.connections import be_patient
@@ -30,6 +31,8 @@ _ITEM_BYTES, _ENTRY_BYTES = 5200, 100
 # A text with a character of four bytes is kept at four bytes to a letter, as it was sent and as it was checked.
 _EMOJI, _WIDE_COPIES = b"\xf0", 8
 _SEEN_BYTES = 130
+# Metadata can make each batch of a list large.
+_MOST_LISTED, _LIST_COPIES = 100, 4
 # This stream cannot be resumed, and its reader may work long on the results that it has.
 _READER_SECONDS = 3600
 
@@ -44,7 +47,7 @@ NamedBatch = Annotated[AsyncBatch[Any], Depends(_batch)]
 @router.post("", status_code=201, openapi_extra=TAKES_FILES)
 async def submit_batch(
     given: Given, job: NewBatch, files: Uploaded, response: Response, key: IdempotencyKey = None
-) -> BatchState:
+) -> BatchInfo:
     """Every input is checked before any is submitted."""
     allowance.charge(_weight(job))
     batch = await given.client.submit_many(job.agent, job.inputs, **job.options(key), **files)
@@ -52,9 +55,30 @@ async def submit_batch(
     return await get_batch(batch)
 
 
+@router.get("")
+async def list_batches(
+    given: Given,
+    agent: str | None = None,
+    tenant: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=_MOST_LISTED)] = 50,
+    after: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+) -> BatchPage:
+    """The batches of this agent and tenant, newest first."""
+    found = await given.client.batches(agent=agent, tenant=tenant, limit=limit, after=after)
+    allowance.charge(_LIST_COPIES * len(to_json(found)))
+    return found
+
+
 @router.get("/{batch_id}")
-async def get_batch(batch: NamedBatch) -> BatchState:
-    return BatchState(id=batch.id, counts=await batch.counts())
+async def get_batch(batch: NamedBatch) -> BatchInfo:
+    """Its counts by status, its cost so far and its budget."""
+    return await batch.info()
+
+
+@router.get("/{batch_id}/errors")
+async def batch_errors(batch: NamedBatch) -> dict[str, int]:
+    """How many of its items have failed with each error code."""
+    return await batch.errors()
 
 
 @router.get("/{batch_id}/run", response_model=RunState)
@@ -79,13 +103,13 @@ async def cancel_batch(batch: NamedBatch, body: Control | None = None) -> Change
 
 
 @router.post("/{batch_id}/retry")
-async def retry_batch(batch: NamedBatch, body: Retry | None = None) -> Changed:
+async def retry_batch(batch: NamedBatch, body: BatchRetry | None = None) -> Changed:
     """Retries the items that failed."""
-    return Changed(count=await batch.retry(**dict(body or Retry())))
+    return Changed(count=await batch.retry(**dict(body or BatchRetry())))
 
 
 @router.post("/{batch_id}/top-up")
-async def top_up_batch(batch: NamedBatch, body: TopUp) -> BatchState:
+async def top_up_batch(batch: NamedBatch, body: TopUp) -> BatchInfo:
     await batch.top_up(body.budget(), by=body.by)
     return await get_batch(batch)
 

@@ -65,6 +65,13 @@ async def retry(run: NamedRun, body: Retry | None = None) -> Response:
     return Standing(run)
 
 
+@router.post("/restart", response_model=RunState)
+async def restart(run: NamedRun, body: Control | None = None) -> Response:
+    """Starts its `held` nodes again on the code that is deployed. Their recorded calls are made again."""
+    await run.restart(**dict(body or Control()))
+    return Standing(run)
+
+
 @router.post("/top-up", response_model=RunState)
 async def top_up(run: NamedRun, body: TopUp) -> Response:
     """Adds to the budget that it runs under."""

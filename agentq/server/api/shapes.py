@@ -1,7 +1,7 @@
 """The bodies of requests and answers. The client checks the values, so that every door refuses the same things."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import Header
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
@@ -48,6 +48,13 @@ class Amounts(_Body):
         return Budget(tokens=self.tokens, usd=self.usd)
 
 
+class NewBudget(Amounts):
+    when_spent: Literal["wait", "fail"] = "wait"
+
+    def budget(self) -> Budget:
+        return Budget(tokens=self.tokens, usd=self.usd, when_spent=self.when_spent)
+
+
 class _Job(_Body):
     agent: str
     idempotency_key: Key | None = None
@@ -56,7 +63,7 @@ class _Job(_Body):
     start_at: When = None
     deadline: When = None
     max_steps: MaxSteps | None = None
-    budget: Amounts | None = None
+    budget: NewBudget | None = None
     webhook: str | None = None
     secrets: Secrets = None
 
@@ -114,6 +121,10 @@ class Resumption(Control):
 class Retry(Control):
     max_steps: MaxSteps | None = None
     secrets: Secrets = None
+
+
+class BatchRetry(Retry):
+    codes: list[str] | None = Field(None, description="Only the items that failed with one of these error codes.")
 
 
 class Fork(Control):

@@ -15,7 +15,7 @@ from agentq.server.services import Given, NamedRun
 from agentq.server.viewer.rendering import page, see
 
 
-class _FormRoute(BoundedRoute):
+class FormRoute(BoundedRoute):
     async def respond(self, request: Request, body: bytes, handle: Handler) -> Response:
         if not body:
             return await handle(request)
@@ -26,10 +26,10 @@ class _FormRoute(BoundedRoute):
             return await handle(request)
 
 
-router = APIRouter(route_class=_FormRoute, include_in_schema=False)
+router = APIRouter(route_class=FormRoute, include_in_schema=False)
 
 Text = Annotated[str, Form()]
-_BY = "the viewer"
+BY = "the viewer"
 
 
 @router.get("/login")
@@ -40,7 +40,7 @@ async def login_page(request: Request) -> Response:
 @router.post("/login")
 async def log_in(request: Request, given: Given, token: Text = "", next: Text = "/") -> Response:
     # Only to a page of the viewer: a link must not be able to send someone elsewhere after they sign in.
-    next = next if re.fullmatch(r"/(runs(/[\w-]+){0,3})?(\?[!-~]*)?", next, re.ASCII) else "/"
+    next = next if re.fullmatch(r"/(batches(/\w+)?|runs(/[\w-]+){0,3})?(\?[!-~]*)?", next, re.ASCII) else "/"
     expected = access.token_of(given.settings)
     if expected and not access.same(token.strip(), expected):
         return page(request, "login.html", 401, next=next, wrong=True)
@@ -66,7 +66,7 @@ async def log_out() -> Response:
 
 @router.post("/runs/{run_id}/approve")
 async def approve(run: NamedRun, id: Text) -> Response:
-    await run.approve(id, by=_BY)
+    await run.approve(id, by=BY)
     return see(f"/runs/{run.id}")
 
 
@@ -74,50 +74,56 @@ async def approve(run: NamedRun, id: Text) -> Response:
 async def approve_edited(run: NamedRun, id: Text, arguments: Text) -> Response:
     if not isinstance(edited := parse(arguments.encode(), "arguments"), dict):
         raise InvalidInput("The arguments must be a JSON object.", "arguments")
-    await run.approve(id, edited, by=_BY)
+    await run.approve(id, edited, by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/deny")
 async def deny(run: NamedRun, id: Text, reason: Text = "") -> Response:
-    await run.deny(id, reason, by=_BY)
+    await run.deny(id, reason, by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/answer")
 async def answer(run: NamedRun, id: Text, text: Text = "", document: Text = "") -> Response:
-    await run.answer(id, parse(document.encode(), "value") if document else text.replace("\r\n", "\n"), by=_BY)
+    await run.answer(id, parse(document.encode(), "value") if document else text.replace("\r\n", "\n"), by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/pause")
 async def pause(run: NamedRun) -> Response:
-    await run.pause(by=_BY)
+    await run.pause(by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/unpause")
 async def unpause(run: NamedRun) -> Response:
     if (await run.info()).paused:  # A second click must not take the run past an interrupt.
-        await run.resume(by=_BY)
+        await run.resume(by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/resume")
 async def resume(run: NamedRun, id: Text) -> Response:
-    await run.resume(id, by=_BY)
+    await run.resume(id, by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/cancel")
 async def cancel(run: NamedRun) -> Response:
-    await run.cancel(by=_BY)
+    await run.cancel(by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/retry")
 async def retry(run: NamedRun, max_steps: Annotated[int | None, Form()] = None) -> Response:
-    await run.retry(max_steps=max_steps, by=_BY)
+    await run.retry(max_steps=max_steps, by=BY)
+    return see(f"/runs/{run.id}")
+
+
+@router.post("/runs/{run_id}/restart")
+async def restart(run: NamedRun) -> Response:
+    await run.restart(by=BY)
     return see(f"/runs/{run.id}")
 
 
@@ -125,5 +131,5 @@ async def retry(run: NamedRun, max_steps: Annotated[int | None, Form()] = None) 
 async def top_up(
     run: NamedRun, tokens: Annotated[int | None, Form()] = None, usd: Annotated[float | None, Form()] = None
 ) -> Response:
-    await run.top_up(Budget(tokens=tokens, usd=usd), by=_BY)
+    await run.top_up(Budget(tokens=tokens, usd=usd), by=BY)
     return see(f"/runs/{run.id}")
