@@ -2,6 +2,7 @@ from .agent import Agent as Agent
 from .app import App as App
 from .client.batch import AsyncBatch as AsyncBatch
 from .client.batch import Batch as Batch
+from .client.batch_views import BatchInfo as BatchInfo
 from .client.client import AsyncClient as AsyncClient
 from .client.client import Client as Client
 from .client.run import AsyncRun as AsyncRun
@@ -14,6 +15,7 @@ from .client.views import RunSummary as RunSummary
 from .context.base import ReadContext as ReadContext
 from .context.context import Branch as Branch
 from .context.context import Context as Context
+from .context.review import Review as Review
 from .context.storage import StorageKey as StorageKey
 from .core.budget import Budget as Budget
 from .core.run_context import RunContext as RunContext
