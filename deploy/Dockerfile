@@ -4,10 +4,11 @@ WORKDIR /src
 COPY pyproject.toml requirements.txt README.md ./
 COPY agentq agentq
 RUN python -m venv /opt/venv \
-    && /opt/venv/bin/pip install --no-cache-dir -c requirements.txt ".[server,mcp,otel]"
+    && /opt/venv/bin/pip install --no-cache-dir -c requirements.txt ".[server,mcp,otel,s3]"
 
 FROM python:3.11-slim
-RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin agentq
+RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin agentq \
+    && install -d -o agentq -g agentq /var/lib/agentq/files
 COPY --from=build /opt/venv /opt/venv
 ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1
 WORKDIR /app

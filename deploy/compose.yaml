@@ -18,6 +18,10 @@ x-agentq: &agentq
 x-redis-url: &redis-url
   AGENTQ_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in deploy/.env}@redis:6379/0
 
+# A volume that the workers and the server share. See docs/files.md for a bucket.
+x-files-url: &files-url
+  AGENTQ_FILES_URL: /var/lib/agentq/files
+
 services:
   redis:
     image: redis:7-alpine
@@ -38,11 +42,12 @@ services:
     <<: *agentq
     command: [worker, -A, workers.app]
     environment:
-      <<: *redis-url
+      <<: [*redis-url, *files-url]
       # It outlasts step_timeout_seconds, so that scaling in restarts no step. A worker exits once its own have ended.
       AGENTQ_DRAIN_SECONDS: "3610"
       AGENTQ_HEARTBEAT_FILE: /tmp/heartbeat
       ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:?set it in deploy/.env}
+    volumes: ["files:/var/lib/agentq/files"]
     stop_grace_period: 3630s
     healthcheck:
       test: [CMD, sh, -c, find /tmp/heartbeat -mmin -2 | grep -q .]
@@ -54,14 +59,14 @@ services:
     <<: *agentq
     command: [serve, --host, 0.0.0.0, --port, "8000"]
     environment:
-      <<: *redis-url
+      <<: [*redis-url, *files-url]
       AGENTQ_API_TOKEN: ${AGENTQ_API_TOKEN:?set it in deploy/.env}
       AGENTQ_FLOWER_URL: ${AGENTQ_FLOWER_URL:-http://localhost:5555}
     ports: ["127.0.0.1:8000:8000"]
     mem_limit: 512m
     # Large bodies and answers wait in /tmp, so it is on disk and not in memory.
     tmpfs: []
-    volumes: ["api-tmp:/tmp"]
+    volumes: ["api-tmp:/tmp", "files:/var/lib/agentq/files"]
     stop_grace_period: 20s
     healthcheck:
       test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8000/readyz')"]
@@ -83,3 +88,4 @@ services:
 volumes:
   redis:
   api-tmp:
+  files:

@@ -18,7 +18,7 @@ from agentq.core.loop import resolve
 from agentq.core.signals import Park
 from agentq.engine import children, handoffs, long_results, model_call, rewording
 from agentq.engine.child_runs import ChildRuns
-from agentq.engine.files import NodeFiles, StepFiles
+from agentq.engine.files import NodeFiles, ToolFiles
 from agentq.engine.journal import Journal, unordered
 from agentq.engine.steering import Steering
 from agentq.errors import RunFailed, describe
@@ -65,7 +65,7 @@ class Calls:
         return self._step.id.count(".") == 1
 
     def open_files(self) -> Files:
-        files = StepFiles(self._attempt) if self._step.kind == "tool" else NodeFiles(self._journal)
+        files = ToolFiles(self._journal) if self._step.kind == "tool" else NodeFiles(self._journal)
         return Files(files, files)
 
     @property

@@ -28,7 +28,7 @@ _PAST_LIMIT = {
 
 
 class StepFiles(View):
-    """Reads and writes as they come, as a tool's are. A stale attempt's write raises `Abandoned`, and names nothing."""
+    """Reads and writes as they come. A stale attempt's write raises `Abandoned`, and names nothing."""
 
     def __init__(self, attempt: Attempt) -> None:
         run = attempt.claim.run
@@ -62,6 +62,19 @@ class StepFiles(View):
         """Version 0.1 would misread a reference to a file."""
         with self._attempt.progress() as progress:
             progress.format = FORMAT_2
+
+
+class ToolFiles(StepFiles):
+    """Records nothing, since a tool need not repeat itself when it is retried."""
+
+    def __init__(self, journal: Journal) -> None:
+        super().__init__(journal.attempt)
+        self._journal = journal
+
+    def write(self, name: str, source: Source | None) -> None:
+        # On its way back to a child run it has written this already, and the child may have changed the file since.
+        if not self._journal.comes_next("run"):
+            super().write(name, source)
 
 
 class NodeFiles(StepFiles):

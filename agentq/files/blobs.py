@@ -101,7 +101,8 @@ class Blobs:
         with self._explaining():
             with suppress(FileNotFoundError):
                 self._system.rm(path, recursive=True)
-            if self._system.find(path):  # S3 reports a refusal for each object, and s3fs drops those reports.
+            # S3 reports a refusal for each object, and s3fs drops those reports. Some servers list an empty folder.
+            if any(left.rstrip("/") != path for left in self._system.find(path)):
                 raise PermissionError("it does not let files be deleted")
 
     def _altered(self, name: str) -> Missing:

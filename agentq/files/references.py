@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 
 from cachetools import LRUCache
 
@@ -59,13 +58,13 @@ def filled(store: Store, view: View, messages: Sequence[Message]) -> Sequence[Me
     wanted = list(_references(messages))
     if not wanted:
         return messages
-    folders = cache(lambda: view.folders(later_turns=True))
+    folders = view.folders()
     loaded: dict[Place, Media] = {}
     refused: dict[Place, str] = {}
     room = limits.ATTACHED_BYTES_AT_ONCE
     for place, item in reversed(wanted):  # If there is no room for all, the oldest are left out.
         try:
-            file = _stored(store, view, folders(), item)
+            file = _stored(store, folders, item)
             if file.size > min(room, limits.ATTACHED_BYTES):
                 raise InvalidInput(
                     f"The file {file.name!r} is {file.size:,} bytes. A request takes files of up to "
@@ -106,13 +105,10 @@ def _references(messages: Sequence[Message]) -> Iterator[tuple[Place, Media]]:
                 yield Place(at, index), part
 
 
-def _stored(store: Store, view: View, folders: Sequence[str], item: Media) -> FileRecord:
+def _stored(store: Store, folders: Sequence[str], item: Media) -> FileRecord:
     """Only the run's own folders are searched, so a reference that is made up reaches no other run's bytes."""
     name = names.checked(item.file)
-    if not item.sha256:
-        file = files.find(store, view.folders(), name)
-    else:
-        file = files.find_content(store, folders, item.sha256)
+    file = files.find_content(store, folders, item.sha256) if item.sha256 else files.find(store, folders, name)
     if file is None:
         raise InvalidInput(f"The run has no file named {name!r}. It was never given, or its run was deleted.")
     return file.model_copy(update={"name": name})

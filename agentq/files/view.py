@@ -16,8 +16,8 @@ class View:
         self._store = store
         self._load_run = load_run
 
-    def folders(self, later_turns: bool = False) -> list[str]:
-        return files.visible_to(self._store, runs.top(self._store, self._load_run()), later_turns)
+    def folders(self) -> list[str]:
+        return files.visible_to(self._store, runs.top(self._store, self._load_run()))
 
     def find(self, name: str) -> FileRecord | None:
         return files.find(self._store, self.folders(), name)

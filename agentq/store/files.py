@@ -28,10 +28,10 @@ def stage(store: Store, folder: str, files: Sequence[FileRecord]) -> None:
         scripts.stage_files(store, folder=folder, page=[file.for_lua() for file in files[start : start + _PAGE]])
 
 
-def visible_to(store: Store, top: RunRecord, later_turns: bool = False) -> list[str]:
+def visible_to(store: Store, top: RunRecord) -> list[str]:
     """The folders that a tree reads: its own, then its batch's or those of its thread's earlier turns, newest first."""
     turns = of_thread(store, top.space) if top.in_thread else {}
-    others = [folder for folder, sequence in turns.items() if later_turns or sequence < top.sequence]
+    others = [folder for folder, sequence in turns.items() if sequence < top.sequence]
     return [folder for folder in dict.fromkeys([top.files, top.batch_files, *others]) if folder]
 
 

@@ -89,6 +89,25 @@ def test_tools_and_child_runs_share_one_set_of_files(start):
     }
 
 
+def test_a_tool_that_waited_for_a_child_does_not_write_over_its_work(local):
+    def edit(ctx: Context, name: str) -> None:
+        ctx.files.write(name, ctx.files.read(name).upper())
+
+    editor = Agent("editor", strategy=edit)
+
+    @tool
+    def draft(ctx: ToolContext) -> str:
+        """Drafts."""
+        ctx.files.write("draft", "text")
+        ctx.run(editor, "draft")
+        ctx.files.write("final", ctx.files.read("draft"))
+        return "Done."
+
+    run = local(Agent("a", model=ScriptedModel(call(draft), "Done."), tools=[draft]), editor).submit("a", "Go.")
+
+    assert (run.result(30), run.files.read("final")) == ("Done.", b"TEXT")
+
+
 def test_a_node_that_is_entered_again_reads_what_it_read_and_repeats_no_write():
     seen = []
 

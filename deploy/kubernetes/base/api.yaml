@@ -13,6 +13,9 @@ spec:
       containers:
         - name: agentq
           args: [serve, --host, 0.0.0.0, --port, "8000"]
+          # AGENTQ_FILES_URL and its bucket's credentials, if runs have files. See docs/deploy.md.
+          envFrom:
+            - secretRef: {name: agentq-files, optional: true}
           env:
             - name: AGENTQ_API_TOKEN
               valueFrom:

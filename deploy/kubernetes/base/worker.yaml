@@ -17,6 +17,9 @@ spec:
       containers:
         - name: agentq
           args: [worker, -A, workers.app]
+          # AGENTQ_FILES_URL and its bucket's credentials, if runs have files. See docs/deploy.md.
+          envFrom:
+            - secretRef: {name: agentq-files, optional: true}
           env:
             # Kubernetes picks the pods to remove with no regard to their work. So the drain outlasts
             # step_timeout_seconds, and neither scaling in nor a rollout restarts a step.
