@@ -6,7 +6,7 @@ from typing import Protocol
 
 from agentq.core.codec import Json
 from agentq.core.signals import Signal
-from agentq.llm.messages import Reply, ToolResult
+from agentq.llm.messages import Message, Reply, ToolResult
 from agentq.llm.model import ModelRequest
 from agentq.store.records import Claim
 from agentq.store.schema import Question
@@ -38,6 +38,9 @@ class Playback(Protocol):
 
     def answer(self, claim: Claim, slot: int, question: Question) -> Json:
         """As a step that asks a person ends."""
+
+    def steers(self, claim: Claim) -> list[Message]:
+        """Those that joined the run's main line before its next model call. Each is given once."""
 
     def remembered(self, claim: Claim, slot: int, asked: str) -> Json:
         """The journal's entry for a call such as `once`, or None if the call is to be made."""

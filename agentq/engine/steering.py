@@ -1,10 +1,13 @@
 """Lets the messages that were sent to a busy thread with `if_busy="steer"` join its run before a model call."""
 
+from agentq.context.history import History
 from agentq.context.scope import Scope
 from agentq.core.codec import Json
 from agentq.engine.journal import Journal
+from agentq.llm.messages import Message
 from agentq.store import runs
 from agentq.store.records import Claim
+from agentq.store.schema import Private
 
 _KIND = "steer"
 
@@ -18,14 +21,30 @@ class Steering:
         self._has_looked = False
 
     def take(self) -> None:
-        journal = self._journal
-        if not (journal.in_main_line and self._attempt.claim.run.in_thread and journal.history):
+        journal, playback = self._journal, self._attempt.runtime.playback
+        if not (journal.in_main_line and (self._attempt.claim.run.in_thread or playback) and journal.history):
             return
         # Each attempt at the call may have taken some.
         while journal.comes_next(_KIND):
             journal.history.move_to(journal.remember(_KIND, None, dict)["head"])
-        if not journal.replaying and self._may_wait() and (taken := journal.remember_if_stored(_KIND, self._store)):
+        if journal.replaying:
+            return
+        if playback:
+            self._play(journal.history, playback.steers(self._attempt.claim))
+        elif self._may_wait() and (taken := journal.remember_if_stored(_KIND, self._store)):
+            before = len(journal.history.messages)
             journal.history.move_to(taken["head"])
+            joined = {"value": {"messages": journal.history.messages[before:]}}
+            self._attempt.emit(Private.REMEMBERED, joined, slot=journal.next_slot - 1, asked=_KIND)
+
+    def _play(self, history: History, messages: list[Message]) -> None:
+        def join() -> Json:
+            history.append(messages)
+            self._journal.seal()
+            return {"head": history.head}
+
+        if messages:
+            self._journal.remember_value(_KIND, None, join)
 
     def _may_wait(self) -> bool:
         """A claim of a moment ago says so, which spares the usual node a round trip."""

@@ -11,6 +11,7 @@ from agentq.client.exporting import Answer, Call, Recording, Remembered
 from agentq.client.steps import Step
 from agentq.core.codec import Json
 from agentq.errors import InvalidInput, describe
+from agentq.llm.messages import Message
 from agentq.llm.model import ModelRequest
 from agentq.store.schema import StepRecord
 
@@ -25,6 +26,8 @@ class Exchange:
     """The first that went to the model which had the last word."""
     last: Call
     left_out: dict[str, str]
+    steers: list[Message]
+    """Those that joined just before it, until they have joined the replay."""
 
 
 @dataclass
@@ -101,19 +104,23 @@ class PastRun:
             yield from child.tree()
 
     def _exchanges(self, requests: list[ModelRequest | None]) -> Iterator[Exchange]:
-        slots: dict[tuple[str, int | None], list[tuple[Call, ModelRequest]]] = {}
+        slots: dict[tuple[str, int], list[tuple[Call, ModelRequest]]] = {}
         for call, request in zip(self.record.model_calls, requests, strict=True):
-            if request is None:
+            if request is None or call.slot is None:
                 raise InvalidInput(
                     f"The run {self.id} cannot be replayed, since the request of its model call {call.number} is not "
                     "on record. Version 0.1 kept none: replay a run that later workers made.",
                     "export",
                 )
             slots.setdefault((call.step, call.slot), []).append((call, request))
-        for sent in slots.values():
+        steers = {(kept.step, kept.slot): kept.value for kept in self.record.remembered if kept.asked == "steer"}
+        for (step, slot), sent in slots.items():
+            joined: list[Message] = []
+            while steer := steers.get((step, slot := slot - 1)):
+                joined[:0] = map(Message.model_validate, steer["messages"])
             *_, last_round = (list(group) for _, group in groupby(sent, lambda pair: (pair[0].attempt, pair[0].model)))
             (_, first), (last, resent) = last_round[0], last_round[-1]
-            yield Exchange(first, last, {} if resent == first else _left_out(requests))
+            yield Exchange(first, last, {} if resent == first else _left_out(requests), joined)
 
 
 def _left_out(requests: list[ModelRequest | None]) -> dict[str, str]:

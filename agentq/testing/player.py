@@ -14,6 +14,7 @@ from agentq.core.codec import Json
 from agentq.core.signals import Abandoned, Park
 from agentq.engine.playback import PlayedReply, PlayedResult
 from agentq.errors import ModelError
+from agentq.llm.messages import Message
 from agentq.llm.model import ModelRequest
 from agentq.store import runs
 from agentq.store.records import Claim
@@ -95,6 +96,13 @@ class Player:
                         self._part(claim, "asks a person something else", differences.diff(asked(other.question), now))
                 self._run_out(claim, past, "needs an answer from a person", differences.diff({}, now))
             return _as_journaled(found)
+
+    def steers(self, claim: Claim) -> list[Message]:
+        with self._lock:
+            ahead = self._top.exchanges.unused() if claim.run.id == self._top.id else []
+            waiting = next((exchange.steers for exchange in ahead if "." not in exchange.last.step), [])
+            given, waiting[:] = waiting[:], []
+            return given
 
     def remembered(self, claim: Claim, slot: int, asked: str) -> Json:
         with self._lock:

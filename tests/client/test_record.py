@@ -185,7 +185,7 @@ def test_a_steps_result_has_its_media(start):
     def draw() -> Image:
         return picture
 
-    run = start(None, "Draw.", tools=[draw], model=ScriptedModel(call(draw), "Done."))
+    run = start(None, "Draw.", tools=[draw], model=ScriptedModel(call("draw"), "Done."))
     run.result(PATIENCE)
 
     assert run.steps()[2].result.media == [picture]

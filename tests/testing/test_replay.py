@@ -203,6 +203,23 @@ def test_a_parent_that_was_retried_after_its_child_failed_replays_both_children(
     assert replay([parent, child], exported(run)) == "Fine."
 
 
+def test_steers_and_a_handoff_are_replayed(local):
+    @tool(approval=True)
+    def book() -> str:
+        return "booked"
+
+    billing = Agent("billing", model=ScriptedModel("Paid."))
+    model = ScriptedModel(call(book), lambda request: call(request.tools[-1].name))
+    triage = Agent("triage", tools=[book], handoffs=[billing], model=model)
+    run = (client := local(triage)).submit("triage", "Book it.", thread="t")
+    id = next_pending(run).id
+    client.submit("triage", "For three.", thread="t", if_busy="steer")
+    run.approve(id)
+
+    assert replay(triage, exported(run)) == "Paid."
+    assert run.model_calls()[1].request.messages[-1].text == "For three."
+
+
 def test_files_are_given_to_a_replay(local, tmp_path):
     def work(ctx: Context, name: str) -> str:
         return ctx.llm.call(ctx.files.read(name).decode()).text
