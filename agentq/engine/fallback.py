@@ -114,6 +114,7 @@ def _setback(round: _Round, cooldown: float) -> Park | ModelError:
         return Park("model_pause", min(delays), "its models are backing off")
     errors = [error for _, error in round.failed]
     message = " ".join(f"{endpoint.name}: {error.message}" for endpoint, error in round.failed)
-    if not round.passed_over and not any(error.transient for error in errors):
-        return ModelError(message, errors[-1].code)
-    return ModelError(message, transient=True)
+    is_final = not round.passed_over and not any(error.transient for error in errors)
+    combined = ModelError(message, errors[-1].code) if is_final else ModelError(message, transient=True)
+    combined.request_id = errors[-1].request_id
+    return combined

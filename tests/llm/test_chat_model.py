@@ -25,6 +25,7 @@ from agentq import (
 )  # fmt: skip
 from agentq.llm.clients import ClientCache
 from agentq.llm.model import is_too_long
+from agentq.llm.omissions import Place
 from agentq.testing import Fault, ScriptedModel, call
 from tests.llm import files
 from tests.support.providers import KEY, PROVIDERS
@@ -192,6 +193,15 @@ def test_an_image_that_the_stand_by_refuses_is_still_sent_to_the_first_model(ser
 
     assert run.result(PATIENCE) == "Seen."
     assert "image/png" in json.dumps(own.requests[-1])
+
+
+@pytest.mark.parametrize("provider", ["ollama", "bedrock"])
+def test_a_file_id_that_the_provider_cannot_use_is_named_as_the_part_to_leave_out(serve, provider):
+    server, model = serve(provider, ScriptedModel())
+
+    error = failure(model, Message.user(["Look.", Image(file_id="file-1")]))
+
+    assert (list(error.reasons), server.requests) == ([Place(0, 1)], [])
 
 
 def ping() -> str:

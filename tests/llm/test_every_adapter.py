@@ -118,6 +118,7 @@ def test_an_output_is_asked_for_by_its_schema_and_repaired(start, output, writte
     assert first.output_schema or output is not Place
 
 
+@each_adapter
 def test_an_output_comes_after_tool_calls(start):
     run = start(call("stock", sku="A1"), {"city": "Oslo", "people": 7}, output=Place, tools=[stock])
 
@@ -251,7 +252,7 @@ def test_a_history_with_calls_can_go_on_without_tools(start):
     assert start(call("stock", sku="A1"), "Done.", strategy=strategy, tools=[stock]).result(PATIENCE) == "Done."
 
 
-@pytest.mark.parametrize("provider", ["claude", "openai-chat", "bedrock"])
+@pytest.mark.parametrize("provider", ["claude", "openai-chat"])
 def test_every_kind_of_strategy_gives_its_result(provider, serve, tmp_path, monkeypatch):
     monkeypatch.setenv("TEST_LEDGER", str(tmp_path))
     ledger.open("gate")

@@ -135,19 +135,30 @@ def an_overflow_fails_its_run_and_not_its_thread(fleet, llama):
     return f"{error.code}: {error.message}"
 
 
+def a_fallback_reaches_it(fleet, llama):
+    run = fleet.client.submit("stand-by", "Say hello.")
+
+    answer = run.result(PATIENCE)
+    assert [event.model for event in events_of(run, "model_started")] == ["absent", "smollm2"]
+    assert answer and run.history()[-1].model == "smollm2", run.history()
+    return repr(answer)
+
+
+ADAPTERS = ["Claude", "ChatModel"]
 TRIALS = [
     a_worker_is_killed_in_a_tool,
     a_worker_is_killed_in_a_reply,
     a_thread_remembers,
     an_output_is_structured,
     an_overflow_fails_its_run_and_not_its_thread,
+    a_fallback_reaches_it,
 ]
 
 
-def passes(trial, fleet, llama):
-    environment = {"LOCAL_MODEL_URL": llama.url, "LOCAL_MODEL_UNITS": str(UNITS)}
+def passes(trial, adapter, fleet, llama):
+    environment = {"LOCAL_MODEL_URL": llama.url, "LOCAL_MODEL_UNITS": str(UNITS), "LOCAL_MODEL_ADAPTER": adapter}
     fleet.start(AGENTS, count=2 - sum(worker.alive for worker in fleet.workers), environment=environment)
-    claim, began = trial.__name__.replace("_", " ").capitalize(), time.monotonic()
+    claim, began = f"{adapter}: {trial.__name__.replace('_', ' ')}", time.monotonic()
     try:
         seen = trial(fleet, llama)
     except (AssertionError, RunFailed, TimeoutError) as error:
@@ -157,14 +168,22 @@ def passes(trial, fleet, llama):
     return True
 
 
-def main(folder):
-    with serving(folder / "llama.log") as llama, RedisServer(folder / "redis") as redis, ExitStack() as stack:
-        fleet = stack.enter_context(Fleet(redis.url, folder, lease_seconds=5))
-        failures = sum(not passes(trial, fleet, llama) for trial in TRIALS)
+def failures_of(adapter, redis_url, folder, llama):
+    folder.mkdir()
+    with ExitStack() as stack:
+        fleet = stack.enter_context(Fleet(redis_url, folder, lease_seconds=5))
+        failures = sum(not passes(trial, adapter, fleet, llama) for trial in TRIALS)
         # A fleet prints its workers' logs as it ends, which are of use only after a failure.
         with redirect_stdout(sys.stdout if failures else io.StringIO()):
             stack.close()
-    print(f"{len(TRIALS) - failures} of {len(TRIALS)} went as they should.")
+    return failures
+
+
+def main(folder, adapters):
+    with serving(folder / "llama.log") as llama, RedisServer(folder / "redis") as redis:
+        failures = sum(failures_of(adapter, redis.url, folder / adapter, llama) for adapter in adapters)
+    count = len(TRIALS) * len(adapters)
+    print(f"{count - failures} of {count} went as they should.")
     return 1 if failures else 0
 
 
@@ -172,4 +191,4 @@ if __name__ == "__main__":
     if not __debug__:
         sys.exit("The checks are assertions, so run this without -O.")
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(main(Path(scratch)))
+        sys.exit(main(Path(scratch), sys.argv[1:] or ADAPTERS))

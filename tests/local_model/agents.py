@@ -4,10 +4,17 @@ import os
 
 from pydantic import BaseModel
 
-from agentq import Agent, App, Claude, tool
+from agentq import Agent, App, ChatModel, Claude, Fallback, tool
 from tests.support.ledger import ledger
 
-model = Claude("smollm2", base_url=os.environ["LOCAL_MODEL_URL"], api_key="unused")
+URL = os.environ["LOCAL_MODEL_URL"]
+MODELS = {
+    "Claude": Claude("smollm2", base_url=URL, api_key="unused"),
+    "ChatModel": ChatModel("openai-chat:smollm2", base_url=f"{URL}/v1", api_key="unused"),
+}
+model = MODELS[os.environ["LOCAL_MODEL_ADAPTER"]]
+# Nothing listens on this port.
+absent = ChatModel("openai-chat:absent", base_url="http://127.0.0.1:1/v1", api_key="unused")
 
 
 @tool
@@ -23,11 +30,14 @@ class Place(BaseModel):
     country: str
 
 
-# llama.cpp does not pass an output schema on, and this model learns a format only from an example.
+# llama.cpp's Messages API does not pass an output schema on, and this model learns a format only from an example.
 EXAMPLE = 'Answer with JSON alone, as in {"city": "Rome", "country": "Italy"}.'
 
 app = App(
     Agent("shop", model=model, tools=[count_stock], max_tokens=200, max_steps=10),
     Agent("chat", model=model, max_tokens=200),
-    Agent("geographer", model=model, output=Place, system=EXAMPLE, max_tokens=200),
+    Agent(
+        "geographer", model=model, output=Place, system=EXAMPLE if isinstance(model, Claude) else None, max_tokens=200
+    ),
+    Agent("stand-by", model=Fallback(absent, model), max_tokens=200),
 )

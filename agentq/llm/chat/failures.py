@@ -45,9 +45,9 @@ def classify(error: Exception, exchange: Exchange, has_begun: bool) -> ModelErro
     reason = f"The request could not be made: {describe(error)}"
     if _CREDENTIALS.search(reason):
         return ModelError(reason, "model_auth")
-    # For a provider that takes no address of a file, the library has tried to download it.
-    if links := [item.place for item in exchange.attachments if item.is_link]:
-        return Unsendable(dict.fromkeys(links, reason))
+    # The library has tried to download a file, or found that its id is not this provider's.
+    if referred := {item.place: item.reference for item in exchange.attachments if item.reference}:
+        return Unsendable(dict.fromkeys([at for at, name in referred.items() if name in reason] or referred, reason))
     return _rejected(reason, exchange)
 
 
@@ -55,7 +55,7 @@ def _of_api(error: said.ModelAPIError, exchange: Exchange) -> ModelError:
     status, headers = (error.status_code, error.headers or {}) if isinstance(error, said.ModelHTTPError) else (0, {})
     if isinstance(error, said.ModelConnectionError):
         return ModelError(f"Could not reach the model at {exchange.host}: {error.message}", transient=True)
-    label = " ".join(str(word) for word in (status != 200 and status, error.provider_error_code) if word)
+    label = " ".join({str(word): None for word in (status != 200 and status, error.provider_error_code) if word})
     reason = f"The model API answered {label or 'with an error'}: {_message(error.body) or error.message}"
     reason = reason[:_LONGEST_MESSAGE]
     if id := _request_id(error):

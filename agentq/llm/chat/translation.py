@@ -1,6 +1,7 @@
 """Translates to and from Pydantic AI's messages. The library writes each provider's own format."""
 
 import hashlib
+import mimetypes
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
@@ -38,7 +39,8 @@ _ATTACHED = ("id", "provider_name", "provider_details")
 class Attachment:
     place: Place
     kind: str
-    is_link: bool
+    reference: str | None
+    """Its address or its id, if it has no bytes."""
 
 
 class Exchange:
@@ -245,7 +247,7 @@ class Exchange:
             self._refused[place] = str(error)
             return []
         if not isinstance(content, str):
-            self.attachments.append(Attachment(place, item.type, bool(item.url)))
+            self.attachments.append(Attachment(place, item.type, item.url or item.file_id))
         return [content]
 
     def _content(self, item: Image | Document) -> theirs.UserContent:
@@ -253,10 +255,17 @@ class Exchange:
         if item.url:
             if is_image:
                 return theirs.ImageUrl(item.url, media_type=item.media_type)
-            return theirs.DocumentUrl(item.url, media_type=item.media_type)
+            return theirs.DocumentUrl(
+                item.url, media_type=item.media_type or mimetypes.guess_type(item.url)[0] or media.PDF
+            )
         if item.file_id:
             kind = item.media_type or ("image/png" if is_image else media.PDF)
-            return theirs.UploadedFile(item.file_id, cast(Any, self.model.system), media_type=kind)
+            try:
+                return theirs.UploadedFile(item.file_id, cast(Any, self.model.system), media_type=kind)
+            except ValueError:
+                raise InvalidInput(
+                    f"{name} has a file_id, and {self.model.system} takes none. Send its bytes."
+                ) from None
         data = media.from_base64(item.data or "", name)
         if is_image:
             return theirs.BinaryContent(data, media_type=media.image_type(data, name))
