@@ -7,7 +7,19 @@ from typing import Annotated, Any
 from typer import Exit, Option, Typer
 from typer.core import TyperGroup
 
-from agentq.cli import authoring, batches, controls, files, reading, record, services, submitting, terminal, threads
+from agentq.cli import (
+    authoring,
+    batches,
+    controls,
+    files,
+    prices,
+    reading,
+    record,
+    services,
+    submitting,
+    terminal,
+    threads,
+)
 from agentq.cli.exits import Stop
 
 Commands = Sequence[Callable[..., None]]
@@ -97,6 +109,10 @@ def _build() -> Typer:
     root.add_typer(
         _group(_THREAD), name="thread", help="Read, add to or delete a conversation.", rich_help_panel=_SEVERAL
     )
+    pricing = Typer(**_PLAIN)
+    for name, command in prices.COMMANDS.items():
+        pricing.command(name)(command)
+    root.add_typer(pricing, name="prices", help="Show, set or refresh the models' prices.", rich_help_panel="Operate")
     return root
 
 

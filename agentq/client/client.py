@@ -143,7 +143,8 @@ class Client:
         submits only the items that are missing, and other inputs are a `Conflict`.
         """
         on_progress = options.pop("on_progress", None)
-        checked, listing = submission.Options.of(options), catalogue.read(self._core.store, agent)
+        checked = submission.Options.of(options)
+        listing = submission.listing_for(self._core.store, agent, checked)
         if checked.thread is not None:
             raise InvalidInput("A batch cannot have a thread, since its items run at once.", "thread")
         id = (

@@ -5,7 +5,7 @@ from typing import Any
 
 from agentq.client import files, submission
 from agentq.errors import ConfigError, InvalidInput
-from agentq.store import catalogue, runs, sealing
+from agentq.store import runs, sealing
 from agentq.store.store import Store
 
 
@@ -24,7 +24,7 @@ def submit(
             "transaction.on_commit(lambda: client.submit(...)).",
             "idempotency_key",
         )
-    new = submission.build(catalogue.read(store, agent), input, checked, run_id=run_id)
+    new = submission.build(submission.listing_for(store, agent, checked), input, checked, run_id=run_id)
     sealing.seal(store.settings, new.secrets)
     if checked.files:  # Now, since an upload that Django has received is closed by the time of a commit.
         files.upload(store, checked.files, [new])

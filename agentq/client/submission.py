@@ -11,11 +11,11 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Fiel
 from agentq.client import files
 from agentq.client.openings import opening_message
 from agentq.core import limits, payloads, secrets
-from agentq.core.budget import Budget, measures, unpriced
+from agentq.core.budget import Budget, measures
 from agentq.core.codec import Json, digest, notes
 from agentq.engine import webhooks
 from agentq.errors import InvalidInput, choices, describe
-from agentq.store import catalogue, runs
+from agentq.store import catalogue, prices, runs
 from agentq.store.catalogue import Listing
 from agentq.store.records import millis
 from agentq.store.runs import Busy, Submission
@@ -79,10 +79,19 @@ def submit(
 ) -> str:
     """Checks one job, stores its run and gives the run's id. `target` is one more party to tell when it ends."""
     checked = Options.of(options)
-    new = build(catalogue.read(store, agent), input, checked, run_id=run_id)
+    new = build(listing_for(store, agent, checked), input, checked, run_id=run_id)
     new.targets += [target] if target else []
     with files.uploaded(store, checked.files, [new]):
         return runs.submit(store, new)[0]
+
+
+def listing_for(store: Store, agent: str, options: Options) -> Listing:
+    """Raises `InvalidInput` if the runs would have a budget in dollars that their workers cannot keep."""
+    listing = catalogue.read(store, agent)
+    caps = measures(options.budget) if options.budget else listing.budget or {}
+    if "microdollars" in caps and (gaps := prices.gaps(store, listing)):
+        raise InvalidInput(gaps[0].refusal, "budget")
+    return listing
 
 
 def build(
@@ -101,8 +110,6 @@ def build(
         raise InvalidInput(f"{run_id[:130]!r} cannot be a run's id. Use up to 128 letters, digits, '_' or '-'.", "id")
     sent = payloads.sent(input, listing.input_schema, "input")
     input = sent["json"]
-    if options.budget and options.budget.usd and not listing.priced:
-        raise InvalidInput(unpriced(listing.model), "budget")
     if options.webhook is not None:
         webhooks.check(options.webhook, listing.webhook_hosts)
     budget = measures(options.budget) if options.budget else None

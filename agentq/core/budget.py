@@ -47,10 +47,3 @@ def measures(budget: Budget) -> dict[str, int]:
     amounts = {"tokens": budget.tokens, "microdollars": budget.usd and round(budget.usd * MICRO, 3)}
     amounts[FAILS_WHEN_SPENT] = 1 if budget.when_spent == "fail" else None
     return {measure: math.ceil(amount) for measure, amount in amounts.items() if amount is not None}
-
-
-def unpriced(model: str) -> str:
-    return (
-        f"The price of {model!r} is not known, so a budget in dollars cannot be kept. "
-        "Add the model to the `prices` setting, or use Budget(tokens=...)."
-    )

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from agentq.core import budget
+from agentq.engine import pricing
 from agentq.engine.attempt import Attempt
 from agentq.errors import ModelError
-from agentq.llm import prices
 from agentq.llm.endpoints import Endpoint
 from agentq.llm.messages import Reply, Usage
 from agentq.llm.model import ModelRequest
+from agentq.llm.prices import Book
 from agentq.llm.tokens import GENEROUS, TYPICAL
 from agentq.settings import RateLimit
 from agentq.store import runs
@@ -50,10 +51,13 @@ def admit(attempt: Attempt, endpoint: Endpoint, request: ModelRequest, heeds_hea
     costs, wants = _rate_costs(rate, amounts) if rate else {}, {}
     if budgets:
         most = Usage(input_tokens=estimate, cache_write_tokens=estimate, output_tokens=request.max_tokens)
-        wants = _measures(most, prices.cost(request.model, most, settings.prices))
+        book = attempt.runtime.prices.at(attempt.claim.prices)
+        wants = _measures(most, book.cost(endpoint.name, most, pricing.seller(endpoint)))
+        gaps = book.gaps(pricing.of_endpoint(endpoint))
         capped = (runs.budget_figures(attempt.store, id) for id in budgets)
-        if "microdollars" not in wants and any("cap:microdollars" in figures for figures in capped):
-            raise ModelError(budget.unpriced(request.model), "unknown_price")
+        if gaps and any("cap:microdollars" in figures for figures in capped):
+            note_unpriced(attempt, endpoint)
+            raise ModelError(gaps[0].refusal, "unknown_price")
     admit = attempt.committer.admit
     admission = attempt.commit(lambda progress: admit(progress, endpoint.key, wants, costs, heeds_health))
     if admission.wait:
@@ -76,6 +80,7 @@ class Meter:
         self._request = request
         self._reserved = reserved
         self._streams = streams
+        self._prices = attempt.runtime.prices.at(attempt.claim.prices)
         self._reported: Usage | None = None
         self._written = 0
         self._has_reasoned = False
@@ -104,7 +109,9 @@ class Meter:
     def charge(self, reply: Reply) -> None:
         """For a call that gave a reply, whatever then becomes of it."""
         usage = reply.usage
-        self._close(ReplyBill(**dict(self._bill(usage, model_calls=1)), reply=reply))
+        self._close(bill := ReplyBill(**dict(self._bill(usage, model_calls=1)), reply=reply))
+        if "usd" not in bill.usage:
+            note_unpriced(self._attempt, self._endpoint)
         if "output_tokens" in self._reserved.amounts:
             name = self._endpoint.name
             _usual_output[name] = (3 * _usual_output.get(name, usage.output_tokens) + usage.output_tokens) / 4
@@ -139,9 +146,7 @@ class Meter:
 
     def _bill(self, usage: Usage, model_calls: int) -> Bill:
         model, settings = self._request.model, self._attempt.store.settings
-        usd = prices.cost(model, usage, settings.prices)
-        figures = {"model_calls": model_calls} | ({"unpriced_calls": 1} if usd is None else {"usd": usd})
-        bill = Bill(model=model, usage=usage.model_dump() | figures, spent=_measures(usage, usd))
+        bill = bill_of(self._prices, model, pricing.seller(self._endpoint), usage, model_calls)
         if self._endpoint.key != model:
             bill.endpoint = self._endpoint.key
         if rate := settings.rate_limits.get(model):
@@ -151,6 +156,17 @@ class Meter:
             bill.rate_correction = corrections.pop("tokens", None)
             bill.rate_corrections = corrections
         return bill
+
+
+def note_unpriced(attempt: Attempt, endpoint: Endpoint) -> None:
+    listed = attempt.runtime.listing(attempt.claim.run.agent).price_needs or ()
+    attempt.runtime.prices.note_lacking(need for need in pricing.of_endpoint(endpoint) if need not in listed)
+
+
+def bill_of(prices: Book, model: str, seller: str | None, usage: Usage, model_calls: int = 1) -> Bill:
+    usd = prices.cost(model, usage, seller)
+    figures = {"model_calls": model_calls} | ({"unpriced_calls": 1} if usd is None else {"usd": usd})
+    return Bill(model=model, usage=usage.model_dump() | figures, spent=_measures(usage, usd))
 
 
 def _rated(input: float, output: float, cache_reads: float = 0) -> dict[str, float]:

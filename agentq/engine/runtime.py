@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeVar
 from agentq.core import budget
 from agentq.core.loop import resolve
 from agentq.core.signals import Abandoned, Misfit
+from agentq.engine import pricing
 from agentq.engine.formats import format_of
 from agentq.engine.outbound import Outbound
 from agentq.engine.playback import Playback
@@ -19,11 +20,11 @@ from agentq.engine.relay import Relay
 from agentq.errors import ConfigError, Unavailable
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.outline import outline
-from agentq.llm import endpoints, prices
-from agentq.llm.messages import Usage
+from agentq.llm import endpoints
 from agentq.settings import Settings
 from agentq.store import catalogue, event_log
 from agentq.store.catalogue import Listing
+from agentq.store.prices import FleetPrices
 from agentq.store.records import Echo, millis
 from agentq.store.schema import FORMAT_2
 from agentq.store.store import Store
@@ -85,9 +86,14 @@ class Runtime:
         self.relay = Relay(self.store)
         # Renewals have a connection of their own, so that they never wait behind the steps' commits.
         self.keeper_store = Store(settings, send, self._echo, 2)
-        for agent in self.agents.values():
-            if agent.budget and agent.budget.usd and (unpriced := self._unpriced(agent)):
-                raise ConfigError(budget.unpriced(unpriced[0]))
+        self.prices = FleetPrices(self.store)
+        # A fleet may have prices of its own, and nothing connects here. Its clients refuse such a budget instead.
+        if only_queue or "redis_url" not in settings.model_fields_set:
+            for agent in self.agents.values():
+                if agent.budget and agent.budget.usd and (gaps := self.prices.own.gaps(pricing.of_agent(agent))):
+                    raise ConfigError(
+                        f"{gaps[0].refusal} The fleet's prices count only on a worker that is given its redis_url."
+                    )
 
     @property
     def in_child_process(self) -> bool:
@@ -140,6 +146,7 @@ class Runtime:
         self.keeper_store.close()
 
     def _listing(self, agent: Blueprint) -> Listing:
+        needs, own_prices = pricing.of_agent(agent), self.settings.prices
         return Listing(
             name=agent.name,
             description=agent.description,
@@ -150,7 +157,9 @@ class Runtime:
             queues=self.queues(agent),
             model=agent.model.name,
             endpoint=None if (key := endpoints.only_key(agent.model)) == agent.model.name else key,
-            priced=not self._unpriced(agent),
+            priced=not self.prices.own.gaps(needs),
+            price_needs=needs,
+            prices={need.model: own_prices[need.model].model_dump() for need in needs if need.model in own_prices},
             max_steps=agent.max_steps,
             retention=millis(agent.retention or self.settings.run_retention_seconds),
             thread_retention=millis(self.settings.thread_retention_seconds),
@@ -162,10 +171,6 @@ class Runtime:
             graph=outline(agent.graph),
             format=FORMAT_2 if self.store.has_archive else format_of(agent),
         )
-
-    def _unpriced(self, agent: Blueprint) -> list[str]:
-        names = [model.name for model in endpoints.known(agent.model)]
-        return [name for name in names if prices.cost(name, Usage(), self.settings.prices) is None]
 
     def _echo(self, committed: list[Echo]) -> None:
         for item in committed:

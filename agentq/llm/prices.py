@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -59,6 +60,18 @@ class Gap:
     def __str__(self) -> str:
         return f"{' and '.join(self.extras)} for {self.model!r}" if self.extras else repr(self.model)
 
+    @property
+    def command(self) -> str:
+        flags = "".join(f" --{name.replace('_', '-')} USD" for name in ("input", "output", *self.extras))
+        return f"agentq prices set {shlex.quote(self.model)}{flags}"
+
+    @property
+    def refusal(self) -> str:
+        return (
+            f"The price of {self} is not known, so a budget in dollars cannot be kept. Give it to the fleet with "
+            f"`agentq prices refresh` or `{self.command}`, add it to the `prices` setting, or use Budget(tokens=...)."
+        )
+
 
 class Book:
     """`given` wins over `refreshed`, which is JSON in the library's form, and that over the installed data."""
@@ -67,6 +80,10 @@ class Book:
         self.given = given
         self._refreshed = refreshed
         self._listed = lru_cache(maxsize=256)(self._look_up)
+
+    def beneath(self, own: Mapping[str, Price]) -> Book:
+        """With these prices too, for the models that it gives none."""
+        return Book({**own, **self.given}, self._refreshed)
 
     def cost(self, model: str, usage: Usage, seller: str | None = None) -> float | None:
         """US dollars, or None if any part has no price."""
@@ -155,10 +172,6 @@ class _Listed:
         if batched and self.has(variant := {"processing": "batch"}):
             return total(self.variant | variant, **tokens) + searches
         return total(self.variant, **tokens) * (_BATCH_FACTOR if batched else 1) + searches
-
-
-def cost(model: str, usage: Usage, prices: Mapping[str, Price]) -> float | None:
-    return Book(prices).cost(model, usage)
 
 
 def checked_data(downloaded: bytes) -> tuple[list[dict[str, Any]], int]:

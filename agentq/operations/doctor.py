@@ -11,7 +11,7 @@ from typing import Any, Literal
 from agentq.celery.broker import Broker
 from agentq.core import redis_url
 from agentq.errors import AgentqError, Unavailable
-from agentq.operations import files_check
+from agentq.operations import files_check, pricing
 from agentq.settings import MODEL_KEYS, Settings, load_provider_variables
 from agentq.store import catalogue, figures, fleet, permissions
 from agentq.store.connection import address, primary_of
@@ -82,6 +82,7 @@ def _redis(store: Store) -> Iterator[Finding]:
     load, workers = figures.load(store), fleet.workers(store)
     yield _workers(store, load, workers)
     yield from list(_queues(store, load, workers)) or [Finding("queues", "ok", "All queued work has a worker.")]
+    yield from list(_prices(store)) or [Finding("prices", "ok", "Every model that is in use has a price.")]
 
 
 def _scripts(store: Store) -> Finding:
@@ -243,6 +244,17 @@ def _queues(store: Store, load: figures.Load, workers: list[Presence]) -> Iterat
         key = store.key("malformed")
         fix = f"Find their sender with `LRANGE {key} 0 9`, then `DEL {key}`."
         yield Finding("queues", "warning", f"{load.malformed:,} malformed messages were set aside.", fix)
+
+
+def _prices(store: Store) -> Iterator[Finding]:
+    capped = {listing.name for listing in catalogue.read_all(store) if "microdollars" in (listing.budget or {})}
+    for quote in pricing.quotes(store):
+        if quote.gap:
+            users = f"runs of {', '.join(quote.agents)}" if quote.agents else "the runs that have chosen it"
+            detail = f"The price of {quote.gap} is not known, so {users} have no cost, and take no budget in dollars."
+            yield Finding(
+                "prices", "error" if capped & set(quote.agents) else "warning", detail, pricing.fix(quote.gap)
+            )
 
 
 def _model_key() -> Finding:

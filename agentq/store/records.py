@@ -95,6 +95,8 @@ class Claim:
     """The names of the texts that these refer to."""
     secrets: str | None = None
     """Those of its run, encrypted."""
+    prices: str | None = None
+    """The version of the fleet's prices, if it has any."""
 
 
 @dataclass(frozen=True)

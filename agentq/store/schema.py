@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from agentq.core import budget, limits
 from agentq.core.codec import Json
+from agentq.llm.prices import Need
 from agentq.store.outline import Outline
 
 FORMAT = 2
@@ -83,6 +84,9 @@ KEYS = {
     "archived_run": "archived:run:%s",  # Its fingerprint, for as long as submitting it again must find it.
     "archived_batch": "archived:batch:%s",  # The same for a batch.
     "catalogue": "catalogue",  # A hash of CatalogueEntries, by agent.
+    "prices": "prices",  # A hash. See FIELDS.
+    "price_overrides": "prices:overrides",  # A hash of Prices, by model.
+    "unpriced": "unpriced",  # A set of the Needs that calls found no price for, and the catalogue does not list.
     "workers": "workers",  # A hash of Presences, by worker.
     "counters": "counters",  # A hash. See FIELDS.
     "malformed": "malformed",  # A list of the messages that were set aside.
@@ -191,6 +195,9 @@ FIELDS = {
     "down_since": "since",
     "down_for": "for",  # For how long calls pass over it: its cooldown, or the time that one call has to try it.
     "cooldown": "cooldown",
+    # Of the fleet's prices.
+    "prices_version": "version",  # It changes with them, the overrides included.
+    "price_data": "data",  # The providers of a refresh, in the form of genai-prices.
     # Of the counters, by name and agent.
     "counter": "%s %s",
 }
@@ -683,6 +690,10 @@ class CatalogueEntry(Record):
     model: str
     endpoint: str | None = None
     priced: bool
+    """Its worker knows all of `price_needs` without the fleet's prices."""
+    price_needs: list[Need] | None = None
+    prices: dict[str, dict[str, Json]] = {}
+    """What its worker's settings have for those."""
     max_steps: int
     retention: int
     thread_retention: int

@@ -118,6 +118,7 @@ class Found(Record):
     journal: LuaList[Document]
     paused: int
     """For how long the run's model is still backing off."""
+    prices: str | None = None
 
 
 class Appended(Record):

@@ -303,4 +303,4 @@ def _unpacked(store: Store, found: scripts.Found) -> Claim | None:
         return None
     journal = {slot: (entry[0], entry[1]) for slot, entry in enumerate(entries) if entry}
     stored = {name for document in documents for name in marks(document)}
-    return Claim(run, step, input, journal, run_input, found.paused / 1000, notes, stored, found.secrets)
+    return Claim(run, step, input, journal, run_input, found.paused / 1000, notes, stored, found.secrets, found.prices)

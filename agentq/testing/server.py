@@ -77,9 +77,9 @@ class MessagesServer:
         """The variables that point a worker process here."""
         return {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": _KEY}
 
-    def claude(self, name: str = Claude.name, **options: Any) -> Claude:
-        """The real adapter, pointed here. `options` are those of `Claude`."""
-        return Claude(name, api_key=_KEY, base_url=self.url, **options)
+    def claude(self, name: str = Claude.name) -> Claude:
+        """The real adapter, pointed here."""
+        return Claude(name, api_key=_KEY, base_url=self.url)
 
     def inject(self, *faults: Fault) -> None:
         """The next requests fail like this, one each."""

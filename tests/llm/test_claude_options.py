@@ -1,5 +1,7 @@
 """What `Claude` takes besides a name: parameters, betas, cache marks and the SDK's other clients."""
 
+from dataclasses import replace
+
 import pytest
 from anthropic import Anthropic, AnthropicBedrock, AnthropicVertex, AsyncAnthropic
 
@@ -44,7 +46,7 @@ def test_parameters_and_betas_reach_the_api_beside_the_agents_own_options(local,
         "workspace_id": "wrkspc_1",
         "extra_headers": {"x-team": "billing"},
     }
-    agent = Agent("a", model=server.claude(params=params, betas=["one", "two"]), effort="low")
+    agent = Agent("a", model=replace(server.claude(), params=params, betas=["one", "two"]), effort="low")
 
     assert local(agent).submit("a", "Hello").result(60) == "Hi."
 
@@ -96,7 +98,9 @@ def test_a_claude_stays_hashable_and_prints_no_token():
 )
 def test_the_tools_the_system_prompt_and_the_conversation_each_have_a_cache_mark(local, api, options, mark):
     server = api(ScriptedModel(call("ping"), "Hi."))
-    local(Agent("a", model=server.claude(**options), system="Rules.", tools=[ping])).submit("a", "Hello").result(60)
+    local(Agent("a", model=replace(server.claude(), **options), system="Rules.", tools=[ping])).submit(
+        "a", "Hello"
+    ).result(60)
 
     for request in server.requests:
         system = request["system"][0] if mark else {}
@@ -107,7 +111,7 @@ def test_the_tools_the_system_prompt_and_the_conversation_each_have_a_cache_mark
 def test_marks_do_not_void_the_thinking_of_a_history_that_was_made_without_them(api):
     server = api(ScriptedModel(default="Hi."))
     first = ModelRequest(model="m", system="Rules.", messages=[Message.user("Hello")])
-    reply = server.claude(cache=False).complete(first, Unheard())
+    reply = replace(server.claude(), cache=False).complete(first, Unheard())
 
     later = ModelRequest(model="m", system="Rules.", messages=[*first.messages, reply.message, Message.user("More")])
     server.claude().complete(later, Unheard())

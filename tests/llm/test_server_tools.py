@@ -1,5 +1,7 @@
 """Tools that the API runs itself, through the real SDK and the strict server."""
 
+from dataclasses import replace
+
 import pytest
 from pydantic import BaseModel
 
@@ -21,7 +23,7 @@ def ping() -> str:
 def research(local, api):
     def start(*answers, server_tools=(SEARCH, CODE), **options):
         server = api(ScriptedModel(*answers))
-        agent = Agent("a", model=server.claude(server_tools=server_tools), **options)
+        agent = Agent("a", model=replace(server.claude(), server_tools=server_tools), **options)
         client = local(agent, prices=PRICES)
         return server, lambda text="Go.": client.submit("a", text, thread="t")
 

@@ -8,6 +8,7 @@ SHARED = (
     "catalogue",
     "workers",
     "counters",
+    "prices",
     "malformed",
     "memory:",
     "lanes",

@@ -50,6 +50,7 @@ function claims.describe(run, step, heeds_pause)
     journal = journal.read(run, step),
     secrets = secrets.of(run),
     paused = heeds_pause and rates.paused_for(run.endpoint or run.model) or 0,
+    prices = heeds_pause and redis.call("HGET", key.prices(), field.prices_version()) or nil,
   }
 end
 
