@@ -1,6 +1,7 @@
 """Stores runs, threads and batches. Each replaces its earlier copy, so writing one again does no harm."""
 
 import json
+import uuid
 from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Table, delete, insert, select
@@ -8,6 +9,12 @@ from sqlalchemy import Table, delete, insert, select
 from agentq.archive import erasing, tables
 from agentq.archive.database import Transaction
 from agentq.archive.rows import GroupCopy, Row, RunCopy
+
+
+def rehearse(transaction: Transaction) -> None:
+    """Writes a row and deletes it, which a replica or a user who may only read cannot."""
+    put_keys(transaction, owner := f"rehearsal {uuid.uuid4().hex}", ["[]"])
+    put_keys(transaction, owner, [])
 
 
 def put_run(transaction: Transaction, run: RunCopy) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 from urllib.parse import urlsplit
 
+from agentq.archive import extra
 from agentq.cli import exits, loading, terminal
 from agentq.cli.exits import Code, Stop
 from agentq.cli.workers import Workers
@@ -19,7 +20,7 @@ from agentq.core import network
 from agentq.local import processes
 from agentq.local.redis_server import RedisServer
 from agentq.operations import flower
-from agentq.settings import DEV_URL_FILE, Settings
+from agentq.settings import DEV_ARCHIVE_FILE, DEV_URL_FILE, Settings
 
 _FOLDER = DEV_URL_FILE.parent
 _LAST_URL_FILE = _FOLDER / "redis" / "last.url"
@@ -48,6 +49,8 @@ def keep_up(target: str | None, count: int, concurrency: int | None, port: int |
                 f"Redis and not this one. Unset it, or give them --redis-url $(cat {DEV_URL_FILE})."
             )
         os.environ["AGENTQ_REDIS_URL"] = redis.url
+        if extra.is_installed():  # Every command in this folder finds the file, as it does the Redis.
+            DEV_ARCHIVE_FILE.touch(mode=0o600)
         app = loading.load(target) if target else None
         settings = _private(app.settings if app else Settings(), redis.url)
         arguments = [f"--app={target}", *([f"--concurrency={concurrency}"] if concurrency else [])]
@@ -58,6 +61,7 @@ def keep_up(target: str | None, count: int, concurrency: int | None, port: int |
         workers.start([f"dev-{number}" for number in range(1, count + 1)] if app else [])
         facts = [
             ("Redis", f"{_LOOPBACK}:{redis.port}, with its data in {_FOLDER}"),
+            ("Archive", store.archive.address if store.has_archive else "none: install agentq-celery[archive] for one"),
             ("Workers", f"{count}, hosting {', '.join(app.agents)}" if app else "none: name a module to start some"),
             *([("Flower", _flower_address(monitor, port))] if monitor and port else []),
         ]

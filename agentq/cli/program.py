@@ -8,6 +8,7 @@ from typer import Exit, Option, Typer
 from typer.core import TyperGroup
 
 from agentq.cli import (
+    accounts,
     authoring,
     batches,
     controls,
@@ -34,7 +35,7 @@ _SECTIONS: dict[str, Commands] = {
         controls.approve, controls.deny, controls.answer, controls.pause, controls.resume, controls.cancel,
         controls.retry, controls.restart, controls.complete, controls.top_up, controls.fork, controls.delete,
     ],
-    "Operate": [services.worker, services.serve, services.flower, services.doctor],
+    "Operate": [services.worker, services.serve, services.flower, services.doctor, accounts.usage, accounts.erase],
 }  # fmt: skip
 _SEVERAL = "Several runs at once"
 _BATCH: Commands = [batches.status, batches.results, batches.cancel, batches.retry, batches.top_up]

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import re
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel, SecretStr
 
-from agentq.client import committing, files, submission
+from agentq.client import committing, erasing, files, submission, usage
 from agentq.client.batch import AsyncBatch, Batch, item_id
 from agentq.client.batch_views import BatchInfo, BatchPage
+from agentq.client.controls import who
 from agentq.client.core import Core
+from agentq.client.erasing import Erased
 from agentq.client.following import threaded
+from agentq.client.moments import Moment
 from agentq.client.run import AsyncRun, Run
 from agentq.client.thread import AsyncThread, Thread, listed
+from agentq.client.usage import UsageRow
 from agentq.client.views import AgentInfo, Page, RunSummary, ThreadPage
 from agentq.core import limits
 from agentq.core.budget import Budget
@@ -241,6 +246,42 @@ class Client:
         )
         return Page(runs=[RunSummary.of(record) for record in records], next=following)
 
+    def usage(
+        self,
+        *,
+        by: str | Sequence[str] = "tenant",
+        since: Moment | None = None,
+        until: Moment | None = None,
+        tenant: str | None = None,
+        agent: str | None = None,
+    ) -> list[UsageRow]:
+        """Runs, tokens and cost, summed `by` one or more of `tenant`, `agent`, `model` and `day`.
+
+        A model call counts when it began, and a run when it was created: from `since` on, and before `until`. Each is
+        a datetime with a time zone, a date in UTC, or a timedelta before now. Unfinished runs count too. Without an
+        archive, it covers only the runs that Redis still has.
+
+            for row in client.usage(by="tenant", since=date(2030, 1, 1), until=date(2030, 2, 1)):
+                print(row.tenant, row.runs, row.cost_usd)
+        """
+        return usage.read(self._core.store, by, since, until, tenant, agent)
+
+    def erase(self, *, tenant: str | None = None, thread: str | None = None, by: str | None = None) -> Erased:
+        """Removes all of a tenant, or one thread, from Redis, the archive and `files_url`. It cannot be undone.
+
+        Unfinished runs go too, and so does their usage. A thread belongs to a tenant, so give the two together. No
+        record is left to name `by`, so the logger `agentq` does, at the level INFO.
+
+        Raises `Unavailable` while the archive or the files are out of reach. Calling it again finishes the work.
+        """
+        if tenant is None and thread is None:
+            raise InvalidInput("Say what to erase: a tenant, a thread, or a thread of a tenant.", "tenant")
+        submission.Options.of({"tenant": tenant, "thread": thread})
+        by = who(by)
+        erased = erasing.erase(self._core.store, tenant, thread)
+        logging.getLogger("agentq").info("%s erased tenant=%r thread=%r: %s", by or "A client", tenant, thread, erased)
+        return erased
+
     def complete(self, token: str, result: Any = None, *, error: str | None = None) -> bool:
         """Ends the tool call that handed out `token`, its `ctx.callback_token`, with a result or an error's text.
 
@@ -331,6 +372,8 @@ class AsyncClient:
 
     threads = threaded(Client.threads)
     runs = threaded(Client.runs)
+    usage = threaded(Client.usage)
+    erase = threaded(Client.erase)
     complete = threaded(Client.complete)
     batches = threaded(Client.batches)
     agents = threaded(Client.agents)

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from pydantic_core import to_jsonable_python
 
-from agentq.client import forking, inspection, model_calls, steps, submission
+from agentq.client import erasing, forking, inspection, model_calls, steps, submission
 from agentq.client.controls import who
 from agentq.client.core import Core
 from agentq.client.event_reader import EventReader
@@ -26,7 +26,6 @@ from agentq.core.codec import Json, notes, value_type, with_notes
 from agentq.core.secrets import Given, checked
 from agentq.errors import Conflict, RunCancelled, RunFailed, encodable
 from agentq.events import Event
-from agentq.files import removal
 from agentq.files.handles import RunFiles
 from agentq.files.view import View
 from agentq.llm.messages import Message
@@ -219,9 +218,7 @@ class Run(Generic[T]):
         No record is left to name `by`, so the logger `agentq` does, at the level INFO.
         """
         by = who(by)
-        folders = [run.files for run in runs.load_many(self._store, [self.id])]
-        runs.delete(self._store, self.id)
-        removal.tidy(self._store, folders)
+        erasing.delete_run(self._store, self.id)
         if by:
             logging.getLogger("agentq").info("The run %r was deleted by %s.", self.id, by)
 

@@ -5,15 +5,14 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from agentq.client import imports
+from agentq.client import erasing, imports
 from agentq.client.core import Core
 from agentq.client.following import threaded
 from agentq.client.run import Run
 from agentq.client.views import ThreadPage, ThreadSummary, moment
 from agentq.errors import InvalidInput, encodable
-from agentq.files import removal
 from agentq.llm.messages import Message
-from agentq.store import files, indexes, runs, threads
+from agentq.store import indexes, runs, threads
 
 _PAGE_LIMIT = 1000
 
@@ -21,7 +20,7 @@ _PAGE_LIMIT = 1000
 class Thread:
     """A conversation that several runs share. `client.thread(name)` gives one.
 
-    It is kept for `thread_retention_seconds` after its last run has ended.
+    It is kept for `thread_retention_seconds` after its last run has ended, and in an archive until it is deleted.
     """
 
     def __init__(self, core: Core, name: str, tenant: str | None) -> None:
@@ -71,9 +70,7 @@ class Thread:
 
     def delete(self) -> None:
         """Removes the conversation and its runs, and raises `Conflict` if one of those has not ended."""
-        folders = files.of_thread(self._core.store, indexes.thread_space(self.tenant, self.name))
-        runs.delete_thread(self._core.store, self.tenant, self.name)
-        removal.tidy(self._core.store, folders)
+        erasing.delete_thread(self._core.store, self.tenant, self.name)
 
 
 class AsyncThread:

@@ -2,26 +2,25 @@
 
 import csv
 import io
-import time
+import re
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
 from typing import cast, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 from agentq.archive.rows import TOKENS, Dimension, UsageQuery
-from agentq.client import submission
+from agentq.client import moments, submission
+from agentq.client.moments import Moment
 from agentq.errors import InvalidInput, choices, encodable
 from agentq.store import usage
 from agentq.store.store import Store
 
-Moment = datetime | date | timedelta
-"""A datetime with a time zone, a day's start in UTC, or so long ago."""
-
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 FIGURES = ("runs", "model_calls", *TOKENS, "cost_usd", "unpriced_calls")
 
-_LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+# Text that a spreadsheet leaves as it is. It would run =1+1, drop the zeros of 007, and make a date of MAR1.
+_PLAIN = re.compile(r"(?!true$|false$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d)[^\W\d_]", re.I)
 
 
 class UsageRow(BaseModel):
@@ -58,8 +57,10 @@ def read(
 ) -> list[UsageRow]:
     submission.Options.of({"tenant": tenant})
     names = dimensions(by)
-    query = UsageQuery(names, _millis(since, "since"), _millis(until, "until"), tenant, agent and encodable(agent))
-    if query.since is not None and query.until is not None and query.until < query.since:
+    start = None if since is None else moments.millis(since, "since")
+    end = None if until is None else moments.millis(until, "until")
+    query = UsageQuery(names, start, end, tenant, agent and encodable(agent))
+    if start is not None and end is not None and end < start:
         raise InvalidInput("until must not be before since.", "until")
     groups = usage.sums(store, query).groups
     return [
@@ -96,19 +97,4 @@ def _cell(value: object) -> object:
         return f"{value:.9f}".rstrip("0").rstrip(".")
     if not isinstance(value, str):
         return value
-    # Only what begins with a letter is sure to stay as it is: 007 would lose its zeros, and 1-2 become a date.
-    return value if value[:1].isalpha() and value.lower() not in ("true", "false") else f"'{value}"
-
-
-def _millis(moment: Moment | None, field: str) -> int | None:
-    if moment is None:
-        return None
-    if isinstance(moment, timedelta):
-        seconds = time.time() - abs(moment.total_seconds())
-    elif isinstance(moment, datetime) and moment.utcoffset() is not None:
-        seconds = moment.timestamp()
-    elif isinstance(moment, date) and not isinstance(moment, datetime):
-        seconds = datetime(moment.year, moment.month, moment.day, tzinfo=UTC).timestamp()
-    else:
-        raise InvalidInput(f"{field} must be a datetime with a time zone, a date, or a timedelta before now.", field)
-    return round(min(max(seconds, 0), _LATEST) * 1000)
+    return value if _PLAIN.match(value) else f"'{value}"

@@ -1,13 +1,14 @@
-"""Checks an installation, and says how to fix what it finds. It leaves nothing behind."""
+"""Checks an installation, and says how to fix what it finds. It leaves nothing behind but an archive's tables."""
 
 import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from agentq import archive
 from agentq.celery.broker import Broker
 from agentq.core import redis_url
 from agentq.errors import AgentqError, Unavailable
@@ -79,6 +80,7 @@ def _redis(store: Store) -> Iterator[Finding]:
     yield _broker(store.settings)
     yield from _replicas(store, info)
     yield from _files(store)
+    yield from _archive(store)
     load, workers = figures.load(store), fleet.workers(store)
     yield _workers(store, load, workers)
     yield from list(_queues(store, load, workers)) or [Finding("queues", "ok", "All queued work has a worker.")]
@@ -145,6 +147,31 @@ def _replicas(store: Store, info: Mapping[str, Any]) -> Iterator[Finding]:
         yield Finding("replicas", "warning", detail, "Keep one replica more than redis_replicas.")
     else:
         yield Finding("replicas", "ok", f"{wanted} confirmed a write.")
+
+
+def _archive(store: Store) -> Iterator[Finding]:
+    state = figures.archiving(store)
+    waiting = f"{state.unarchived:,} ended runs wait for their copy, the oldest for {state.oldest_seconds:,.0f} s."
+    if store.has_archive:
+        try:
+            with store.archive.transaction("copy") as transaction:
+                archive.writing.rehearse(transaction)
+        except AgentqError as error:
+            finding = _unavailable(error, "archive")
+            yield replace(finding, detail=f"{finding.detail} Runs go on, and stay in Redis. {waiting}")
+            return
+        if left_out := [entry.name for entry in catalogue.read_all(store) if entry.name not in state.agents]:
+            detail = f"The runs of {', '.join(left_out)} are not archived: their newest worker has no archive_url."
+            yield Finding("archive", "warning", detail, "Give every worker the same AGENTQ_ARCHIVE_URL.")
+        elif state.oldest_seconds <= _LONG_WAIT_SECONDS:
+            yield Finding(
+                "archive", "ok", f"{store.archive.address} takes writes. {state.unarchived:,} copies are due."
+            )
+    elif state.agents:
+        detail = "The workers archive their runs, and archive_url is not set here, so those cannot be read."
+        yield Finding("archive", "warning", detail, "Give clients and the server the workers' AGENTQ_ARCHIVE_URL.")
+    if state.oldest_seconds > _LONG_WAIT_SECONDS:
+        yield Finding("archive", "warning", waiting, "See the workers' log, and check that they reach the archive.")
 
 
 def _files(store: Store) -> Iterator[Finding]:

@@ -21,6 +21,8 @@ _LONG_STEP_SECONDS = 60
 _TOTALS = (
     ("retries", "step_retries", "Steps that were put back to be tried again."),
     ("takeovers", "step_takeovers", "Steps taken over from a worker whose lease ran out."),
+    ("archive:copied", "archive_copies", "Copies of runs that the archive has committed."),
+    ("archive:failed", "archive_failures", "Tries to copy a run that failed, and will be made again."),
     ("model_calls", "model_calls", "Model calls that gave a reply."),
     ("unpriced_calls", "unpriced_model_calls", "Model calls left out of the cost, because their price is not known."),
     ("usd", "cost_usd", "What model calls have cost, in US dollars."),
@@ -45,6 +47,7 @@ def _present(store: Store) -> Iterator[Metric]:
     load, workers = figures.load(store), fleet.workers(store)
     # One that drains takes from no queue, and its supervisor no longer counts it.
     occupied = long_steps.workers(store, _LONG_STEP_SECONDS) & {each.name for each in workers if each.queues}
+    archive = figures.archiving(store)
     for name, meaning, value in (
         ("backlog", "All that needs a worker now, running steps included. Scale workers on it.", load.backlog),
         ("steps_running", "Steps that workers hold under a lease.", load.running),
@@ -52,6 +55,8 @@ def _present(store: Store) -> Iterator[Metric]:
         ("entry_queue_depth", "Submissions from Celery clients that no worker has accepted yet.", load.entries),
         ("batch_items_waiting", "Batch items that are not in a queue yet.", load.batch_items),
         ("malformed_messages", "Messages that were set aside because they could not be read.", load.malformed),
+        ("archive_pending", "Ended runs that stay in Redis until the archive has their copy.", archive.unarchived),
+        ("archive_oldest_seconds", "How long the oldest of them has waited.", archive.oldest_seconds),
         ("workers", "Live workers.", len(workers)),
         ("workers_in_long_steps", "Workers with a step over a minute old. Scale in no further.", len(occupied)),
         ("worker_slots", "Steps that the live workers can run at once.", sum(each.concurrency for each in workers)),

@@ -14,13 +14,14 @@ from fastapi.staticfiles import StaticFiles
 from agentq.client.client import AsyncClient
 from agentq.server import probes, problems
 from agentq.server.access import Guard, is_viewer, token_of
-from agentq.server.api import batches, callbacks, controls, files, following, record, runs, streams, threads
+from agentq.server.api import accounts, batches, callbacks, controls, files, following, record, runs, streams, threads
 from agentq.server.memory import Memory
 from agentq.server.services import Services
 from agentq.server.viewer import batches as batch_pages
 from agentq.server.viewer import forms, pages, rendering
 from agentq.server.viewer import record as record_pages
 from agentq.server.viewer import threads as thread_pages
+from agentq.server.viewer import usage as usage_pages
 from agentq.settings import Settings
 from agentq.store.listener import Listener
 from agentq.store.store import Store
@@ -65,7 +66,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     # The guard checks the token. This dependency only describes it in the OpenAPI document.
     api = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))], responses=problems.RESPONSES)
-    for module in (runs, files, record, streams, controls, threads, batches):
+    for module in (runs, files, record, streams, controls, threads, batches, accounts):
         api.include_router(module.router)
     app.include_router(callbacks.router, prefix="/v1", responses=problems.RESPONSES)
     for router in (
@@ -75,6 +76,7 @@ def create_app(settings: Settings) -> FastAPI:
         batch_pages.router,
         thread_pages.router,
         record_pages.router,
+        usage_pages.router,
         forms.router,
     ):
         app.include_router(router)

@@ -8,7 +8,8 @@ from pydantic_core import from_json
 from agentq import archive
 from agentq.archive.rows import GroupCopy, GroupKind, Selection
 from agentq.core.codec import digest
-from agentq.store import fleet, indexes, schema
+from agentq.errors import Unavailable
+from agentq.store import catalogue, fleet, indexes, schema
 from agentq.store.schema import RunRecord, Status, field
 from agentq.store.store import Store
 
@@ -44,8 +45,19 @@ def merge(
 
     It must have been read first, so that a run which leaves Redis meanwhile is in one of the two.
     """
-    stored = newest(store, selection, limit + 1, None if before is None else int(before))
+    try:
+        stored = newest(store, selection, limit + 1, None if before is None else int(before))
+    except Unavailable:
+        if not (has_more and live and _is_recent(store, live[-1])):
+            raise
+        stored = []
     return cut({run.sequence: run for run in [*stored, *live]}, limit, has_more)
+
+
+def _is_recent(store: Store, run: RunRecord) -> bool:
+    """Whether no run that is newer than this one can have left Redis."""
+    shortest = min((listing.retention for listing in catalogue.read_all(store)), default=0)
+    return not run.restored and fleet.now(store) < run.created + shortest
 
 
 def cut(by_position: Mapping[int, T], limit: int, has_more: bool) -> tuple[list[T], str | None]:

@@ -114,6 +114,22 @@ def _caps_of(store: Store, lines: list[str]) -> tuple[dict[str, list[str]], dict
     return needs, room
 
 
+@dataclass(frozen=True)
+class Archiving:
+    agents: set[str]
+    """Those whose runs are archived."""
+    unarchived: int
+    oldest_seconds: float
+
+
+def archiving(store: Store) -> Archiving:
+    due, now = store.key("unarchived"), fleet.now(store)
+    agents, count, first = store.commands(
+        [("SMEMBERS", store.key("archiving")), ("ZCARD", due), ("ZRANGE", due, 0, 0, "WITHSCORES")]
+    )
+    return Archiving({name.decode() for name in agents}, count, max(now - float(first[1]), 0) / 1000 if first else 0)
+
+
 def runs_by_status(store: Store) -> dict[Status, int]:
     counts = store.commands(("ZCARD", store.key("index", index("status", status))) for status in Status)
     return dict(zip(Status, counts, strict=True))

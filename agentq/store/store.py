@@ -2,9 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from agentq.archive import extra
 from agentq.core.codec import Json
 from agentq.errors import ConfigError, Conflict, NotFound
 from agentq.settings import Settings
@@ -104,7 +104,7 @@ def _open_archive(settings: Settings) -> "Database":
         raise ConfigError(
             "Runs are archived in this namespace, and archive_url is not set here. Give it the same value."
         )
-    if not (find_spec("sqlalchemy") and find_spec("alembic")):
+    if not extra.is_installed():
         raise ConfigError("archive_url needs an extra: install agentq-celery[archive], or [postgres] for PostgreSQL.")
     from agentq.archive.database import Database
 

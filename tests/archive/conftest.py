@@ -31,4 +31,5 @@ def archiving(local):
 
     yield open_client
     for client in clients:
-        settle(client)
+        if client._core.store.has_archive:
+            settle(client)

@@ -1,6 +1,6 @@
 import pytest
 
-from agentq import Agent, Budget, Client, ConfigError, Conflict, Context, NotFound, RunFailed
+from agentq import Agent, Budget, Client, ConfigError, Conflict, Context, Message, NotFound, RunFailed
 from agentq.testing import ScriptedModel
 from tests.archive.kit import PRICES, boss, is_in_redis, leave_redis, lose_redis, settle, sql, store_of
 from tests.support.runs import echoing, failure_of, release, serving
@@ -119,6 +119,27 @@ def test_a_thread_that_has_left_redis_goes_on_where_it_stopped(archiving, archiv
     leave_redis(client)
     exported = client.thread("t", tenant="acme").export()
     assert (len(exported["history"]), len(exported["runs"])) == (6, 3)
+
+
+def test_archived_threads_and_batches_are_listed_once_each_and_appended_messages_are_kept(archiving, archive_url):
+    client = archiving(archive_url, echoing())
+    for name in "abc":
+        ended(client, "echo", "x", thread=name, tenant="acme")
+        list(client.submit_many("echo", ["x"], tenant=name, budget=Budget(tokens=9)).results(PATIENCE))
+    client.thread("d").append([Message.user("Hello.")])
+    settle(client)
+    before = client.threads(), client.batches(), client.batches(tenant="b")
+    leave_redis(client)
+
+    assert (client.threads(), client.batches(), client.batches(tenant="b")) == before
+    client.thread("d").append([Message.user("Again.")])
+    ended(client, "echo", "x", thread="b", tenant="acme")
+    first = client.threads(limit=2)
+    assert [thread.name for page in (first, client.threads(after=first.next)) for thread in page.threads] == list(
+        "bdca"
+    )
+    leave_redis(client)
+    assert [message.text for message in client.thread("d").history()] == ["Hello.", "Again."]
 
 
 def test_a_client_that_lacks_the_archive_does_not_begin_an_archived_thread_again(archiving, sqlite_url):
