@@ -117,7 +117,7 @@ def _fit(runtime: Runtime, store: Store, run: RunRecord, step: StepRecord) -> No
     elif step.kind == "dispatch" and given:
         path, _ = fitting.position(agent, Cursor.model_validate(given))
         match runs.document(store, run, field("slot", step.id, 0)):
-            case ["node", outcome]:
+            case ["node", outcome] if "handoff" not in outcome:
                 fitting.output(agent, path, Outcome.model_validate(outcome))
     elif step.kind == "node" and given:
         node_step.fit(agent, Cursor.model_validate(given))

@@ -115,6 +115,8 @@ class PastRun:
             slots.setdefault((call.step, call.slot), []).append((call, request))
         steers = {(kept.step, kept.slot): kept.value for kept in self.record.remembered if kept.asked == "steer"}
         for (step, slot), sent in slots.items():
+            if (step, slot) in steers:  # It failed, and was made again behind a steer that had come meanwhile.
+                continue
             joined: list[Message] = []
             while steer := steers.get((step, slot := slot - 1)):
                 joined[:0] = map(Message.model_validate, steer["messages"])

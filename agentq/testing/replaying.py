@@ -82,7 +82,8 @@ def replay(
         new = _submission(store, past, document, secrets)
         with given_files.uploaded(store, given_files.checked(files), [new]):
             runs.submit(store, new)
-        run = session.client.get(past.id, output=agents[past.agent].graph.finish.output.annotation)
+        last_agent = agents.get(document["agent"], agents[past.agent])
+        run = session.client.get(past.id, output=last_agent.graph.finish.output.annotation)
         if not (problem := _follow(run, player, timeout)):
             output = run.result()
             if not (problem := player.left_over()):

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from tests.bench import failover, growth, loop, spread, streams
+from tests.bench import chat, failover, growth, loop, spread, streams
 from tests.bench.fairness import fairness
 from tests.bench.peers import servers
 from tests.bench.server_memory import server_memory
@@ -19,6 +19,7 @@ ALL = (
     *(spread.cpu_per_run, spread.tasks_per_round, spread.fan_out, spread.scaling, spread.in_flight),
     *(growth.long_runs, growth.backlog, growth.stored_runs, growth.start_up),
     *(streams.streamed_turn, streams.reading),
+    *(chat.thread_pages, chat.tree_events),
     failover.replica_wait,
     server_memory,
     fairness,
