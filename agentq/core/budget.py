@@ -10,7 +10,7 @@ MICRO = 1_000_000
 # Lua's JSON keeps 14 digits.
 _MOST = 10**13
 FAILS_WHEN_SPENT = "fails"
-"""It is kept among a budget's caps, where version 0.1 passes it on and does not heed it."""
+"""It is kept among a budget's caps, so it goes wherever they do."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from agentq.store.schema import FORMAT_2
 _NEEDS_FORMAT_2: list[Callable[[Blueprint], object]] = [
     lambda agent: agent.hooks.at["on_end"],
     lambda agent: agent.handoffs,
+    lambda agent: agent.budget and agent.budget.when_spent == "fail",
 ]
 
 

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 # Slot 0 is for what a `before_` hook made of the input, so that adding a hook moves no other slot.
 _FIRST_SLOT = 1
+_REWORDED_AT_ONCE = 200
 # A journal goes when its step ends. The run's record keeps what any other kind of call gave, for `testing.replay`.
 _KEPT_ELSEWHERE = ("model", "files.")
 
@@ -270,10 +271,12 @@ class Journal:
 
     def _keep_rewordings(self) -> None:
         """Only once the whole journal has fitted, so that a step which is held stays as the old code left it."""
-        for slot, asked in () if self.replaying else self._rewordings.take().items():
+        for count, (slot, asked) in enumerate(() if self.replaying else self._rewordings.take().items(), 1):
             with self.attempt.progress() as progress:
                 progress.entries.append((slot, asked, self._recorded[slot][1]))
                 self.attempt.emit("reply_kept", call=slot, kind=asked.partition(" ")[0])
+            if count % _REWORDED_AT_ONCE == 0:
+                self.attempt.commit(self.attempt.committer.record)
 
     def _record(self, slot: int, asked: str, value: Json) -> None:
         self._keep_caught()

@@ -115,6 +115,8 @@ def _for_lua(new: Submission, pack: Packer) -> scripts.NewRun:
     targets = [to_json(target).decode() for target in new.targets]
     # A run cannot read the files of one that is behind it, so a steer with files takes a turn of its own.
     new.run.steer = new.busy == "steer" and bool(new.opening) and not new.run.files
+    if schema.FAILS_WHEN_SPENT in {**(new.budget or {}), **(new.batch_budget or {})}:
+        new.run.format = max(new.run.format, schema.FORMAT_2)  # Version 0.1 would have it wait.
     packed = scripts.NewRun(run=new.run.for_lua(), input=pack(new.input), targets=targets, busy=new.busy, texts=[])
     if new.input_notes:
         packed["input_notes"] = pack(new.input_notes)

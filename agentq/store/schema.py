@@ -580,7 +580,7 @@ class StepRecord(Record):
     token: str | None = None
     worker: str | None = None
     code: str | None = None
-    """The version of the agent that wrote its journal, or "several"."""
+    """The version of the agent that last wrote its journal, with "+" after it if another did before."""
     code_before: str | None = None
     added_version: str | None = None
     """What its claim changed of `code` and the run's `versions`, to be undone if the worker does not fit."""

@@ -1,6 +1,9 @@
 import pytest
 
-from agentq import Conflict
+from agentq import Agent, Conflict, Context, Graph
+from agentq.engine.runtime import Runtime
+from agentq.graph.blueprint import Blueprint
+from agentq.testing import ScriptedModel
 from tests.support.runs import release, waits_for
 from tests.support.waiting import PATIENCE, events_of, until
 
@@ -52,3 +55,71 @@ def test_a_rewording_strands_nothing_and_any_other_change_is_held_until_a_rollba
     assert runs["swapped"].result(PATIENCE) == "['re A', 're B'] True"
     assert runs["retyped"].result(PATIENCE) == "re Judge it. True"
     assert runs["other_answer"].result(PATIENCE) == "True"
+
+
+@pytest.fixture
+def code(monkeypatch):
+    """Setting `code["version"]` is a deploy to the embedded worker."""
+    code = {"version": "old"}
+    monkeypatch.setattr(Blueprint, "version", property(lambda agent: code["version"]))
+    monkeypatch.setattr(Runtime, "versions", property(lambda runtime: dict.fromkeys(runtime.agents, code["version"])))
+    return code
+
+
+def test_a_long_loop_is_reworded_once_though_its_worker_keeps_the_journal(local, code):
+    def loop(ctx: Context, text: str) -> int:
+        for round in range(4):
+            for _ in range(1 if round else 110):
+                ctx.llm.call(code["version"])
+            ctx.ask(f"Round {round}?")
+        return len(ctx.history) // 2
+
+    run = local(Agent("a", strategy=loop, model=ScriptedModel(default="Yes."))).submit("a", "")
+    release(run)
+    until(run.pending)
+    code["version"] = "new"
+    for _ in range(3):
+        release(run)
+
+    assert (run.result(PATIENCE), run.info().model_calls, len(events_of(run, "reply_kept"))) == (113, 113, 111)
+
+
+def test_a_new_call_in_front_of_the_last_recorded_one_is_not_given_its_reply(local, code):
+    def work(ctx: Context, text: str) -> list[str]:
+        replies = [ctx.llm.call(prompt).text for prompt in {"old": "B", "new": "AB"}[code["version"]]]
+        if ctx.attempt == 1:
+            raise ValueError("It is not ready.")
+        return replies
+
+    run = local(Agent("a", strategy=work, model=ScriptedModel().on("A", "a").on("B", "b"))).submit("a", "")
+    until(lambda: run.status().ended)
+    code["version"] = "new"
+    run.retry()
+
+    waits_for(run, "used to come earlier")
+    assert events_of(run, "reply_kept") == []
+
+
+def test_a_restart_reaches_a_node_in_a_branch_of_a_child_run(local, code):
+    def work(ctx: Context, text: str) -> str:
+        made = ctx.once(code["version"], lambda: code["version"])
+        return made if made == "new" else ctx.ask("Go on?")
+
+    side, graph = Graph("side", input=str, output=str), Graph("child", input=str, output=str)
+    side.start.to(side.node(work)).to(side.finish)
+
+    @graph.node(branches=[side])
+    def split(ctx: Context, text: str) -> str:
+        return ctx.branch([(side, text)])[0].output
+
+    def parent(ctx: Context, text: str) -> str:
+        return ctx.run("child", text)
+
+    graph.start.to(split).to(graph.finish)
+    run = local(Agent("parent", strategy=parent), Agent("child", strategy=graph)).submit("parent", "")
+    until(run.pending)
+    code["version"] = "new"
+    release(run)
+    until(lambda: run.info().held)
+
+    assert (run.restart(), run.result(PATIENCE)) == (["split/side/work"], "new")

@@ -3,8 +3,8 @@
 import pytest
 
 from agentq import Agent, Context
-from agentq.graph.blueprint import Blueprint
 from tests.client.test_operating_batches import flaky, writer
+from tests.engine.test_rewording import code  # noqa: F401
 from tests.server.agents import ended, pending, problem, submit
 from tests.server.serving import BEARER, TOKEN
 from tests.server.test_pages import HOSTILE, page, press
@@ -55,20 +55,16 @@ def test_the_pages_of_batches_ask_for_the_token_and_open_after_signing_in(serve)
 
 
 @pytest.mark.parametrize("door", ["api", "viewer"])
-def test_a_held_node_is_restarted(serve, monkeypatch, door):
-    version = ["old"]
-    monkeypatch.setattr(Blueprint, "version", property(lambda agent: version[0]))
-    monkeypatch.setattr("agentq.engine.runtime.Runtime.versions", property(lambda runtime: {"a": version[0]}))
-
+def test_a_held_node_is_restarted(serve, code, door):  # noqa: F811
     def work(ctx: Context, text: str) -> str:
-        made = ctx.once(version[0], lambda: version[0])
+        made = ctx.once(code["version"], lambda: code["version"])
         return made if made == "new" else ctx.ask("Go on?")
 
     http = serve(Agent("a", strategy=work))
     run = submit(http, "a")
     id = pending(http, run)["id"]
     problem(http.post(f"{run}/restart"), 409)
-    version[0] = "new"
+    code["version"] = "new"
     http.post(f"{run}/answer", json={"id": id, "value": "Yes."})
     until(lambda: "again on the new code" in page(http, run))
 

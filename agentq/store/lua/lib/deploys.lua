@@ -20,8 +20,8 @@ function deploys.enter(run, step, version)
   if not step.slots then
     step.code = version
   elseif step.code ~= version then
-    -- No version is this one, so none takes a call that another recorded for a fault of its own.
-    step.code_before, step.code = step.code, "several"
+    -- No version has the "+", so none takes a call that another recorded for a fault of its own.
+    step.code_before, step.code = step.code, (version or "") .. "+"
   end
   if version and step.kind ~= "notice" and not has_version(run, version) then
     run.versions = run.versions or {}

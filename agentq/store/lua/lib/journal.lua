@@ -27,7 +27,9 @@ function journal.read(run, step)
 end
 
 function journal.write(run, step, slot, asked, value)
-  records.put(run, field.slot(step.id, slot), '["' .. asked .. '",' .. value .. "]")
+  if redis.call("HSET", key.run(run.id), field.slot(step.id, slot), '["' .. asked .. '",' .. value .. "]") == 0 then
+    step.readers = nil -- What workers have kept of it is out of date.
+  end
   step.slots = math.max(step.slots or 0, slot + 1)
   step.held, step.code_before, step.added_version = nil, nil, nil -- Its code fits. See `deploys`.
   records.touch(run, step)
