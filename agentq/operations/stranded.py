@@ -73,7 +73,7 @@ def survey(app: App) -> Findings:
 
 def _at_risk(agent: Blueprint, store: Store, run: RunRecord, steps: list[StepRecord]) -> Iterator[AtRisk]:
     for step in steps:
-        if step.kind != "node" or not (step.slots or step.pending) or step.code == agent.version:
+        if step.kind != "node" or not (step.slots or step.pending) or (step.code or "").rstrip("+") == agent.version:
             continue
         with suppress(Misfit):  # It has ended since the steps were read.
             if _is_ready_made(agent.nodes[path := agent.current_path(step.node)]):
