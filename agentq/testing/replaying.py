@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic_core import from_json
@@ -74,9 +73,8 @@ def replay(
         raise ConfigError(
             f"The export is of the agent {past.agent!r}, which is not here. {choices(past.agent, agents)}"
         )
-    with ExitStack() as stack:
-        private = {"archive_url": None, "files_url": stack.enter_context(TemporaryDirectory(prefix="agentq-"))}
-        session = stack.enter_context(closing(Session(agents.values(), Settings(**settings | private))))
+    private = Settings(**settings).model_copy(update={"archive_url": None, "files_url": None})
+    with closing(Session(agents.values(), private)) as session:
         store = session.client._core.store
         player = session.runtime.playback = Player(store, past)
         new = _submission(store, past, document, secrets)

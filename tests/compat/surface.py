@@ -12,6 +12,8 @@ from typer.main import get_command
 from agentq.celery import replies
 from agentq.cli.program import program
 from agentq.client.erasing import Erased
+from agentq.client.model_calls import ModelCall
+from agentq.client.steps import Step, StepAttempt
 from agentq.client.usage import UsageRow
 from agentq.client.views import AgentInfo, BudgetInfo, Page
 from agentq.context.environment import Environment
@@ -25,7 +27,23 @@ from agentq.store.outcomes import RunError
 
 MODULES = ("agentq", "agentq.events", "agentq.nodes", "agentq.strategies", "agentq.testing")
 # Users reach these through attributes and results, without importing them.
-REACHED = (LLM, Environment, Memory, Storage, Files, RunFiles, AgentInfo, BudgetInfo, Page, RunError, Erased, UsageRow)
+REACHED = (
+    Step,
+    StepAttempt,
+    ModelCall,
+    LLM,
+    Environment,
+    Memory,
+    Storage,
+    Files,
+    RunFiles,
+    AgentInfo,
+    BudgetInfo,
+    Page,
+    RunError,
+    Erased,
+    UsageRow,
+)
 
 # Users are given these, or implement them, and do not construct them.
 HANDED_OUT = {
