@@ -4,7 +4,7 @@ WORKDIR /src
 COPY pyproject.toml requirements.txt README.md ./
 COPY agentq agentq
 RUN python -m venv /opt/venv \
-    && /opt/venv/bin/pip install --no-cache-dir -c requirements.txt ".[server,mcp,otel,s3]"
+    && /opt/venv/bin/pip install --no-cache-dir -c requirements.txt ".[server,mcp,otel,s3,postgres]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin agentq \

@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 from agentq.archive.rows import Selection
 from agentq.core.codec import Json, digest
 from agentq.core.secrets import NONE, Secrets
-from agentq.errors import Conflict, NotFound
+from agentq.errors import Conflict, NotFound, Unavailable
 from agentq.llm.messages import Message
 from agentq.store import archived_lists, fleet, histories, indexes, restoring, schema, scripts, sealing, weighing
 from agentq.store.schema import Question, RunRecord, Status, StepRecord
@@ -79,16 +79,7 @@ def submit_all(
         texts |= pack.texts
         size += len(chunk[-1]["input"]) + len(chunk[-1].get("input_notes", "")) + sum(map(len, pack.texts.values()))
         if count == len(submissions) or len(chunk) == _CHUNK or size > _CHUNK_BYTES:
-            if new.run.in_thread:
-                restoring.thread(store, new.run.space)
-            last = scripts.submit(store, submissions=chunk, texts=texts)
-            while last.outcome == "thread_deleting":  # The call has finished that.
-                last = scripts.submit(store, submissions=chunk, texts=texts)
-            if last.outcome in ("archived", "archived_batch"):
-                _restore_repeated(store, last)
-                last = scripts.submit(store, submissions=chunk, texts=texts)
-            if last.outcome in ("archived", "archived_batch"):
-                raise Conflict(f"This was submitted before, as {last.id}, and the archive has lost it. Use a new key.")
+            last = _store_chunk(store, chunk, texts, new.run)
             if last.outcome == "thread_full":
                 raise histories.full_thread(new.run.thread)
             if last.outcome == "thread_evicted":
@@ -102,13 +93,33 @@ def submit_all(
     return last.id, last.outcome == "created"
 
 
-def _restore_repeated(store: Store, first: scripts.Submitted) -> None:
+def _store_chunk(
+    store: Store, chunk: Sequence[scripts.NewRun], texts: Mapping[str, str], last: RunRecord
+) -> scripts.Submitted:
+    """Brings back from the archive what it needs: the thread, or whatever these were first submitted as."""
+    outage = None
+    if last.in_thread:
+        try:
+            restoring.thread(store, last.space)
+        except Unavailable as error:  # A repeated submit does not need its thread.
+            outage = error
+    answer = scripts.submit(store, submissions=chunk, texts=texts)
+    while answer.outcome == "thread_deleting":  # The call has finished that.
+        answer = scripts.submit(store, submissions=chunk, texts=texts)
+    if outage and answer.outcome == "thread_evicted":
+        raise outage
+    if answer.outcome not in ("archived", "archived_batch"):
+        return answer
     if not store.has_archive:
-        raise restoring.unreachable(f"This was submitted before, and {first.id}")
-    if first.outcome == "archived":
-        restoring.runs(store, [first.id])
+        raise restoring.unreachable(f"This was submitted before, and {answer.id}")
+    if answer.outcome == "archived":
+        restoring.runs(store, [answer.id])
     else:
-        restoring.batch(store, first.id)
+        restoring.batch(store, answer.id)
+    again = scripts.submit(store, submissions=chunk, texts=texts)
+    if again.outcome == answer.outcome:
+        raise Conflict(f"This was submitted before, as {answer.id}, and the archive has lost it. Use a new key.")
+    return again
 
 
 def _for_lua(new: Submission, pack: Packer) -> scripts.NewRun:

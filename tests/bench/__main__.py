@@ -4,6 +4,7 @@ import json
 import sys
 
 from tests.bench import chat, failover, growth, loop, spread, streams
+from tests.bench.archive import archived_runs
 from tests.bench.fairness import fairness
 from tests.bench.peers import servers
 from tests.bench.server_memory import server_memory
@@ -23,6 +24,7 @@ ALL = (
     failover.replica_wait,
     server_memory,
     fairness,
+    archived_runs,
 )
 
 known = {benchmark.__name__: benchmark for benchmark in ALL}
