@@ -92,4 +92,6 @@ def _body(run: RunRecord, about: Mapping[str, Json]) -> str:
         event["code"] = run.error.code
     happened = datetime.fromtimestamp(event.pop("at") / 1000, UTC).isoformat(timespec="microseconds")
     event.pop("type", None)
+    if kind == "batch.finished":
+        event.setdefault("cost_usd", None)  # A model's price is not known.
     return json.dumps({"type": kind, "timestamp": happened, "data": data | event})

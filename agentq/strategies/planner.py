@@ -184,7 +184,7 @@ def planner(
     step.to(again)
     building = [first, again]
     if review:
-        outcome = tuple[plan, str | None]  # type: ignore[valid-type]
+        outcome = tuple[plan, str | None]
         asking = graph.node(ask, name="review", input=planned, output=outcome)
         building.append(graph.node(revise, input=outcome, output=planned))
         asking.to(building[-1], when=lambda reviewed: reviewed[1] is not None)

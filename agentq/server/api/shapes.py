@@ -124,7 +124,9 @@ class Retry(Control):
 
 
 class BatchRetry(Retry):
-    codes: list[str] | None = Field(None, description="Only the items that failed with one of these error codes.")
+    codes: list[str] | None = Field(
+        default=None, description="Only the items that failed with one of these error codes."
+    )
 
 
 class Fork(Control):

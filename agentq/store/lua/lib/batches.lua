@@ -12,6 +12,7 @@ local batches = {}
 
 local STATUSES = { "queued", "running", "waiting", "succeeded", "failed", "cancelled" }
 local LISTED_BY = { all = true, agent = true, tenant = true }
+local joined -- The batch that this script last added an item to.
 
 local function counts_of(id)
   local names, counts, total = {}, {}, 0
@@ -67,12 +68,15 @@ end
 
 -- For a run that has just been created, as one of `size` items.
 function batches.join(run, size)
-  if redis.call("HEXISTS", key.batch(run.batch), field.record()) == 0 then
+  if joined ~= run.batch and redis.call("HEXISTS", key.batch(run.batch), field.record()) == 0 then
     create(run, size)
   else
     redis.call("HINCRBY", key.batch(run.batch), field.missing(), -1)
   end
-  batches.keep_listed(run.batch)
+  if joined ~= run.batch then
+    batches.keep_listed(run.batch)
+  end
+  joined = run.batch
 end
 
 -- Tells the webhooks of the item that ended last, if the batch has finished since they were last told.
@@ -88,7 +92,7 @@ function batches.tell_if_finished(id)
   redis.call("HSET", name, field.told(), endings)
   local last = records.find_run(redis.call("LINDEX", key.batch_ended(id), -1))
   if last then
-    local cost = unpriced and cjson.null or tonumber(usd or 0)
+    local cost = not unpriced and tonumber(usd or 0) or nil
     notices.tell_webhooks(last, "batch.finished", { status = "finished", counts = counts, cost_usd = cost })
   end
 end
