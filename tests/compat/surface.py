@@ -85,7 +85,7 @@ def _described(name, thing):
         lines = [name + (_arguments(members["__init__"]) if made_by_users else "")]
     fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
     for key in sorted(members.keys() - fields):
-        if not key.startswith("_") and not (key == "of" and issubclass(thing, BaseModel)):
+        if not key.startswith("_") and not (key in ("of", "model_post_init") and issubclass(thing, BaseModel)):
             member = inspect.unwrap(getattr(members[key], "__func__", members[key]))
             twin = getattr(member, "__name__", "") == "twin"
             lines.append(f"{name}.{key}" + (_arguments(member) if inspect.isfunction(member) and not twin else ""))
