@@ -28,7 +28,7 @@ def started(attempt: Attempt, request: ModelRequest, **more: Json) -> None:
 
 def failed(attempt: Attempt, error: Exception) -> None:
     """The request that was last started gave no reply, or one that cannot be used."""
-    code = encodable(str(error.code)) if isinstance(error, RunFailed) else "model_error"
+    code = encodable(str(error.code)) if isinstance(error, RunFailed) else "node_failed"
     if isinstance(error, ModelError) and error.transient:
         code = "model_unavailable"
     attempt.emit(Private.MODEL_FAILED, code=code, message=attempt.store.settings.redact(describe(error)))

@@ -62,6 +62,8 @@ class Player:
                 newest = self._told(next(iter(requests.values())))["messages"][-1]
                 self._run_out(claim, past, "makes a model call", differences.diff({}, newest))
             call = found.last
+            if call.error and call.error.code == "node_failed":  # The model raised something other than a ModelError.
+                raise RuntimeError(call.error.message)
             if call.error and call.error.code != "cut_off":
                 raise ModelError(call.error.message, call.error.code)
             if not call.reply:

@@ -173,14 +173,14 @@ def test_children_with_the_same_request_get_their_own_replies_and_answers(local)
 
 def test_a_run_that_fell_back_failed_and_was_retried_replays_as_it_ended(local):
     down = ScriptedModel(default=ModelError("Down.", transient=True), name="first")
-    spare = ScriptedModel("?", "??", "???", ModelError("Refused."), Tally(count=1), name="spare")
+    spare = ScriptedModel("?", "??", "???", ModelError("Refused."), ValueError(), Tally(count=1), name="spare")
 
     def work(ctx: Context, text: str) -> int:
         return ctx.llm.call(text, output=Tally).count
 
     child = Agent("count", model=Fallback(down, spare), strategy=work)
     run = local(child).submit("count", "Count.")
-    for code in ("invalid_output", "model_error"):
+    for code in ("invalid_output", "model_error", "node_failed"):
         assert failure_of(run).code == code
         with pytest.raises(RunFailed) as caught:
             replay(child, exported(run))
