@@ -263,7 +263,10 @@ class Agent(Generic[Out]):
         with self._opening:
             if self._session is None:
                 agents = {agent.name: agent for agent in hosted([self])}
-                self._session = Session(list(agents.values()), Settings())
+                settings = Settings()
+                if "://" in (settings.files_url or ""):  # This session ends at exit, too late to empty a bucket.
+                    settings = settings.model_copy(update={"files_url": None})
+                self._session = Session(list(agents.values()), settings)
                 if self._handoffs:  # Its output is that of whichever agent ends the run.
                     outputs = [agents[name].graph.finish.output.annotation for name in reachable(agents, self.name)]
                     self._output = Union[*outputs]

@@ -238,6 +238,8 @@ class Run(Generic[T]):
             {"history": self.history(), "record": Recording.of(self._store, run)} if with_history else {}
         )
         parts |= {"events": list(self.events(follow=False)), "pending": self.pending()}
+        if not run.parent and (listed := self.files.details()):
+            parts["files"] = listed
         children = runs.load_many(self._store, runs.ids(self._store, indexes.names(parent=self.id)))
         exported: dict[str, Any] = to_jsonable_python(self.info().model_dump() | documents | parts)
         return exported | {"children": [Run(self._core, child.id).export() for child in children]}

@@ -155,9 +155,9 @@ class _Ranges(io.RawIOBase):
 
 
 def remove_everything(url: str) -> None:
-    """For the private store of a process's local runs."""
-    if (url, os.getpid()) in _systems:
-        system, root = _system(url)
+    """For the private store of local runs."""
+    if found := _systems.pop((url, os.getpid()), None):
+        system, root = found
         with suppress(Exception):
             system.rm(root, recursive=True)
 

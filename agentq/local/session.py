@@ -32,7 +32,6 @@ _hosts: dict[int, EmbeddedHost] = {}
 _starting = threading.Lock()
 _numbers = itertools.count(1)
 _own_files: set[str] = set()
-_PROCESS = secrets.token_hex(8)
 
 
 class Session:
@@ -41,9 +40,9 @@ class Session:
         self._host = host = _embedded_host(settings)
         settings = _made_private(settings, host.settings.redis_url, f"local-{next(_numbers)}")
         # Nothing will lead to these files once the private Redis is gone, so they are kept apart, and go with it.
-        files_url = f"{settings.files_url}/local-{_PROCESS}" if settings.files_url else host.settings.files_url
-        settings = settings.model_copy(update={"files_url": files_url})
-        _own_files.add(str(files_url))
+        self._files_url = f"{settings.files_url or host.settings.files_url}/local-{secrets.token_hex(8)}"
+        settings = settings.model_copy(update={"files_url": self._files_url})
+        _own_files.add(self._files_url)
         self.runtime = Runtime(settings, agents, host.outbound, only_queue=host.settings.namespace)
         self.runtime.worker = "local"
         catalogue.publish(self.runtime.keeper_store, self.runtime.listings.values())
@@ -66,6 +65,8 @@ class Session:
         self.runtime.revoke_all()
         self.client.close()
         self.runtime.close()
+        blobs.remove_everything(self._files_url)
+        _own_files.discard(self._files_url)
 
     def _new_run_id(self, agent: str) -> str | None:
         known = self.runtime.agents.get(agent) if isinstance(agent, str) else None

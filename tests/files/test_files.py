@@ -48,6 +48,7 @@ def test_a_run_reads_what_it_was_given_and_its_caller_reads_what_it_wrote(client
 
     assert run.result(30) == ["a.txt", "b.txt", "c[1]*.bin", "empty", "loud/b.txt"]
     assert [run.files.read(name) for name in run.result()] == [b"bytes", b"from a path", b"\0\xff", b"", b"FROM A PATH"]
+    assert [file["name"] for file in run.export()["files"]] == run.result()
     assert run.files.list("c[1]*") == ["c[1]*.bin"]
     assert [(file.name, file.size, file.media_type) for file in run.files.details("a")] == [("a.txt", 5, "text/plain")]
     with pytest.raises(FileNotFoundError, match="no file named 'loud/a"):

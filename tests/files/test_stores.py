@@ -6,7 +6,7 @@ import fsspec
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
-from agentq import Agent, Client, ConfigError, Context, Unavailable
+from agentq import Agent, App, Client, ConfigError, Context, Unavailable
 from agentq.operations import files_check
 from agentq.settings import Settings
 from agentq.testing import next_pending
@@ -71,6 +71,17 @@ def test_a_worker_empties_the_bucket_when_a_run_expires(server, local):
     run.cancel()
 
     until(lambda: set(server[1].find(url)) <= {url.removeprefix("s3://")}, "the removal of the run's files")
+
+
+def test_local_runs_leave_nothing_in_a_bucket(server, monkeypatch):
+    monkeypatch.setenv("AGENTQ_FILES_URL", url := f"{URL}/script")
+    agent = Agent("a", strategy=tail)
+
+    assert agent.invoke("a", files={"a": b"abc"}) == 3
+    with App(agent).local() as client:
+        client.submit("a", "a", files={"a": b"abcd"}).result(60)
+        assert s3.contents(server[1], url) == [b"", b"abcd", b"bcd"]
+    assert s3.contents(server[1], url) == []
 
 
 def test_a_wrong_key_is_told_as_a_setting_to_mend(server, monkeypatch):

@@ -58,8 +58,9 @@ class _Download(Response):
                         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
                     for chunk in spool.chunks():
                         await send({"type": "http.response.body", "body": chunk, "more_body": True})
-                if gone.done():
-                    return
+                        await asyncio.sleep(0)  # A send to a client that has left does not wait, and does not say so.
+                        if gone.done():
+                            return
             await send({"type": "http.response.body"})
         finally:
             gone.cancel()
