@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import ColumnElement, RowMapping, exists, select
+from sqlalchemy import ColumnElement, RowMapping, select
 
 from agentq.archive import tables
 from agentq.archive.database import Transaction
@@ -33,7 +33,9 @@ def records(transaction: Transaction, selection: Selection, limit: int, before: 
     for name in names[1:]:
         other = tables.listings.alias()
         same_run = (other.c[column] == source.c[column] for column in ("namespace", "sequence", "run_id"))
-        conditions.append(exists().where(other.c.name == name, *same_run))
+        # Given EXISTS, PostgreSQL expects one match in all, and plans for the whole range and not for a page of it.
+        listed_too = select(other.c.sequence).where(other.c.name == name, *same_run).scalar_subquery()
+        conditions.append(listed_too.is_not(None))
     if selection.until is not None:
         before = min(_last_before(transaction, selection.until) + 1, 2**62 if before is None else before)
     if before is not None:
