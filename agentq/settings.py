@@ -92,6 +92,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     drain_seconds: _Seconds = Field(25, ge=0)
     step_timeout_seconds: _Seconds = Field(3600, gt=0)
     model_timeout_seconds: _Seconds = Field(600, gt=0)
+    message_batch_seconds: _Seconds = Field(10, ge=0.05, le=3600)
     model_retries: _Count = Field(10, ge=0)
     tool_result_characters: _Count = Field(100_000, ge=200)
     run_retention_seconds: _Seconds = Field(7 * _DAY, gt=0)

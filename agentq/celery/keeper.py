@@ -18,6 +18,7 @@ from agentq.celery.patches import worker_state
 from agentq.celery.patches.requests import LeasedRequest
 from agentq.celery.patches.worker_state import active_requests
 from agentq.core import tidying
+from agentq.engine.courier import Courier
 from agentq.engine.runtime import Revocable, Runtime
 from agentq.errors import Unavailable
 from agentq.files import removal
@@ -54,6 +55,21 @@ class Keeper:
         for name, job in {"renews leases": self._keep_leases, "sweeps": self._sweep}.items():
             threading.Thread(target=self._repeat, args=(name, job), name=f"agentq {name}", daemon=True).start()
         threading.Thread(target=self._remove_files, name="agentq removes files", daemon=True).start()
+        threading.Thread(target=self._serve_message_batches, name="agentq courier", daemon=True).start()
+
+    def _serve_message_batches(self) -> None:
+        """The provider may take any time to answer, so this too is not among the jobs that must not fall silent."""
+        while self.hand_back_at is None:
+            more = False
+            for runtime in list(self._app.runtimes.values()):
+                runtime.courier = runtime.courier or Courier(runtime).serve_one
+                try:
+                    more |= runtime.courier()
+                except BaseException:  # A hook may raise SystemExit.
+                    if not runtime.giving_up.is_set():
+                        log.exception("Serving a Message Batch failed, and will be tried again.")
+            if not more:
+                time.sleep(self._app.tick)
 
     def _remove_files(self) -> None:
         """A bucket may take any time to answer, so this is not among the jobs whose silence ends the worker."""

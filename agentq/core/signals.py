@@ -11,7 +11,7 @@ RECHECK_SECONDS = 2
 WaitCode = Literal[
     "sleep", "person", "child_run", "start_time", "retry", "suspect", "misfit", "tool_server", "callback", "task",
     "budget", "model_pause", "rate_limit", "tool_cap", "tenant_cap", "batch_window", "webhook_cap", "worker",
-    "archive", "paused",
+    "archive", "paused", "message_batch",
 ]  # fmt: skip
 """Why a step waits. It is stored beside the sentence, which is for people alone."""
 

@@ -15,6 +15,7 @@ from agentq.core.signals import Abandoned
 from agentq.engine import relay
 from agentq.engine.runtime import Runtime
 from agentq.errors import ModelError, RunFailed
+from agentq.llm.endpoints import Endpoint
 from agentq.store import steps
 from agentq.store.records import Claim, NewEvent, Progress
 from agentq.store.requests import CallSite
@@ -40,6 +41,8 @@ class Attempt:
         self.announced = claim.step.resumed
         """Whether `node_started` has been emitted for this attempt."""
         self.tokens = 0
+        self.admitted_to: Endpoint | None = None
+        """The endpoint to which an earlier attempt has sent the present model call, in a Message Batch."""
         self.with_next_entry: list[NewEvent] = []
         """Events that say a call is recorded, and so must not be committed before it is."""
         self.call_site = CallSite(0, None, ())

@@ -13,7 +13,7 @@ from agentq.errors import ModelError
 from agentq.llm.endpoints import Endpoint
 from agentq.llm.messages import Reply, Usage
 from agentq.llm.model import ModelRequest
-from agentq.llm.prices import Book
+from agentq.llm.prices import Book, Itemized
 from agentq.llm.tokens import GENEROUS, TYPICAL
 from agentq.settings import RateLimit
 from agentq.store import runs
@@ -40,8 +40,12 @@ class Reserved:
 
 def admit(attempt: Attempt, endpoint: Endpoint, request: ModelRequest, heeds_health: bool | None = None) -> Reserved:
     """Reserves the call, or parks the step until it can be. `heeds_health` is None if it has no other endpoint."""
+    if endpoint is attempt.admitted_to:
+        return Reserved()
     settings, budgets = attempt.store.settings, attempt.claim.run.budgets
     rate = settings.rate_limits.get(request.model)
+    if is_batched := endpoint.is_batched:  # No rate counts it, and its answer is too slow to try an endpoint's health.
+        rate, heeds_health = None, None
     if not budgets and not rate and attempt.heard_of_no_pause(endpoint.key):
         return Reserved()
     counts_input = budgets or (rate and (rate.tokens_per_minute or rate.input_tokens_per_minute))
@@ -50,7 +54,9 @@ def admit(attempt: Attempt, endpoint: Endpoint, request: ModelRequest, heeds_hea
     amounts = _rated(estimate, output) | {"tokens": estimate}
     costs, wants = _rate_costs(rate, amounts) if rate else {}, {}
     if budgets:
-        most = Usage(input_tokens=estimate, cache_write_tokens=estimate, output_tokens=request.max_tokens)
+        most = Itemized(
+            input_tokens=estimate, cache_write_tokens=estimate, output_tokens=request.max_tokens, batched=is_batched
+        )
         book = attempt.runtime.prices.at(attempt.claim.prices)
         wants = _measures(most, book.cost(endpoint.name, most, pricing.seller(endpoint)))
         gaps = book.gaps(pricing.of_endpoint(endpoint))

@@ -2,12 +2,14 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
 from agentq.context.base import ReadContext
 from agentq.core.codec import digest
 from agentq.core.signals import Park, back_off
 from agentq.engine import billing, fallback, files, recording, resending, spans, unsealing
 from agentq.engine.attempt import Attempt
+from agentq.engine.batched_call import Rounds
 from agentq.errors import ModelError
 from agentq.graph.blueprint import Blueprint
 from agentq.llm import endpoints, keys, omissions
@@ -20,18 +22,19 @@ from agentq.store.records import NewEvent
 
 def call(attempt: Attempt, agent: Blueprint, ctx: ReadContext, request: ModelRequest, stream: bool, slot: int) -> Reply:
     attempt.with_next_entry.clear()
+    rounds = Rounds(attempt, request, slot, attempt.runtime.versions[agent.name])
     if (shaped := agent.hooks.apply("before_model", ctx, request)) is not request:
         request = replace(shaped, messages=well_formed(shaped.messages))
     left_out: dict[str, str] = {}
     model = endpoints.chosen(agent.model, ctx)
-    found = endpoints.for_call(model, request.model)
+    found = rounds.resume(endpoints.for_call(model, request.model))
 
     def prepare(endpoint: Endpoint) -> ModelRequest:
         messages = omissions.without(endpoints.readable_by(endpoint, request.messages))
         return replace(request, model=endpoint.name, messages=messages)
 
     def complete(endpoint: Endpoint, request: ModelRequest, reserved: billing.Reserved) -> tuple[Reply, dict[str, str]]:
-        reply, left_out = _complete(attempt, ctx, endpoint, request, reserved, stream)
+        reply, left_out = _complete(attempt, ctx, endpoint, request, reserved, stream, rounds)
         return signed(reply, endpoint), left_out
 
     def signed(reply: Reply, endpoint: Endpoint) -> Reply:
@@ -49,7 +52,10 @@ def call(attempt: Attempt, agent: Blueprint, ctx: ReadContext, request: ModelReq
             prepared = prepare(found[0])
             reply, left_out = complete(found[0], prepared, billing.admit(attempt, found[0], prepared))
         reply = agent.hooks.apply("after_model", ctx, reply, _as_reply)
-    except ModelError as error:
+    except Exception as error:
+        rounds.reject()
+        if not isinstance(error, ModelError):
+            raise
         retry_later(attempt, error, found[0].key if len(found) == 1 else "")
         if (supplied := agent.hooks.rescue("on_model_error", ctx, error)) is None:
             raise
@@ -81,6 +87,7 @@ def _complete(
     request: ModelRequest,
     reserved: billing.Reserved,
     stream: bool,
+    rounds: Rounds,
 ) -> tuple[Reply, dict[str, str]]:
     began = time.monotonic()
 
@@ -108,11 +115,13 @@ def _complete(
             raise
         return reply
 
-    reply, left_out = resending.until_taken(attempt, ctx, request, send)
+    is_batched = rounds.serves(endpoint)
+    sender = partial(rounds.reply, endpoint, streams=stream) if is_batched else send
+    reply, left_out = resending.until_taken(attempt, ctx, request, sender)
     for reason in dict.fromkeys(left_out.values()):
         problem = f"Part of the conversation is left out of what the model is sent. {reason}"
         attempt.with_next_entry.append(NewEvent("problem_reported", {"message": problem}))
-    seconds = round(time.monotonic() - began, 3)
+    seconds = round(rounds.seconds if is_batched else time.monotonic() - began, 3)
     usage = reply.usage.model_dump(exclude_defaults=True)
     data = {"model": request.model, "stop_reason": reply.stop_reason, "usage": usage, "seconds": seconds}
     attempt.with_next_entry.append(NewEvent("model_finished", data | {"provider": endpoint.named_provider}))

@@ -73,6 +73,8 @@ class Runtime:
         self.main_pid = os.getpid()
         self.giving_up = threading.Event()
         self.sweeper: Sweeper | None = None
+        self.courier: Callable[[], bool] | None = None
+        """Serves one Message Batch, if any is due."""
         self.playback: Playback | None = None
         self.blueprints_of: Callable[[Any], Iterable[Blueprint]] | None = None
         """Set for `Agent.invoke`, where no app lists the agents that may be started as child runs."""

@@ -9,6 +9,7 @@ from agentq.core import telemetry, threads
 from agentq.core.signals import Park
 from agentq.engine import archiving, dispatcher, end_hooks, failures, node_step, notices, spans, tool_step, unsealing
 from agentq.engine.attempt import Attempt
+from agentq.engine.batched_call import AwaitBatch
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Suspend
 from agentq.engine.runtime import Runtime
@@ -57,6 +58,9 @@ def _attempt(attempt: Attempt, in_chord: bool) -> Summary:
         else:
             attempt.commit(lambda progress: attempt.committer.suspend(progress, children, in_sequence))
         return Summary(f"suspended for {len(children)} {children[0].step.kind} step(s)")
+    except AwaitBatch as waiting:
+        waiting.commit(attempt)
+        return Summary("waiting for a Message Batch")
     except Park as signal:
         park = signal
         attempt.commit(lambda progress: attempt.committer.park(progress, park, resumed=attempt.announced))

@@ -33,6 +33,10 @@ class Endpoint:
     def named_provider(self) -> str | None:
         return _text_of(self.model, "provider")
 
+    @property
+    def is_batched(self) -> bool:
+        return isinstance(self.model, Claude) and self.model.batch
+
     @cached_property
     def key(self) -> str:
         """Names its pause, its rate and its health. Version 0.1 knows them by the bare name."""

@@ -52,6 +52,8 @@ class Claude:
     """Tools that the API runs, as it defines them. An entry with no `type` adds to the agent's tool of that name."""
     betas: Sequence[str] = field(default=(), repr=False, hash=False)
     """Names for the `anthropic-beta` header."""
+    batch: bool = field(default=False, repr=False)
+    """Whether its calls go through Message Batches, which cost half as much and may take up to a day each."""
 
     def __post_init__(self) -> None:
         _ = self._options
@@ -64,6 +66,8 @@ class Claude:
             )
         if self.api_key or self.base_url:
             raise ConfigError("A client has its own key and address. Give api_key and base_url to it, not to Claude.")
+        if self.batch and (self._seller or "AnthropicFoundry" in self._client_classes):
+            raise ConfigError(f"{type(self.client).__name__} has no Message Batches. Leave out batch=True.")
 
     @property
     def provider(self) -> str:
@@ -74,11 +78,15 @@ class Claude:
     def account(self) -> str | None:
         """A digest that tells its account from others, or None for the environment's."""
         if self.client is not None:
-            return digest([str(getattr(self.client, name, None)) for name in _ACCOUNT])
-        return digest(self.api_key, self.base_url) if self.api_key or self.base_url else None
+            own: str | None = digest([str(getattr(self.client, name, None)) for name in _ACCOUNT])
+        else:
+            own = digest(self.api_key, self.base_url) if self.api_key or self.base_url else None
+        return digest(own, "batch") if self.batch else own  # Batches have limits of their own.
 
     def complete(self, request: ModelRequest, stream: ReplyStream) -> Reply:
         """Makes one call, with no retries after a failure. Raises `ModelError`."""
+        if self.batch:
+            raise ConfigError("Only a run can wait for a Message Batch. Give Claude(batch=True) to the agent itself.")
         from agentq.llm.claude import adapter
 
         return adapter.complete(request, stream, self._sdk_client(), self._options)

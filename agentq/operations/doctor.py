@@ -14,7 +14,7 @@ from agentq.core import redis_url
 from agentq.errors import AgentqError, Unavailable
 from agentq.operations import files_check, pricing
 from agentq.settings import MODEL_KEYS, Settings, load_provider_variables
-from agentq.store import catalogue, figures, fleet, permissions
+from agentq.store import catalogue, figures, fleet, message_batches, permissions
 from agentq.store.connection import address, primary_of
 from agentq.store.failover.sentinels import Sentinels
 from agentq.store.schema import Presence, Priority
@@ -85,6 +85,7 @@ def _redis(store: Store) -> Iterator[Finding]:
     yield _workers(store, load, workers)
     yield from list(_queues(store, load, workers)) or [Finding("queues", "ok", "All queued work has a worker.")]
     yield from list(_prices(store)) or [Finding("prices", "ok", "Every model that is in use has a price.")]
+    yield from _message_batches(store)
 
 
 def _scripts(store: Store) -> Finding:
@@ -282,6 +283,14 @@ def _prices(store: Store) -> Iterator[Finding]:
             yield Finding(
                 "prices", "error" if capped & set(quote.agents) else "warning", detail, pricing.fix(quote.gap)
             )
+
+
+def _message_batches(store: Store) -> Iterator[Finding]:
+    agents = [listing.name for listing in catalogue.read_all(store)]
+    for agent, unfinished in message_batches.of_agents(store, agents).items():
+        if problem := next((batch.problem for batch in unfinished if batch.problem), None):
+            fix = "Workers keep trying, and nothing is lost. If it lasts, check their key and the account's limits."
+            yield Finding("message batches", "warning", f"One of {agent} has met a problem. {problem}", fix)
 
 
 def _model_key() -> Finding:

@@ -32,6 +32,7 @@ RUN_BYTES, THREAD_BYTES = limits.RUN_BYTES, limits.THREAD_BYTES
 TREE_DEPTH, TREE_RUNS = limits.TREE_DEPTH, limits.TREE_RUNS
 STEERS = limits.STEERS
 FILE_VERSIONS, FOLDER_BYTES = limits.FILE_VERSIONS, limits.FOLDER_BYTES
+MESSAGE_BATCH_CALLS, MESSAGE_BATCH_BYTES = limits.MESSAGE_BATCH_CALLS, limits.MESSAGE_BATCH_BYTES
 
 KEYS = {
     # One run. These expire once it has ended.
@@ -62,6 +63,13 @@ KEYS = {
     "down": "down:%s",  # A hash for an endpoint of a Fallback that has failed. See FIELDS.
     "suspect": "suspect:%s",  # The address of a worker's one suspect step.
     "memory": "memory:%s",  # A hash of a tenant's long-term memory, by users' keys.
+    # Model calls that go through Message Batches.
+    "message_batches": "message-batches:%s",  # A sorted set of an agent's batches, by when each is due for a courier.
+    "message_batch": "message-batch:%s",  # A hash. See FIELDS. Its record is a MessageBatch.
+    "batched_calls": "message-batch:%s:calls",  # A hash of the BatchedCalls that have no outcome yet, by id.
+    "batched_request": "batched-request:%s",  # A call's body, until its batch has been sent.
+    "gathering": "gathering:%s",  # The id of the batch that a group's calls now join.
+    "batches_sent": "batches-sent",  # A sorted set of the provider's ids for the last day's batches.
     # The whole namespace. A step's address is its run's id, a space, and its own.
     "leases": "leases",  # A sorted set of addresses, by the end of the lease.
     "timers": "timers",  # A sorted set of addresses, by when they are due.
@@ -136,6 +144,7 @@ FIELDS = {
     "callback": "callback:%s",  # By step: the secret in its callback token.
     "outcome": "outcome:%s",  # By step: the `result` or `error` that its callback gave, or null after its time-out.
     "last_state": "last_state:%s",  # By notice: the root step's Cursor and result at the run's end, for `on_end`.
+    "batched": "batched:%s",  # By batched call: its `reply`, `refusal` or `error`.
     # Of a thread.
     "owed_end_hooks": "owed_end_hooks",  # The sum of its runs'.
     "head": "head",  # The id of its history's last entry.
@@ -195,6 +204,9 @@ FIELDS = {
     "down_since": "since",
     "down_for": "for",  # For how long calls pass over it: its cooldown, or the time that one call has to try it.
     "cooldown": "cooldown",
+    # Of a Message Batch.
+    "calls": "calls",  # How many have joined it.
+    "courier": "courier",  # The token of the last to take it.
     # Of the fleet's prices.
     "prices_version": "version",  # It changes with them, the overrides included.
     "price_data": "data",  # The providers of a refresh, in the form of genai-prices.
@@ -561,6 +573,58 @@ class MapState(Record):
     concurrency: int
 
 
+class Batched(Record):
+    """What a node's latest model call has asked of Message Batches."""
+
+    slot: int
+    asked: str
+    version: str
+    """That of the agent which asked."""
+    endpoint: str
+    began: float
+    """In seconds, on a worker's clock."""
+    calls: list[str]
+    """Their ids. Each after the first was made in place of the one before, which was refused."""
+    batch: str = ""
+    """That of the last call."""
+    wants: dict[str, int] | None = None
+    """What it reserves in each budget while it waits."""
+    rejected: int | None = None
+    """The turn in which the outcomes led to an error. They answer no later turn."""
+
+
+class BatchedCall(Record):
+    run: str
+    created: int
+    """That of its run, since ids can recur."""
+    step: str
+    node: str
+    attempt: int
+    model: str
+    reading: dict[str, Json]
+    """What the adapter needs to read the reply."""
+
+
+class MessageBatch(Record):
+    group: str
+    """A digest of its calls' agent, account and headers."""
+    began: int = 0
+    """When it stopped gathering."""
+    sending: int | None = None
+    """When it was last sent, unless that is known to have failed."""
+    sends: int = 0
+    size: int = 0
+    id: str | None = None
+    """The provider's."""
+    doubted: int | None = None
+    """When it was found to have been sent with no id coming back."""
+    candidates: list[str] | None = None
+    """The provider's batches that may then be this one."""
+    problem: str | None = None
+    misses: int = 0
+    """How often in a row the provider has not known it."""
+
+
 class StepRecord(Record):
     """A piece of a run's unfinished work. A `dispatch` step is one line of control: the run's own, or a branch."""
 
@@ -611,6 +675,7 @@ class StepRecord(Record):
     deferral: Deferral | None = None
     has_outcome: bool = False
     """A tool call with either of these does not run its body again."""
+    batched: Batched | None = None
     # Its family.
     parent: str | None = None
     pending: int | None = None

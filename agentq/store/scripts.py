@@ -94,6 +94,42 @@ class Wait(TypedDict):
     reason: str
 
 
+class Joining(TypedDict):
+    call: str
+    bytes: int
+    group: str
+    batch: str
+    window: int
+
+
+class BatchedResult(TypedDict):
+    id: str
+    texts: list[str]
+    outcome: NotRequired[Document]
+    bill: NotRequired[Fields]
+
+
+class TakenBatch(Record):
+    id: str
+    agent: str
+    record: str
+    now: int
+    prices: str | None = None
+
+
+class ListedCall(Record):
+    id: str
+    run: str
+    step: str
+    standing: Literal["awaited", "stopped", "unwanted"]
+    """One that is stopped is wanted if its run is retried."""
+
+
+class CallPage(Record):
+    calls: LuaList[ListedCall]
+    next: str
+
+
 class Deferred(Record):
     state: Literal["waiting", "settled"]
     document: Document = "null"
@@ -400,6 +436,30 @@ def defer(store: Store, *, commit: Commit, texts: Texts, wait: Wait | None) -> D
 
 
 @transition
+def await_message_batch(
+    store: Store, *, commit: Commit, texts: Texts, batched: Fields, new: Joining | None
+) -> bool: ...
+
+
+@transition
+def reject_batched(store: Store, *, commit: Commit, texts: Texts, turn: int) -> bool: ...
+
+
+@transition
+def take_message_batch(store: Store, *, agents: Sequence[str], token: str, lease: int) -> TakenBatch | None: ...
+
+
+@transition
+def keep_message_batch(
+    store: Store, *, agent: str, id: str, token: str, delay: int, record: str | None = None
+) -> bool: ...
+
+
+@transition
+def deliver_batched(store: Store, *, batch_id: str, results: Sequence[BatchedResult], texts: Texts) -> None: ...
+
+
+@transition
 def finish_step(store: Store, *, commit: Commit, texts: Texts, result: Document, in_chord: bool) -> bool: ...
 
 
@@ -499,6 +559,10 @@ def forget_archived(store: Store, *, runs: Sequence[Mapping[str, str]]) -> None:
 
 @query
 def list_runs(store: Store, *, indexes: Sequence[str], limit: int, before: str | None) -> RunPage: ...
+
+
+@query
+def read_batched_calls(store: Store, *, batch_id: str, cursor: str) -> CallPage: ...
 
 
 @query

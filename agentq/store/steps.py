@@ -222,7 +222,7 @@ class Committer:
                 for entry in progress.history
             },
             entries=[{"slot": slot, "asked": asked, "value": pack(value)} for slot, asked, value in progress.entries],
-            bills=[_bill(bill, pack) for bill in progress.bills],
+            bills=[packed_bill(bill, pack) for bill in progress.bills],
             counts=progress.counts,
         )
         if progress.head:
@@ -253,7 +253,7 @@ def _event(event: NewEvent, pack: Packer) -> dict[str, str]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _bill(bill: Bill, pack: Packer) -> scripts.Fields:
+def packed_bill(bill: Bill, pack: Packer) -> scripts.Fields:
     if not isinstance(bill, ReplyBill):
         return bill.for_lua()
     usage = {name: amount for name, amount in bill.usage.items() if amount}

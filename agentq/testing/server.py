@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,7 +15,7 @@ from agentq.errors import describe
 from agentq.llm.messages import Message, Reply
 from agentq.llm.model import PAUSED, Model
 from agentq.llm.providers import Claude
-from agentq.testing import api_json, api_rules, media_rules, platforms
+from agentq.testing import api_json, api_rules, batches, media_rules, platforms
 from agentq.testing.api_rules import Json
 from agentq.testing.faults import Fault, error_body
 
@@ -27,7 +28,8 @@ class MessagesServer:
     Every reply begins with a thinking block unless `thinking` is False, and `delta_seconds` slows its text down.
     A request of more than `context_tokens`, at four characters a token, is too long. One whose strict tools and output
     schema have more than `grammar_parameters` properties has a grammar that is too large. It also answers the SDK's
-    clients for Bedrock and Vertex, given `url` as their `base_url`.
+    clients for Bedrock and Vertex, given `url` as their `base_url`. A Message Batch ends when it is first asked after,
+    unless `hold_batches` leaves that to `server.batches[n].end()`.
 
         with MessagesServer(ScriptedModel("Hello.")) as server:
             assert Agent("a", model=server.claude()).invoke("Hi.") == "Hello."
@@ -41,7 +43,11 @@ class MessagesServer:
         delta_seconds: float = 0,
         context_tokens: int | None = None,
         grammar_parameters: int | None = None,
+        hold_batches: bool = False,
     ) -> None:
+        self.hold_batches = hold_batches
+        self.batches: list[batches.ServedBatch] = []
+        """The Message Batches that it has taken. Their requests join `requests` as they are answered."""
         self.context_tokens = context_tokens
         self.grammar_parameters = grammar_parameters
         self.model = model
@@ -54,7 +60,7 @@ class MessagesServer:
         self.refusals: list[str] = []
         """The message of each request that broke a rule. Injected faults are not among them."""
         self.open_streams = 0
-        self._faults: list[Fault] = []
+        self._faults: defaultdict[batches.Call | None, list[Fault]] = defaultdict(list)
         self._paused: set[str] = set()
         self._lock = threading.Lock()
         self._http = _Listener(("127.0.0.1", 0), _Handler)
@@ -81,10 +87,30 @@ class MessagesServer:
         """The real adapter, pointed here."""
         return Claude(name, api_key=_KEY, base_url=self.url)
 
-    def inject(self, *faults: Fault) -> None:
-        """The next requests fail like this, one each."""
+    def inject(self, *faults: Fault, batch_call: batches.Call | None = None) -> None:
+        """The next requests fail like this, one each, in a Message Batch too.
+
+        With `batch_call`, such as `"create"` or `"results"`, the next calls of that kind on batches fail instead. One
+        whose `kind` is not `status` takes effect, and only its answer is cut off.
+        """
         with self._lock:
-            self._faults += faults
+            self._faults[batch_call] += faults
+
+    def _next_fault(self, batch_call: batches.Call | None = None) -> Fault | None:
+        with self._lock:
+            return self._faults[batch_call].pop(0) if self._faults[batch_call] else None
+
+    def _batch_answer(self, call: batches.Call, path: str, body: bytes, headers: dict[str, str]) -> str:
+        if call != "create":
+            return batches.read(self.batches, call, path, batches.key_of(headers), self.url, self.hold_batches)
+        if problem := batches.problem_of(given := json.loads(body)):
+            self.refusals.append(problem)
+            raise Fault(400, message=problem)
+        self.batches.append(batch := batches.ServedBatch(given["requests"], headers, self._whole_answer))
+        return batches.described(batch, self.url)
+
+    def _whole_answer(self, request: Json, headers: dict[str, str]) -> Json:
+        return api_json.whole(request["model"], *self._answer(request, headers))
 
     def _answer(self, request: Json, headers: dict[str, str]) -> tuple[Reply, list[Json]]:
         with self._lock:
@@ -93,9 +119,8 @@ class MessagesServer:
         if refusal := self._refusal(request):
             self.refusals.append(refusal.message)
             raise refusal
-        with self._lock:
-            if self._faults:
-                raise self._faults.pop(0)
+        if fault := self._next_fault():
+            raise fault
         try:
             reply = self.model.complete(api_json.model_request(request), _Unheard())
         except Fault:
@@ -156,22 +181,42 @@ class _Handler(BaseHTTPRequestHandler):
             raise ConnectionResetError
         self._request_id = f"req_{uuid.uuid4().hex[:24]}"
         self._platform = platforms.at(self.path)
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        batch_call = batches.call_at(self.command, self.path)
         try:
-            if not self._platform.serves(self.path):
+            if not (batch_call or (self.command == "POST" and self._platform.serves(self.path))):
                 raise Fault(404, message="Not found.")
-            if not (self.headers.get("authorization") or self.headers.get("x-api-key")):
+            if not batches.key_of(headers):
                 raise Fault(401, message="No key was sent.")
+            if batch_call:
+                return self._serve_batch(batch_call, body, headers)
             if len(body) > 32_000_000:
                 self.server.owner.refusals.append(problem := "A request holds at most 32 MB.")
                 raise Fault(413, message=problem)
             request = self._platform.request(self.path, json.loads(body))
-            headers = {name.lower(): value for name, value in self.headers.items()}
             reply, blocks = self.server.owner._answer(request, headers)
         except Fault as fault:
             return self._fail(fault)
         if request.get("stream"):
             return self._stream(api_json.events(request["model"], reply, blocks))
         return self._send(200, "application/json", json.dumps(api_json.whole(request["model"], reply, blocks)))
+
+    def do_GET(self) -> None:
+        self.do_POST()
+
+    def _serve_batch(self, call: batches.Call, body: bytes, headers: dict[str, str]) -> None:
+        owner = self.server.owner
+        if (fault := owner._next_fault(call)) and fault.kind == "status":
+            raise fault
+        answer = owner._batch_answer(call, self.path, body, headers)
+        if not fault:
+            return self._send(200, "application/binary" if call == "results" else "application/json", answer)
+        self._head(200, {"content-type": "application/json", "content-length": str(len(answer))})
+        self.wfile.write(answer[: len(answer) * 3 // 4].encode())
+        if fault.kind == "hang":
+            self.connection.recv(1)
+        self.close_connection = True
+        return None
 
     def _fail(self, fault: Fault) -> None:
         if fault.kind == "status":

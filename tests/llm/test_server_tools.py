@@ -94,7 +94,7 @@ def test_a_call_that_the_models_code_made_goes_back_with_its_caller():
     first = ModelRequest(model="m", messages=[Message.user("Go.")])
     block = {"type": "tool_use", "id": "t1", "name": "ping", "input": {}, "caller": caller}
 
-    message = Exchange(first).reply({"content": [block], "stop_reason": "tool_use"}).message
+    message = Exchange(first).reading.reply({"content": [block], "stop_reason": "tool_use"}).message
 
     stored = Message.model_validate_json(message.model_dump_json())
     assert stored.tool_calls == [ToolCall(id="t1", name="ping")]

@@ -9,6 +9,7 @@ SHARED = (
     "workers",
     "counters",
     "prices",
+    "message-batch",  # It outlasts its cancelled runs, until the provider has ended it.
     "malformed",
     "memory:",
     "lanes",

@@ -67,8 +67,8 @@ def _send(exchange: Exchange, stream: ReplyStream, client: anthropic.Anthropic) 
     try:
         with refusals.translated(client), received:
             stream.on_abandon(lambda: _hang_up(received.response))
-            message = events.assemble(_events(received, client), stream, exchange.continues_text)
-            return exchange.reply(message, request_id)
+            message = events.assemble(_events(received, client), stream)
+            return exchange.reading.reply(message, request_id)
     except ModelError as error:
         raise refusals.traced(error, request_id) from None
     except (ValueError, LookupError, TypeError, AttributeError) as error:

@@ -17,11 +17,11 @@ from agentq.llm.tool_input import read_arguments
 _REPORT_CHARACTERS = 200
 
 
-def assemble(events: Iterable[Block], stream: ReplyStream, continues_text: bool = False) -> Block:
+def assemble(events: Iterable[Block], stream: ReplyStream) -> Block:
     message: Block = {}
     blocks: dict[int, Block] = {}
     written = reported = 0
-    has_text, gap = continues_text, ""
+    has_text, gap = False, ""
     meter = stream if isinstance(stream, Metered) else None
 
     def report() -> None:
@@ -61,7 +61,7 @@ def assemble(events: Iterable[Block], stream: ReplyStream, continues_text: bool 
                 "The model's stream ended before its reply did. If this lasts, check ANTHROPIC_BASE_URL.",
                 transient=True,
             )
-        return message | {"content": [_finished(block) for block in blocks.values()]}
+        return message | {"content": [finished(block) for block in blocks.values()]}
     finally:
         report()
 
@@ -78,7 +78,7 @@ def _extend(block: Block, delta: Block) -> int:
     return sum(len(piece) for field, piece in pieces.items() if field != "signature")
 
 
-def _finished(block: Block) -> Block:
+def finished(block: Block) -> Block:
     block = {field: _encodable(value) if isinstance(value, str) else value for field, value in block.items()}
     written = block.pop("partial_json", "")
     if block["type"] == "tool_use":

@@ -9,6 +9,9 @@ from agentq.errors import ConfigError
 
 Block = dict[str, Any]
 
+CONFIDENTIAL = ("mcp_servers",)
+"""The parameters that hold tokens, and so are never stored."""
+
 # The engine must know these to keep its budgets and its history.
 _SET_ELSEWHERE = {
     "model": "Give it as the first argument.",

@@ -3,8 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict, deque
-from dataclasses import replace
-from itertools import takewhile
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic_core import to_json
@@ -22,6 +21,32 @@ _NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 # Room for the fields that are added on the way out.
 _MARGIN_BYTES = 4096
 _NO_OPTIONS = Options()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What it takes to read the answer to a request. A Message Batch keeps it until the answer comes."""
+
+    prefix: str
+    aliases: dict[str, dict[str, str]]
+
+    def reply(self, message: Block, request_id: str | None = None, batched: bool = False) -> Reply:
+        parts, kept = [self._part(block) for block in message["content"]], server_tools.to_keep(message)
+        return Reply(
+            message=Message(role="assistant", parts=parts, prefix=self.prefix, provider_data=kept),
+            stop_reason=message["stop_reason"],
+            stop_detail="" if message["stop_reason"] in WHOLE else _stop_detail(message, request_id),
+            usage=usage.of(message, batched),
+        )
+
+    def _part(self, block: Block) -> Part:
+        if block["type"] == "text":
+            return Text(text=block.get("text", ""), citations=block.get("citations") or None)
+        if block["type"] == "tool_use":
+            names = {alias: name for name, alias in self.aliases.get(block["name"], {}).items()}
+            arguments = tool_schemas.renamed(block["input"], names)
+            return ToolCall(id=block.get("id") or "", name=block["name"], arguments=arguments)
+        return ProviderBlock(block=block)
 
 
 class Exchange:
@@ -65,10 +90,8 @@ class Exchange:
         return self._prefix.hexdigest()
 
     @property
-    def continues_text(self) -> bool:
-        """Whether the reply continues a paused turn in which the model has written something."""
-        paused = takewhile(lambda message: message.paused, reversed(self.request.messages))
-        return any(message.text for message in paused)
+    def reading(self) -> Reading:
+        return Reading(self.prefix, {tool: aliases for tool, aliases in self._aliases.items() if aliases})
 
     def marked(self, automatic: bool) -> Block:
         """The body as it is sent. Cache marks are no part of the prefix."""
@@ -101,24 +124,6 @@ class Exchange:
             if id(node) in self._places:
                 return self._places[id(node)]
         return None
-
-    def reply(self, message: Block, request_id: str | None = None) -> Reply:
-        parts, kept = [self._part(block) for block in message["content"]], server_tools.to_keep(message)
-        return Reply(
-            message=Message(role="assistant", parts=parts, prefix=self.prefix, provider_data=kept),
-            stop_reason=message["stop_reason"],
-            stop_detail="" if message["stop_reason"] in WHOLE else _stop_detail(message, request_id),
-            usage=usage.of(message),
-        )
-
-    def _part(self, block: Block) -> Part:
-        if block["type"] == "text":
-            return Text(text=block.get("text", ""), citations=block.get("citations") or None)
-        if block["type"] == "tool_use":
-            names = {alias: name for name, alias in self._aliases.get(block["name"], {}).items()}
-            arguments = tool_schemas.renamed(block["input"], names)
-            return ToolCall(id=block.get("id") or "", name=block["name"], arguments=arguments)
-        return ProviderBlock(block=block)
 
     def _settings(self) -> Block:
         request = self.request
