@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_json
+
 from agentq.cli import exits, following, terminal
 from agentq.cli.exits import Code, Stop
 from agentq.cli.view import View
@@ -19,7 +21,7 @@ from agentq.demo import script
 from agentq.demo.plan import GATE_FILE, PLAN_FILE, Plan
 from agentq.llm.model import ModelRequest
 from agentq.local.redis_server import RedisServer
-from agentq.settings import load_provider_variables
+from agentq.settings import Settings, load_provider_variables
 from agentq.testing import MessagesServer, ScriptedModel
 
 _WORKERS = ("worker-1", "worker-2")
@@ -74,7 +76,8 @@ def _introduce(root: Path, model: str | None, pause: float) -> None:
 
 def _for_claude() -> dict[str, str]:
     load_provider_variables()
-    return _inherited(("AGENTQ_", "CELERY_", "OTEL_"))
+    prices = to_json(Settings().prices).decode()
+    return _inherited(("AGENTQ_", "CELERY_", "OTEL_")) | {"AGENTQ_PRICES": prices}
 
 
 def _for_script(stack: ExitStack, pause: float) -> dict[str, str]:
@@ -83,7 +86,8 @@ def _for_script(stack: ExitStack, pause: float) -> dict[str, str]:
         return script.answer(request)
 
     server = stack.enter_context(MessagesServer(ScriptedModel(default=answer), delta_seconds=pause / 10))
-    return _inherited(("AGENTQ_", "CELERY_", "OTEL_", "ANTHROPIC_")) | server.environment | {"no_proxy": "*"}
+    own = {"no_proxy": "*", "AGENTQ_PRICES": '{"scripted": {"input": 0, "output": 0}}'}  # Nobody bills a script.
+    return _inherited(("AGENTQ_", "CELERY_", "OTEL_", "ANTHROPIC_")) | server.environment | own
 
 
 def _inherited(but: tuple[str, ...]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -113,4 +114,10 @@ def _show(store: Store, json: bool) -> None:
     return None
 
 
-COMMANDS = {"list": show, "set": override, "unset": unset, "refresh": refresh, "reset": reset}
+COMMANDS: dict[str, Callable[..., None]] = {
+    "list": show,
+    "set": override,
+    "unset": unset,
+    "refresh": refresh,
+    "reset": reset,
+}

@@ -54,7 +54,7 @@ class Errand:
     def run(self, model: Claude | None) -> float:
         """Gives the seconds until the batch is due again."""
         batch, earlier_problem = self._batch, self._batch.problem
-        self._mask = masking.Mask(filter(None, [model and model.api_key]))
+        self._mask = masking.Mask([model.api_key] if model and model.api_key else ())
         try:
             if batch.sending is None and not (model and group_of(self._taken.agent, model) == batch.group):
                 self._fail_all(

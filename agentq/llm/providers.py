@@ -16,7 +16,7 @@ from agentq.llm.messages import Reply
 from agentq.llm.model import DEFAULT_MODEL, ModelRequest, ReplyStream
 
 if TYPE_CHECKING:
-    import anthropic
+    from agentq.llm.claude.clients import SdkClient
 
 # What tells one of the SDK's clients from another, and is the same in every process. Tokens come and go.
 _ACCOUNT = ("base_url", "api_key", "aws_region", "aws_profile", "aws_access_key", "region", "project_id")
@@ -42,9 +42,7 @@ class Claude:
     """In place of `ANTHROPIC_BASE_URL`, for a gateway or a local server."""
     cache: bool = True
     """Whether to ask for prompt caching."""
-    client: (
-        anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicBedrockMantle | anthropic.AnthropicVertex
-    ) | None = field(default=None, repr=False)
+    client: object = field(default=None, repr=False)
     """One of the SDK's synchronous clients, in place of `api_key` and `base_url`. Its own retries are not used."""
     params: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
     """More parameters for every request, under the API's names, such as `stop_sequences` or `metadata`."""
@@ -104,7 +102,7 @@ class Claude:
         """Who bills its calls, as the price data names them."""
         return next((_SELLERS[kind] for kind in self._client_classes if kind in _SELLERS), None)
 
-    def _sdk_client(self) -> anthropic.Anthropic:
+    def _sdk_client(self) -> SdkClient:
         from agentq.llm.claude import clients
 
         return clients.shared(self.api_key, self.base_url) if self.client is None else clients.adopted(self.client)

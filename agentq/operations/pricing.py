@@ -76,7 +76,8 @@ def _quote(need: Need, book: Book, fleet: Book) -> Quote:
     if need.model in book.given:
         source = "set for the fleet" if need.model in fleet.given else "the prices setting"
         return Quote(need.model, source, book.given[need.model], gap)
-    return Quote(need.model, *book.listed(need) or (None, None), gap)
+    listed_in, price = book.listed(need) or (None, None)
+    return Quote(need.model, listed_in, price, gap)
 
 
 def _read(path: Path) -> Iterator[bytes]:

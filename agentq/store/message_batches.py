@@ -74,7 +74,7 @@ def reject(committer: Committer, progress: Progress, turn: int) -> bool:
 
 
 def calls(store: Store, batch: str) -> Iterator[scripts.ListedCall]:
-    cursor, seen = "0", set()
+    cursor, seen = "0", set[str]()
     while True:
         page = scripts.read_batched_calls(store, batch_id=batch, cursor=cursor)
         yield from (listed for listed in page.calls if listed.id not in seen)  # A scan may repeat itself.

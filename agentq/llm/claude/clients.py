@@ -12,6 +12,7 @@ from agentq.errors import ModelError
 from agentq.llm.clients import ClientCache
 from agentq.settings import load_provider_variables
 
+SdkClient = anthropic.Anthropic
 MISSING_KEY = "No Anthropic API key was found. Set ANTHROPIC_API_KEY in the worker's environment or in .env."
 
 _shared: ClientCache[anthropic.Anthropic] = ClientCache()
