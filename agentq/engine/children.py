@@ -51,7 +51,7 @@ def tools(
             timeout=millis(timeout or runtime.settings.step_timeout_seconds),
             caps={limit("tool", tool.name): tool.concurrency} if tool and tool.concurrency else {},
         )
-        children.append(Child(step, input))
+        children.append(Child(step, input, call=call))
     return children
 
 

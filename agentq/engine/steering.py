@@ -27,7 +27,9 @@ class Steering:
         # Each attempt at the call may have taken some.
         while journal.comes_next(_KIND):
             journal.history.move_to(journal.remember(_KIND, None, dict)["head"])
-        if journal.replaying:
+        batched = self._attempt.claim.step.batched
+        # A request that is in a Message Batch has been made already, and is paid for.
+        if journal.replaying or (batched and batched.slot == journal.next_slot):
             return
         if playback:
             self._play(journal.history, playback.steers(self._attempt.claim))

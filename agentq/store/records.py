@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import Field
 
 from agentq.core.codec import Json
-from agentq.llm.messages import Reply
+from agentq.llm.messages import Reply, ToolCall
 from agentq.store.schema import (
     Bill,
     Question,
@@ -25,6 +25,8 @@ class Child:
     question: Question | None = None
     run: RunRecord | None = None
     budget: dict[str, int] | None = None
+    call: ToolCall | None = None
+    """That of a `tool` step, which an event announces."""
     key: str = ""
     """Its key in a map, whose items share one `run` and have a `Stored` as their input."""
 

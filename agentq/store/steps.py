@@ -7,9 +7,10 @@ from os.path import commonprefix
 from agentq.core.codec import Json, digest
 from agentq.core.signals import RECHECK_SECONDS, Park
 from agentq.errors import RunFailed, describe
+from agentq.llm.messages import ToolCall
 from agentq.store import event_log, journals, maps, scripts, shelf
 from agentq.store.records import Child, Claim, NewEvent, Progress, ReplyBill, millis
-from agentq.store.schema import Bill, Failure, FileRecord, RunRecord, Status, limit
+from agentq.store.schema import Bill, Failure, FileRecord, RunRecord, Status, StepRecord, limit
 from agentq.store.shelf import Shelf
 from agentq.store.store import Evicted, Store
 from agentq.store.texts import Packer, marks
@@ -149,7 +150,7 @@ class Committer:
         visit: str | None = None,
     ) -> bool:
         """`visit` is the id of the node visit that this begins. It counts against `max_steps`."""
-        progress.events += [_tool_called(child) for child in children if child.step.kind == "tool"]
+        progress.events += [_tool_called(child.step, child.call) for child in children if child.call]
         commit, pack = self._pack(progress)
         new_steps = [_new_step(child, pack) for child in children]
         ending = _take_common_ending(new_steps)
@@ -262,10 +263,9 @@ def packed_bill(bill: Bill, pack: Packer) -> scripts.Fields:
     return bill.for_lua() | {"entry": event_log.packed(data, {"message": message}, pack)}
 
 
-def _tool_called(child: Child) -> NewEvent:
-    call = child.input["call"]
+def _tool_called(step: StepRecord, call: ToolCall) -> NewEvent:
     data = {"tool": call.name, "call_id": call.id, "arguments": call.arguments}
-    return NewEvent("tool_called", data, child.step.node, child.step.id)
+    return NewEvent("tool_called", data, step.node, step.id)
 
 
 def _new_step(child: Child, pack: Packer) -> scripts.NewStep:

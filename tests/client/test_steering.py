@@ -2,6 +2,7 @@ import random
 import threading
 import time
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from pydantic import BaseModel
@@ -194,3 +195,15 @@ def test_steers_that_race_the_ends_of_runs_each_reach_the_model_once(local):
     assert {run.result(PATIENCE) for run in sent} == {"Yes."}
     asked = Counter(message.text for message in model.requests[-1].messages if message.role == "user")
     assert asked == {f"{name}{number}": 1 for name in "abc" for number in range(12)}
+
+
+def test_a_steer_does_not_cost_the_reply_that_a_message_batch_is_making(local, api):
+    server = api(ScriptedModel("One.", "Two."), hold_batches=True)
+    client = local(Agent("chat", model=replace(server.claude(), batch=True)), message_batch_seconds=0.05)
+    run = steer(client, "1")
+    until(lambda: server.batches)
+    late = steer(client, "2")
+    server.hold_batches = False
+    server.batches[0].end()
+
+    assert (run.result(PATIENCE), late.result(PATIENCE), len(server.batches)) == ("One.", "Two.", 2)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from agentq import Agent, App
 from agentq.client import inspection
-from agentq.llm.messages import ToolCall
 from agentq.settings import Settings
 from agentq.store import runs, steps
 from agentq.store.lines import lane_name
@@ -42,7 +41,7 @@ class Task:
             id = f"{step.id}.{uuid.uuid4().hex[:8]}"
             child = StepRecord(id=id, kind=kind, priority=0, name=kind, queue=step.queue, slot=slot, asked=kind)
             child.caps = caps(slot)
-            children.append(Child(child, {"call": ToolCall(name="tool")}, run=run))
+            children.append(Child(child, "input", run=run))
         assert self.committer.suspend(Progress(), children)
 
 
