@@ -96,6 +96,13 @@ def runs(
     batch: Annotated[str | None, Option(metavar="ID")] = None,
     parent: Annotated[str | None, Option(metavar="RUN", help="Only this run's child runs.")] = None,
     metadata: options.Metadata = None,
+    since: Annotated[
+        str | None, Option(metavar="WHEN", help="Created from then on: a day in UTC, a time, or so long ago, as in 2h.")
+    ] = None,
+    until: Annotated[str | None, Option(metavar="WHEN", help="Created before then.")] = None,
+    waiting_for: Annotated[
+        str | None, Option(metavar="WHAT", help="person, held, paused, budget, callback or another wait.")
+    ] = None,
     limit: Annotated[int, Option(metavar="N", help="Up to 1000.")] = 50,
     after: Annotated[str | None, Option(metavar="CURSOR", help="The cursor of the next page.")] = None,
     json: options.Json = False,
@@ -110,6 +117,9 @@ def runs(
             batch=batch,
             parent=parent,
             metadata=options.metadata_of(metadata),
+            since=since,
+            until=until,
+            waiting_for=waiting_for,
             limit=limit,
             after=after,
         )

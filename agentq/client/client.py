@@ -13,7 +13,7 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel, SecretStr
 
-from agentq.client import committing, erasing, files, submission, usage
+from agentq.client import committing, erasing, files, moments, submission, usage
 from agentq.client.batch import AsyncBatch, Batch, item_id
 from agentq.client.batch_views import BatchInfo, BatchPage
 from agentq.client.controls import who
@@ -28,10 +28,10 @@ from agentq.client.views import AgentInfo, Page, RunSummary, ThreadPage
 from agentq.core import limits
 from agentq.core.budget import Budget
 from agentq.core.codec import digest
-from agentq.errors import InvalidInput, choices
+from agentq.errors import InvalidInput, choices, encodable
 from agentq.files.sources import Source
 from agentq.settings import Settings
-from agentq.store import batches, callbacks, catalogue, indexes, runs
+from agentq.store import batches, callbacks, catalogue, finding, indexes, runs, waiting
 from agentq.store.schema import Status
 
 T = TypeVar("T")
@@ -226,6 +226,9 @@ class Client:
         metadata: Mapping[str, str] | None = None,
         batch: str | None = None,
         parent: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        waiting_for: str | None = None,
         limit: int = 50,
         after: str | None = None,
     ) -> Page:
@@ -233,17 +236,28 @@ class Client:
 
         A page has up to `limit` runs, which is at most 1,000. Pass its `next` as `after` for the page that follows.
         A thread belongs to a tenant, so give the two together. `parent` finds a run's child runs.
+
+        `since` and `until` are about when a run was created, as in `usage`. `waiting_for` is `person`, `held`,
+        `paused`, or the code of a `step_waiting` event, such as `budget`. With `person`, a child run's question lists
+        its top run, through which it is answered.
+
+            for summary in client.runs(waiting_for="person", tenant="acme").runs:
+                print(client.get(summary.id).pending())
         """
         text = submission.Options.of({"tenant": tenant, "thread": thread, "metadata": metadata})
         if status is not None and status not in list(Status):
             raise InvalidInput(f"{status!r} is not a status. {choices(status, map(str, Status))}", "status")
+        waiting_for = "held" if waiting_for == "misfit" else waiting_for
+        if waiting_for is not None and waiting_for not in waiting.WAITS:
+            known = choices(str(waiting_for)[:40], waiting.WAITS)
+            raise InvalidInput(f"Runs are not listed as waiting for {waiting_for!r:.40}. {known}", "waiting_for")
         _check_page(limit, after)
         names = indexes.names(
             agent=agent, status=status, tenant=tenant, thread=thread, metadata=text.metadata, batch=batch, parent=parent
         )
-        records, following = runs.page(
-            self._core.store, [name.encode(errors="replace").decode() for name in names], limit, after
-        )
+        start, end = moments.period(since, until)
+        search = finding.Search([encodable(name) for name in names], tenant, start, end, waiting_for)
+        records, following = finding.page(self._core.store, search, limit, after)
         return Page(runs=[RunSummary.of(record) for record in records], next=following)
 
     def usage(

@@ -14,6 +14,14 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
+def period(since: Moment | None, until: Moment | None) -> tuple[int | None, int | None]:
+    start = None if since is None else millis(since, "since")
+    end = None if until is None else millis(until, "until")
+    if start is not None and end is not None and end < start:
+        raise InvalidInput("until must not be before since.", "until")
+    return start, end
+
+
 def millis(moment: Moment, field: str) -> int:
     """Since 1970, and within what a database takes for a time."""
     if (seconds := _seconds(moment)) is None:

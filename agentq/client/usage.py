@@ -57,11 +57,8 @@ def read(
 ) -> list[UsageRow]:
     submission.Options.of({"tenant": tenant})
     names = dimensions(by)
-    start = None if since is None else moments.millis(since, "since")
-    end = None if until is None else moments.millis(until, "until")
+    start, end = moments.period(since, until)
     query = UsageQuery(names, start, end, tenant, agent and encodable(agent))
-    if start is not None and end is not None and end < start:
-        raise InvalidInput("until must not be before since.", "until")
     groups = usage.sums(store, query).groups
     return [
         UsageRow.model_validate(

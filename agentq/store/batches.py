@@ -38,9 +38,18 @@ def _fields(store: Store, id: str) -> dict[str, str]:
     if ":" not in id and id.isascii():
         restoring.batch(store, id)
     found = ":" not in id and id.isascii() and store.command("HGETALL", store.key("batch", id))
-    if not found:
+    if not (found and _is_visible(store, id, fields := _decoded(found))):
         raise NotFound(f"No batch has the id {id[:130]!r}. It may have expired.")
-    return _decoded(found)
+    return fields
+
+
+def _is_visible(store: Store, id: str, fields: dict[str, str]) -> bool:
+    if store.tenant is None:
+        return True
+    if field("record") in fields:
+        return BatchRecord.model_validate_json(fields[field("record")]).tenant == store.tenant
+    # Version 0.1 submitted it, and only its items say whose it is.
+    return any(run.tenant == store.tenant for run in runs.page(store, indexes.names(batch=id), 1, None)[0])
 
 
 def ended(store: Store, id: str, start: int) -> list[str]:

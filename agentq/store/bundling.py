@@ -31,7 +31,7 @@ _TEMPLATES = {"key": schema.KEYS, "field": schema.FIELDS, "limit": schema.LIMITS
 # No other module may assign to a member of theirs.
 _LAZY = {
     *("archiving", "batches", "spending"),
-    *("clock", "files", "formats", "gates", "lines", "turns", "waits"),
+    *("clock", "files", "formats", "gates", "lines", "turns", "waits", "wait_index"),
     *(
         "billing",
         "child_runs",

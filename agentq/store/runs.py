@@ -150,7 +150,7 @@ def _for_lua(new: Submission, pack: Packer) -> scripts.NewRun:
 def load(store: Store, id: str) -> RunRecord:
     # A colon would reach another of the run's keys.
     read = ("HGET", store.key("run", id), schema.field("record")) if ":" not in id and id.isascii() else None
-    run = _record(found) if read and (found := store.command(*read)) else None
+    run = _record(store, found) if read and (found := store.command(*read)) else None
     if read and store.has_archive and (run is None or restoring.may_leave_soon(run)):
         run = next(iter(load_many(store, [id])), None)
     if run is None:
@@ -167,7 +167,7 @@ def load_many(store: Store, ids: Sequence[str]) -> list[RunRecord]:
 def load_live(store: Store, ids: Sequence[str]) -> list[RunRecord]:
     """Those that are in Redis."""
     reads = [("HGET", store.key("run", id), schema.field("record")) for id in ids]
-    return [_record(found) for found in _read_all(store, reads) if found]
+    return [run for found in _read_all(store, reads) if found and (run := _record(store, found))]
 
 
 def _read_all(store: Store, reads: Sequence[Sequence[str]]) -> list[Any]:
@@ -177,9 +177,10 @@ def _read_all(store: Store, reads: Sequence[Sequence[str]]) -> list[Any]:
 
 def _missing(store: Store, id: str) -> NotFound:
     # A run stays listed until a sweep after its expiry, and no sweep is behind while nothing listed has expired.
+    (index,) = indexes.names(tenant=store.tenant) or [indexes.ALL]
     listed, overdue = store.commands(
         [
-            ("ZSCORE", store.key("index", indexes.ALL), id.encode(errors="replace")),
+            ("ZSCORE", store.key("index", index), id.encode(errors="replace")),
             ("ZCOUNT", store.key("expiring"), "-inf", fleet.now(store)),
         ]
     )
@@ -384,12 +385,14 @@ def page(store: Store, names: Sequence[str], limit: int, before: str | None) -> 
     return archived_lists.merge(store, Selection(names), limit, before, records, following is not None)
 
 
-def live_page(store: Store, names: Sequence[str], limit: int, before: str | None) -> tuple[list[RunRecord], str | None]:
-    """The same for those that are in Redis."""
+def live_page(
+    store: Store, names: Sequence[str], limit: int, before: str | None, least: int = 0
+) -> tuple[list[RunRecord], str | None]:
+    """The same for those that are in Redis, down to the sequence number `least`."""
     records: list[RunRecord] = []
     while True:
         wanted = min(limit - len(records), _READS)
-        found = scripts.list_runs(store, indexes=names or [indexes.ALL], limit=wanted, before=before)
+        found = scripts.list_runs(store, indexes=names or [indexes.ALL], limit=wanted, before=before, least=least)
         records += found.runs
         before = None if found.next is None else str(found.next)
         if before is None or len(records) == limit:
@@ -424,8 +427,10 @@ def unfinished_ids(store: Store, batch: str | None = None) -> list[str]:
     return sorted(places, key=places.__getitem__)
 
 
-def _record(stored: bytes) -> RunRecord:
+def _record(store: Store, stored: bytes) -> RunRecord | None:
     fields = from_json(stored)
+    if store.tenant not in (None, fields.get("tenant")):
+        return None
     if fields["format"] > schema.FORMAT:
         raise NewerFormat(fields["format"])
     return RunRecord.model_validate(fields)

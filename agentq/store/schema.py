@@ -82,6 +82,7 @@ KEYS = {
     "index": "index:%s",  # A sorted set of runs, by their sequence numbers. See INDEXES.
     "sequence": "sequence",  # The last sequence number that a run was given.
     "threads_seen": "sequence:threads",  # That of the last run whose thread, if it has one, is known to be listed.
+    "waits_listed": "waits-listed",  # It exists while no wait that version 0.1 began is known to be unlisted.
     "expiring": "expiring",  # A sorted set of "<run or thread> <its indexes>", by when that expires.
     "with_secrets": "with-secrets",  # A set of the runs that have secrets.
     # The archive. See `lua/lib/archiving.lua`.
@@ -91,6 +92,8 @@ KEYS = {
     "archived_threads": "archived-threads",  # A set, which tells them from new threads while the archive is down.
     "archived_run": "archived:run:%s",  # Its fingerprint, for as long as submitting it again must find it.
     "archived_batch": "archived:batch:%s",  # The same for a batch.
+    "api_keys": "api-keys",  # A hash of KeyRecords, by a digest of the name. See FIELDS.
+    "login": "login:%s",  # By the digest of a viewer's cookie: the digest of the key that signed in.
     "catalogue": "catalogue",  # A hash of CatalogueEntries, by agent.
     "prices": "prices",  # A hash. See FIELDS.
     "price_overrides": "prices:overrides",  # A hash of Prices, by model.
@@ -103,6 +106,7 @@ KEYS = {
     "has_events": "has-events:%s",
     "has_tree_events": "has-tree-events:%s",
     "has_ended": "has-ended:%s",
+    "has_revoked": "has-revoked",  # For the whole namespace: a key or a login has ended.
 }
 
 # Whose each key is. What is in the first four lists expires, is archived and is deleted with its owner, by that
@@ -116,10 +120,11 @@ TENANT_KEYS = (KEYS["memory"],)
 """By the tenant's digest. They stay in Redis until the tenant is erased."""
 WORKING_KEYS = {
     *("files", "folders"),
-    *("idempotency", "thread_line", "index", "sequence", "threads_seen", "expiring", "with_secrets"),
+    *("idempotency", "thread_line", "index", "sequence", "threads_seen", "waits_listed", "expiring", "with_secrets"),
     *("limit", "limit_line", "newer_line", "gate", "rate", "pause", "down", "suspect"),
     *("leases", "timers", "chores", "lanes", "lane", "windows", "lines", "clock"),
     *("archiving", "unarchived", "thread_unarchived", "archived_threads", "archived_run", "archived_batch"),
+    *("api_keys", "login", "has_revoked"),
     *("catalogue", "workers", "counters", "malformed", "named", "has_events", "has_tree_events", "has_ended"),
 }
 """The names of the rest. None is archived, and whatever removes a run, a thread or a batch takes it out of these."""
@@ -210,6 +215,8 @@ FIELDS = {
     # Of the fleet's prices.
     "prices_version": "version",  # It changes with them, the overrides included.
     "price_data": "data",  # The providers of a refresh, in the form of genai-prices.
+    # Of the API keys.
+    "in_use": "in_use",  # It stays when the last key is revoked, so that no server opens by that.
     # Of the counters, by name and agent.
     "counter": "%s %s",
 }
@@ -264,6 +271,7 @@ INDEXES = {
     "batch": "batch:%s",
     "parent": "parent:%s",
     "metadata": "metadata:%s",
+    "waiting": "waiting:%s:%s",  # By a wait's code, and the index "all" or a tenant's. See `lua/lib/wait_index.lua`.
     # These list threads, by the sequence number of their last use.
     "threads": "threads",
     "tenant_threads": "threads:%s",
@@ -392,6 +400,8 @@ class RunRecord(Record):
     parent: str | None = None
     forked_from: str | None = None
     forked_by: str | None = None
+    submitted_by: str | None = None
+    """The name of the API key."""
     trace: dict[str, str] = Field(default_factory=dict)
     echo: bool = False
     """Its commits hand their events back to the worker, for `Hooks.on_event`."""
@@ -699,6 +709,8 @@ class StepRecord(Record):
     wait_code: str | None = None
     reason: str | None = None
     """Why it waits: a `WaitCode` for programs, and a sentence for people."""
+    listed: str | None = None
+    """The code under which the index of waits has it."""
     last_wait: str | None = None
     """The last reason that an event told of."""
     line: str | None = None
@@ -732,6 +744,15 @@ class LaneMark(Record):
     at: int | None = None
 
 
+class KeyRecord(Record):
+    name: str
+    role: str
+    tenant: str | None = None
+    created: int
+    digest: str
+    """The key's SHA-256. The key itself is stored nowhere."""
+
+
 class Presence(Record):
     name: str
     queues: str
@@ -740,6 +761,8 @@ class Presence(Record):
     concurrency: int
     seen: int
     lease: int
+    format: int = 1
+    """The newest that it knows."""
 
 
 class CatalogueEntry(Record):

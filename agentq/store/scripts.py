@@ -197,6 +197,13 @@ class Folders(Record):
 class RunPage(Record):
     runs: LuaList[RunRecord]
     next: int | None = None
+    is_stale: bool = False
+    """It stopped at an entry whose wait is over."""
+
+
+class Period(Record):
+    least: int = 0
+    before: int | None = None
 
 
 class ThreadState(Record):
@@ -554,11 +561,29 @@ def erase_group(store: Store, *, kind: Literal["thread", "batch"], id: str) -> b
 def forget_archived(store: Store, *, runs: Sequence[Mapping[str, str]]) -> None: ...
 
 
+@transition
+def list_waits(store: Store, *, addresses: Sequence[str]) -> None: ...
+
+
+@transition
+def unlist_waits(store: Store, *, index: str, code: str, before: str) -> None: ...
+
+
 # What anyone reads.
 
 
 @query
-def list_runs(store: Store, *, indexes: Sequence[str], limit: int, before: str | None) -> RunPage: ...
+def list_runs(store: Store, *, indexes: Sequence[str], limit: int, before: str | None, least: int) -> RunPage: ...
+
+
+@query
+def list_waiting(
+    store: Store, *, index: str, code: str, indexes: Sequence[str], limit: int, before: str | None, least: int
+) -> RunPage: ...
+
+
+@query
+def find_period(store: Store, *, since: int | None, until_time: int | None) -> Period: ...
 
 
 @query

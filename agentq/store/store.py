@@ -1,5 +1,6 @@
 """The connection to one namespace, and its commands."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -51,10 +52,23 @@ class Store:
         self.has_archive = settings.archive_url is not None
         self._archive: Database | None = None
         self._opening = threading.Lock()
+        self.tenant: str | None = None
+        """If it has one, the runs and batches of any other are read as if they did not exist."""
+        self._whole: Store | None = None
+
+    def of_tenant(self, tenant: str | None) -> "Store":
+        """On the same connections, so it is not to be closed."""
+        if tenant is None:
+            return self
+        narrowed = copy.copy(self)
+        narrowed.tenant, narrowed._whole = tenant, self
+        return narrowed
 
     @property
     def archive(self) -> "Database":
         """Raises `ConfigError` without `archive_url`, or without the extra. It does not connect."""
+        if self._whole:
+            return self._whole.archive
         with self._opening:
             self._archive = self._archive or _open_archive(self.settings)
             return self._archive

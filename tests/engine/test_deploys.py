@@ -47,6 +47,7 @@ def test_runs_wait_through_a_restart_of_the_fleet_and_those_that_no_longer_fit_a
     }
     for name, reason in reasons.items():
         assert waits_for(runs[name], reason).startswith("held for code that fits")
+    assert {run.id for run in client.runs(waiting_for="held").runs} == {run.id for run in runs.values()}
 
     # Releases 2 and 3 serve side by side. Then both are rolled back.
     start(fleet, 3)
@@ -64,6 +65,7 @@ def test_runs_wait_through_a_restart_of_the_fleet_and_those_that_no_longer_fit_a
         "tooled": "refunded in 1",
     }
     assert fleet.ledger.count("once") == 1
+    assert client.runs(waiting_for="held").runs == []
 
 
 def test_the_check_reports_a_dropped_queue_or_agent_but_not_another_fleets(local):

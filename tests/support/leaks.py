@@ -17,6 +17,8 @@ SHARED = (
     "folders",
     "clock",
     "archiving",
+    "api-keys",
+    "waits-listed",
     "archived-threads",
 )
 WHILE_BUSY = (

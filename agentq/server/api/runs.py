@@ -9,12 +9,14 @@ from agentq.client.views import AgentInfo, Page, Pending, RunSummary
 from agentq.core import allowance
 from agentq.errors import InvalidInput, NotFound, choices
 from agentq.llm.messages import Message
+from agentq.server.api.accounts import When
 from agentq.server.api.route import Route
 from agentq.server.api.shapes import IdempotencyKey, NewRun, RunState
 from agentq.server.api.states import Created, Standing
 from agentq.server.api.uploads import TAKES_FILES, Uploaded
 from agentq.server.services import Given, NamedRun
 from agentq.store.schema import Status
+from agentq.store.waiting import WAITS
 
 router = APIRouter(route_class=Route, tags=["runs"])
 
@@ -45,12 +47,16 @@ async def list_runs(
     metadata: Annotated[list[str] | None, Query(description="`name=value`. It may be repeated.")] = None,
     batch: str | None = None,
     parent: str | None = None,
+    since: When = None,
+    until: When = None,
+    waiting_for: Annotated[str | None, Query(description=f"One of {', '.join(WAITS)}.")] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     after: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
 ) -> Page:
-    """The runs that match every filter, newest first."""
+    """The runs that match every filter, newest first. `since` and `until` are about when they were created."""
     filters = {"agent": agent, "status": status, "tenant": tenant, "thread": thread, "batch": batch, "parent": parent}
     chosen: dict[str, Any] = filters | {"metadata": pairs(metadata or [])}
+    chosen |= {"since": since, "until": until, "waiting_for": waiting_for}
     found: list[RunSummary] = []
     while True:  # In parts, since a run's metadata can make it anything from small to large.
         part = await given.client.runs(**chosen, limit=min(limit - len(found), _LIST_PART), after=after)

@@ -164,11 +164,15 @@ function records.forget_step(run, step)
   steps[records.address(run, step)] = false
 end
 
-function records.save_steps()
+-- `list_wait(run, step)` is first called for each that waits, or did.
+function records.save_steps(list_wait)
   for run_id, ids in pairs(changed_steps) do
     for id in pairs(ids) do
       local step = steps[run_id .. " " .. id]
       if step then
+        if step.reason or step.listed then
+          list_wait(runs[run_id], step)
+        end
         redis.call("HSET", key.steps(run_id), id, cjson.encode(step))
       else
         redis.call("HDEL", key.steps(run_id), id)

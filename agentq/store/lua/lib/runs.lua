@@ -13,6 +13,7 @@ local secrets = require("secrets")
 local steps = require("steps")
 local thread_list = require("thread_list")
 local threads = require("threads")
+local wait_index = require("wait_index")
 
 local key, field, now = schema.key, schema.field, numbers.now
 local runs = {
@@ -215,7 +216,10 @@ function runs.finish_alone(run, status, output, failure)
   runs.set_status(run, status)
   run.ended, run.error, run.closing, run.reviving = now, failure, {}, nil
   redis.call("ZREM", key.timers(), runs.deadline_address(run))
-  run.paused = nil
+  if run.paused then
+    run.paused = nil
+    wait_index.remove_pause(run)
+  end
   if run.end_hook_timeout then
     steps.wake(run, end_hooks.start(run))
   elseif not run.owed_end_hooks then

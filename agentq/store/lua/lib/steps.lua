@@ -11,6 +11,7 @@ local lines = require("lines")
 local numbers = require("numbers")
 local records = require("records")
 local schema = require("schema")
+local wait_index = require("wait_index")
 local waits = require("waits")
 local windows = require("windows")
 
@@ -204,6 +205,9 @@ end
 
 function steps.drop(run, step)
   steps.move(run, step, nil)
+  if step.listed then
+    wait_index.remove(run, step)
+  end
   journal.clear(run, step)
   redis.call("HDEL", key.run(run.id), field.step_input(step.id))
   records.forget_step(run, step)

@@ -10,6 +10,7 @@ local runs = require("runs")
 local schema = require("schema")
 local steps = require("steps")
 local turns = require("turns")
+local wait_index = require("wait_index")
 
 local function save(run)
   if run.started and not records.has_ended(run) then
@@ -29,6 +30,10 @@ local function is_for_the_archive(run)
   return run.revision or (run.ended == numbers.now and redis.call("SISMEMBER", schema.key.archiving(), run.agent) == 1)
 end
 
+local function list_wait(run, step)
+  wait_index.update(run, step)
+end
+
 local function conclude(result, newer_format)
   if next(limits.freed) then
     turns.take()
@@ -41,7 +46,7 @@ local function conclude(result, newer_format)
   if next(limits.freed) then
     turns.take()
   end
-  records.save_steps()
+  records.save_steps(list_wait)
   for _, run in pairs(records.changed_runs) do
     save(run)
   end

@@ -1,4 +1,5 @@
 -- One page of the runs that are in every given index, newest first. It reads a bounded part of the smallest index.
+local numbers = require("numbers")
 local records = require("records")
 local schema = require("schema")
 
@@ -13,14 +14,14 @@ local function is_in_all(indexes, id)
   return true
 end
 
-return function(indexes, limit, before)
+return function(indexes, limit, before, least)
   table.sort(indexes, function(one, other)
     return redis.call("ZCARD", key.index(one)) < redis.call("ZCARD", key.index(other))
   end)
   local most = #indexes == 1 and limit or math.max(limit, 1000)
-  local newest = before and "(" .. before or "+inf"
+  local newest, oldest = before and "(" .. before or "+inf", numbers.whole(least)
   local scanned =
-    redis.call("ZRANGE", key.index(indexes[1]), newest, "-inf", "BYSCORE", "REV", "LIMIT", 0, most + 1, "WITHSCORES")
+    redis.call("ZRANGE", key.index(indexes[1]), newest, oldest, "BYSCORE", "REV", "LIMIT", 0, most + 1, "WITHSCORES")
 
   local runs = {}
   for place = 1, #scanned, 2 do

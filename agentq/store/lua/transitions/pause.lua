@@ -2,6 +2,7 @@
 local events = require("events")
 local formats = require("formats")
 local records = require("records")
+local wait_index = require("wait_index")
 
 return function(run_id, by)
   local run = records.load_run(run_id)
@@ -13,6 +14,7 @@ return function(run_id, by)
     formats.raise(run) -- Version 0.1 would go on with it.
     run.paused = string.format("a resume: the run %s was paused%s", run.id, by and " by " .. by or "")
     records.touch(run)
+    wait_index.add_pause(run)
     events.emit(run, "run_paused", nil, { by = by })
   end
   return "paused"

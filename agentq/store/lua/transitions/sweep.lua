@@ -107,10 +107,13 @@ end
 
 -- Lists this worker as alive, and unlists one other if that is not. Gives whether this one is new to the list.
 local function report(presence, lease)
-  presence.seen, presence.lease = now, lease
+  presence.seen, presence.lease, presence.format = now, lease, schema.FORMAT
   local is_new = redis.call("HSET", key.workers(), presence.name, cjson.encode(presence)) == 1
   local name, stored = unpack(redis.call("HRANDFIELD", key.workers(), 1, "WITHVALUES"))
   local other = cjson.decode(stored)
+  if not other.format then -- A worker of version 0.1 does not list the waits that it begins.
+    redis.call("DEL", key.waits_listed())
+  end
   if math.abs(now - other.seen) > other.lease then
     redis.call("HDEL", key.workers(), name)
   end

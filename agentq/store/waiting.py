@@ -1,0 +1,64 @@
+"""Finds runs by what they wait for. `lua/lib/wait_index.lua` keeps the indexes."""
+
+from collections.abc import Sequence
+
+from agentq.store import fleet, indexes, runs, schema, scripts
+from agentq.store.schema import RunRecord, Status
+from agentq.store.store import Store
+
+WAITS = (
+    "person", "held", "paused", "budget", "callback", "task", "child_run", "sleep", "start_time", "retry",
+    "rate_limit", "model_pause", "tool_cap", "tenant_cap", "tool_server", "suspect",
+)  # fmt: skip
+"""The codes of `step_waiting` that runs are listed by, with `held` for `misfit`."""
+
+_AT_ONCE = 200
+
+
+def page(
+    store: Store, code: str, tenant: str | None, names: Sequence[str], limit: int, before: str | None, least: int
+) -> tuple[list[RunRecord], str | None]:
+    """As `runs.live_page`, for a tenant's runs or all that wait for this. No archived run waits."""
+    index = schema.index("waiting", code, *indexes.names(tenant=tenant) or [indexes.ALL])
+    records: list[RunRecord] = []
+    while True:
+        wanted = min(limit - len(records), _AT_ONCE)
+        found = scripts.list_waiting(
+            store, index=index, code=code, indexes=names, limit=wanted, before=before, least=least
+        )
+        records += found.runs
+        before = None if found.next is None else str(found.next)
+        if before is not None and found.is_stale:
+            scripts.unlist_waits(store, index=index, code=code, before=before)
+        elif before is None or len(records) == limit:
+            return records, before
+
+
+def catch_up(store: Store) -> None:
+    """Lists the waits that version 0.1 began. It reads every unfinished run, but only if such a worker has been up."""
+    has_old_worker = any(worker.format < schema.FORMAT_2 for worker in fleet.workers(store))
+    if has_old_worker:
+        store.command("DEL", store.key("waits_listed"))
+    elif store.command("EXISTS", store.key("waits_listed")):
+        return
+    for status in (Status.QUEUED, Status.RUNNING, Status.WAITING):
+        before = None
+        while True:
+            found, before = runs.live_page(store, indexes.names(status=status), _AT_ONCE, before)
+            _list_steps(store, found)
+            if before is None:
+                break
+    if not has_old_worker:
+        store.command("SET", store.key("waits_listed"), 1)
+
+
+def _list_steps(store: Store, found: Sequence[RunRecord]) -> None:
+    stored = store.commands(("HVALS", store.key("steps", run.id)) for run in found)
+    unlisted = [
+        f"{run.id} {step.id}"
+        for run, steps in zip(found, stored, strict=True)
+        for step in map(schema.StepRecord.model_validate_json, steps)
+        if step.reason and not step.listed and step.wait_code not in ("worker", "batch_window")
+    ]
+    for start in range(0, len(unlisted), _AT_ONCE):
+        scripts.list_waits(store, addresses=unlisted[start : start + _AT_ONCE])
