@@ -28,8 +28,8 @@ class Steering:
         while journal.comes_next(_KIND):
             journal.history.move_to(journal.remember(_KIND, None, dict)["head"])
         batched = self._attempt.claim.step.batched
-        # A request that is in a Message Batch has been made already, and is paid for.
-        if journal.replaying or (batched and batched.slot == journal.next_slot):
+        # A request that is in a Message Batch has been made already, and is paid for. It names the slot after its own.
+        if journal.replaying or (batched and batched.slot == journal.next_slot + 1):
             return
         if playback:
             self._play(journal.history, playback.steers(self._attempt.claim))

@@ -64,7 +64,10 @@ def test_a_run_reports_its_steps_in_order(local):
     assert [(event.type, event.node) for event in run.events(timeout=60) if event.type != "edge_taken"] == [
         ("run_started", ""),
         *[(type, "ask") for type in ("node_started", "model_started", "model_finished", "node_finished")],
-        *[(type, "execute") for type in ("node_started", "tool_started", "tool_finished", "node_finished")],
+        *[
+            (type, "execute")
+            for type in ("node_started", "tool_called", "tool_started", "tool_finished", "node_finished")
+        ],
         *[
             (type, "send")
             for type in ("node_started", "model_started", "text_delta", "model_finished", "node_finished")

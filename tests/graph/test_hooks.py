@@ -55,7 +55,7 @@ def test_hooks_and_events_come_at_every_point_in_order(start):
     assert [getattr(event, "target", event.type) for event in run.events()] == [
         *("run_started", "in", "subgraph_started"),
         *("in/ask", "node_started", "model_started", "model_finished", "node_finished"),
-        *("in/execute", "node_started", "tool_started", "tool_finished", "node_finished"),
+        *("in/execute", "node_started", "tool_called", "tool_started", "tool_finished", "node_finished"),
         *("in/send", "node_started", "model_started", "text_delta", "model_finished", "node_finished"),
         *("in/finish", "subgraph_finished", "finish", "run_ended"),
     ]
@@ -78,8 +78,8 @@ def test_no_hook_or_event_fires_again_for_what_is_replayed(start):
         "after_run",
     ]
     assert [event.type for event in run.events() if event.type != "edge_taken"] == [
-        *("run_started", "node_started", "model_started", "text_delta", "model_finished", "asked", "answered"),
-        *("tool_started", "tool_finished", "step_waiting", "node_finished", "run_ended"),
+        *("run_started", "node_started", "model_started", "text_delta", "model_finished", "tool_called"),
+        *("asked", "answered", "tool_started", "tool_finished", "step_waiting", "node_finished", "run_ended"),
     ]
 
 
