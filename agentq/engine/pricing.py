@@ -31,4 +31,5 @@ def of_endpoint(endpoint: Endpoint) -> list[Need]:
 
 
 def seller(endpoint: Endpoint) -> str | None:
-    return getattr(endpoint.model, "_seller", None)
+    named = getattr(endpoint.model, "_seller", None)
+    return named if isinstance(named, str) else None

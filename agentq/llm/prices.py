@@ -87,12 +87,14 @@ class Book:
 
     def cost(self, model: str, usage: Usage, seller: str | None = None) -> float | None:
         """US dollars, or None if any part has no price."""
-        whole = usage if isinstance(usage, Itemized) else Itemized.model_construct(**dict(usage))
-        shares = [(name, _counts(share)) for name, share in whole.other_models.items()]
-        own = _counts(whole) - sum((counts for _, counts in shares), Counter[str]())
+        if not isinstance(usage, Itemized):
+            is_known = model in self.given or self._listed(model, seller)
+            return self._cost(model, _counts(usage), seller, batched=False) if is_known else None
+        shares = [(name, _counts(share)) for name, share in usage.other_models.items()]
+        own = _counts(usage) - sum((counts for _, counts in shares), Counter[str]())
         if own or not shares:
-            shares.append((model + FAST * whole.fast, own))
-        costs = [self._cost(name, counts, seller, whole.batched) for name, counts in shares]
+            shares.append((model + FAST * usage.fast, own))
+        costs = [self._cost(name, counts, seller, usage.batched) for name, counts in shares]
         return None if None in costs else sum(filter(None, costs), 0.0)
 
     def gaps(self, needs: Iterable[Need]) -> list[Gap]:
@@ -119,7 +121,7 @@ class Book:
 
     def _cost(self, model: str, counts: Counter[str], seller: str | None, batched: bool) -> float | None:
         used: dict[Extra, int] = {"web_search": counts["web_searches"], "cache_write_1h": counts["hour_cache_tokens"]}
-        if self._gap(model, seller, [extra for extra, count in used.items() if count]):
+        if (extras := [extra for extra, count in used.items() if count]) and self._gap(model, seller, extras):
             return None
         if price := self.given.get(model):
             return _given_cost(price, counts, batched)
@@ -205,8 +207,8 @@ def _snapshot(stored: str) -> DataSnapshot:
         return DataSnapshot([], from_auto_update=True)
 
 
-def _counts(usage: Itemized) -> Counter[str]:
-    return Counter({name: getattr(usage, name) for name in (*_TOKENS, "web_searches", "hour_cache_tokens")})
+def _counts(usage: Usage) -> Counter[str]:
+    return Counter({name: vars(usage).get(name, 0) for name in (*_TOKENS, "web_searches", "hour_cache_tokens")})
 
 
 def _given_cost(price: Price, counts: Counter[str], batched: bool) -> float:

@@ -119,6 +119,8 @@ BATCH_KEYS = (KEYS["batch"], KEYS["batch_ended"], KEYS["limit"] % "budget:batch:
 TENANT_KEYS = (KEYS["memory"],)
 """By the tenant's digest. They stay in Redis until the tenant is erased."""
 WORKING_KEYS = {
+    *("message_batches", "message_batch", "batched_calls", "batched_request", "gathering", "batches_sent"),
+    *("prices", "price_overrides", "unpriced"),
     *("files", "folders"),
     *("idempotency", "thread_line", "index", "sequence", "threads_seen", "waits_listed", "expiring", "with_secrets"),
     *("limit", "limit_line", "newer_line", "gate", "rate", "pause", "down", "suspect"),

@@ -8,7 +8,7 @@ from anthropic import AnthropicVertex
 from agentq import Agent, Budget, Claude, ConfigError, Context, Fallback, Hooks, Image, Message, Reply, Usage
 from agentq.operations import doctor
 from agentq.store import message_batches
-from agentq.testing import Fault, ScriptedModel, call
+from agentq.testing import Fault, ScriptedModel, call, replay
 from tests.support.runs import failure_of, has_results, waits_for
 from tests.support.waiting import events_of, until
 
@@ -354,6 +354,47 @@ def test_a_node_that_asks_something_else_when_it_is_entered_again_fails_and_does
     failure = failure_of(client.submit("a", "q"))
 
     assert (failure.code, "ctx.once" in failure.message, len(server.batches)) == ("replay_mismatch", True, 1)
+
+
+def test_erasing_a_tenant_takes_its_unsent_requests_out_of_redis_at_once(night):
+    server, client = night(held=False, settings={"message_batch_seconds": 3600})
+    erased, kept = (client.submit("a", f"From {tenant}.", tenant=tenant) for tenant in ("ann", "bob"))
+    waits_for(erased, WAIT), waits_for(kept, WAIT)
+
+    client.erase(tenant="ann")
+
+    store = client._core.store
+    (body,) = (store.redis.get(key) for key in store.redis.scan_iter(store.key("batched_request", "*")))
+    assert b"From bob." in body
+    hurry(client)
+    assert (kept.result(60), len(server.requests)) == ("Re: From bob.", 1)
+
+
+@pytest.mark.parametrize("was_sent", [True, False])
+def test_a_call_outlasts_a_change_to_a_model_that_is_called_directly_and_is_paid_for_once(local, api, was_sent):
+    server = api(ScriptedModel(default=echo), hold_batches=True)
+    deployed = [batched(server)]
+    client = local(Agent("a", model=lambda ctx: deployed[-1]), **SETTINGS | {"message_batch_seconds": 3600})
+    run = client.submit("a", "q")
+    waits_for(run, WAIT)
+    if was_sent:
+        hurry(client)
+        nth_batch(server)
+
+    deployed.append(server.claude())
+    server.hold_batches = False
+    hurry(client)
+
+    assert (run.result(60), len(server.requests), run.info().cost_usd) == ("Re: q", 1, 0.5 if was_sent else 1)
+
+
+def test_a_run_that_went_through_batches_can_be_replayed_with_none(night):
+    server, client = night(held=False)
+    run = client.submit("a", "q")
+    run.result(60)
+
+    assert replay(Agent("a", model=batched(server)), run.export()) == "Re: q"
+    assert len(server.batches) == 1
 
 
 def test_a_cloud_with_no_message_batches_is_refused():

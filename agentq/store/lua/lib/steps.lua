@@ -208,6 +208,9 @@ function steps.drop(run, step)
   if step.listed then
     wait_index.remove(run, step)
   end
+  if step.batched then
+    redis.call("UNLINK", key.batched_request(step.batched.calls[#step.batched.calls]))
+  end
   journal.clear(run, step)
   redis.call("HDEL", key.run(run.id), field.step_input(step.id))
   records.forget_step(run, step)

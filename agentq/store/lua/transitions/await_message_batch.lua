@@ -4,6 +4,7 @@ local events = require("events")
 local formats = require("formats")
 local limits = require("limits")
 local numbers = require("numbers")
+local records = require("records")
 local schema = require("schema")
 local steps = require("steps")
 
@@ -33,12 +34,18 @@ end
 
 return function(commit, texts, batched, new)
   local run, step = commits.target(commit)
+  local id = batched.calls[#batched.calls]
   if not run then
+    -- A commit that is sent again after a lost reply is refused too, and its call has joined.
+    local _, waiting = records.find_step(commit.run .. " " .. commit.step)
+    if new and not (waiting and waiting.batched and waiting.batched.calls[#waiting.batched.calls] == id) then
+      redis.call("UNLINK", key.batched_request(id))
+    end
     return false
   end
   formats.raise(run)
   commits.apply(run, step, commit.progress, texts)
-  local id, budget = batched.calls[#batched.calls], next(run.budgets or {})
+  local budget = next(run.budgets or {})
   batched.wants = budget and step.holds and step.holds[budget] or batched.wants
   batched.batch = new and join(run, id, new) or batched.batch
   step.batched, step.lost, step.overdue, step.resumed = batched, nil, nil, true
