@@ -29,7 +29,7 @@ class Feed(Generic[T]):
     late: str
     """What a time-out says did not happen."""
     patient: bool = True
-    """Whether it waits out a Redis outage."""
+    """Whether it waits out an outage."""
     more_channels: Collection[str] = ()
     """Reading may add to them."""
 
@@ -70,18 +70,19 @@ class Feed(Generic[T]):
                     with suppress(TimeoutError):
                         await asyncio.wait_for(woken.wait(), pause)
 
-    def _read(self) -> tuple[list[T], bool, bool]:
+    def _read(self) -> tuple[list[T], bool, str]:
+        """The last is why it could not read, if it could not."""
         try:
-            return *self.read(), False
-        except Unavailable:
+            return *self.read(), ""
+        except Unavailable as error:
             if not self.patient:
                 raise
-            return [], False, True
+            return [], False, str(error)
 
-    def _pause(self, began: float, away: bool) -> float | None:
+    def _pause(self, began: float, away: str) -> float | None:
         left = None if self.timeout is None else began + self.timeout - time.monotonic()
         if left is not None and left <= 0:
-            outage = " Redis is not available." if away else ""
+            outage = f" {away}" if away else ""
             raise TimeoutError(f"{self.late} within {self.timeout:g} s. It goes on, and you can wait again.{outage}")
         return min(left or _OUTAGE_PAUSE, _OUTAGE_PAUSE) if away else left
 

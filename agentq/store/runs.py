@@ -329,8 +329,9 @@ def retry(store: Store, id: str, max_steps: int | None, secrets: Secrets = NONE,
 
 
 def _restore_for_retry(store: Store, run: RunRecord) -> None:
-    """Its batch, and the child runs that ended with it."""
-    family, level = [run.id], [run]
+    """Its batch, and the child runs and steers that ended with it. A steer is retried as the run that it joined."""
+    run = next(iter(load_many(store, [run.joined] if run.joined else [])), run)
+    family, level = [run.id, *run.steers], [run]
     while level:
         children = [step.child for owner in level for step in steps(store, owner.id) if step.child]
         family, level = family + children, load_many(store, children)

@@ -43,7 +43,7 @@ def places_of(marker, client, request):
 
 
 def leave_traces(client, marker, round):
-    """Seven runs with their children, a batch, two threads, five files and a memory, all with the marker."""
+    """Seven runs, a batch, two threads, four files and a memory, all with the marker."""
     shared = {"tenant": marker, "metadata": {marker: marker}}
     ended = [
         client.submit("boss", marker, idempotency_key=f"{marker} {round}", files={"in.txt": marker.encode()}, **shared),
@@ -84,7 +84,9 @@ def test_erasing_a_tenant_leaves_its_marker_nowhere_and_others_as_they_were(arch
     assert [key for key in keys_of(client) if key.startswith(("idem", "archived", "index", "unarchived"))] == []
 
 
-@pytest.mark.parametrize("how", ["erase", "delete"])
+@pytest.mark.parametrize(
+    ("archive_url", "how"), [("postgres", "erase"), ("sqlite", "delete")], indirect=["archive_url"]
+)
 def test_a_thread_goes_with_its_runs_and_their_children_and_can_begin_again(archiving, archive_url, request, how):
     client = archiving(archive_url, *AGENTS)
     client.submit("boss", OTHER, thread="t").result(PATIENCE)

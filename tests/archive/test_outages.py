@@ -54,6 +54,8 @@ def test_a_database_that_is_killed_delays_archiving_shows_and_stops_no_run(archi
         for needs_it in (old.info, client.runs, client.usage, lambda: client.submit("echo", "y", thread="old")):
             with pytest.raises(Unavailable, match="The archive at postgresql://agentq:"):
                 needs_it()
+        with pytest.raises(TimeoutError, match="The archive at"):
+            old.result(0.01)
         with pytest.raises(Unavailable):
             client.erase(thread="new")
     finally:

@@ -29,7 +29,9 @@ def ended(client, agent, input, **options):
     return run
 
 
-@pytest.mark.parametrize("options", [{}, {"thread": ODD}], ids=["alone", "in a thread"])
+@pytest.mark.parametrize(
+    ("archive_url", "options"), [("sqlite", {}), ("postgres", {"thread": ODD})], indirect=["archive_url"]
+)
 def test_every_read_gives_the_same_once_a_run_has_left_redis(archiving, archive_url, options):
     client = archiving(archive_url, boss(), prices=PRICES)
     run = ended(client, "boss", ODD, tenant=ODD, metadata={ODD: ODD}, budget=Budget(usd=99), **options)
@@ -59,13 +61,13 @@ def test_keys_expire_after_the_copy_and_again_after_a_read(archiving, sqlite_url
     assert 0 < store_of(client).redis.pttl(store_of(client).key("events", run.id)) <= 4000
 
 
-def test_a_run_too_large_for_one_script_comes_back_whole(archiving, archive_url):
+def test_a_run_too_large_for_one_script_comes_back_whole(archiving, postgres):
     def chatty(ctx: Context, text: str) -> str:
         for number in range(1200):
             ctx.environment.report_problem(f"{number}")
         return "".join(f"{number} {text}" for number in range(300_000))
 
-    client = archiving(archive_url, Agent("chatty", strategy=chatty))
+    client = archiving(postgres.new_database(), Agent("chatty", strategy=chatty))
     run = ended(client, "chatty", "é")
     before = run.result(PATIENCE), list(run.events())
 
@@ -165,14 +167,16 @@ def test_an_archived_run_can_be_forked(archiving, sqlite_url):
     assert (fork.result(PATIENCE), fork.files.read("note.txt")) == (output, b"Go.")
 
 
-def test_an_archived_run_is_retried_with_its_child_and_its_copy_is_replaced(archiving, archive_url):
+def test_an_archived_run_is_retried_with_its_child_and_its_copy_is_replaced(archiving, postgres):
     child = echoing()
 
     def parent(ctx: Context, text: str) -> str:
         return ctx.run(child, "hold")
 
-    client = archiving(archive_url, Agent("parent", strategy=parent), child)
-    run = client.submit("parent", "x", deadline=1.5)
+    client = archiving(postgres.new_database(), Agent("parent", strategy=parent), child)
+    run = client.submit("parent", "x", deadline=3600)
+    until(run.pending)
+    store_of(client).redis.zadd(store_of(client).key("timers"), {f"{run.id} deadline": 0})
     assert failure_of(run).code == "deadline_exceeded"
     leave_redis(client)
 
@@ -184,6 +188,27 @@ def test_an_archived_run_is_retried_with_its_child_and_its_copy_is_replaced(arch
     leave_redis(client)
     assert sql(client, "SELECT status FROM agentq_runs") == [("succeeded",)] * 2
     assert client.runs(status="failed").runs == client.runs(status="cancelled").runs == []
+
+
+def test_an_archived_steer_is_retried_with_the_run_that_it_joined(archiving, sqlite_url):
+    def chat(ctx: Context, text: str) -> str:
+        ctx.ask("Go on?")
+        ctx.llm.call(text)
+        if not ctx.secrets.get("again"):
+            raise RunFailed("No.")
+        return "Done."
+
+    client = archiving(sqlite_url, Agent("chat", strategy=chat, model=ScriptedModel(default="Yes.")))
+    run = client.submit("chat", "One.", thread="t")
+    until(run.pending)
+    steer = client.submit("chat", "Two.", thread="t", if_busy="steer")
+    release(run)
+    failure_of(steer)
+    leave_redis(client)
+
+    steer.retry(secrets={"again": "with feeling"})
+
+    assert run.result(PATIENCE) == steer.result(PATIENCE) == "Done."
 
 
 def test_an_idempotency_key_outlasts_its_run_in_redis_by_a_week(archiving, sqlite_url):

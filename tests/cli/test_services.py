@@ -2,8 +2,10 @@ import os
 import re
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from urllib.request import urlopen
 
 import pytest
@@ -13,7 +15,7 @@ from agentq import Agent, App
 from agentq.cli.exits import Code
 from agentq.cli.program import program
 from agentq.core.network import free_port
-from agentq.settings import DEV_URL_FILE
+from agentq.settings import DEV_ARCHIVE_FILE, DEV_URL_FILE
 from agentq.store import fleet as presence
 from tests.apps.shop import shop
 from tests.cli.commands import Command
@@ -168,6 +170,9 @@ def test_dev_is_found_by_other_commands_keeps_its_data_and_leaves_nothing_runnin
         os.kill(worker, signal.SIGKILL)
         assert agentq("answer", run, item["id"], "Because.").code == 0
         assert agentq("result", run, "--timeout", 90).out == "Because.\n"
+        with closing(sqlite3.connect(DEV_ARCHIVE_FILE)) as archive:
+            assert agentq("usage", "--json").json[0]["runs"] == 1
+            assert until(lambda: archive.execute("SELECT run_id FROM agentq_runs").fetchall()) == [(run,)]
         second.process.terminate()
         assert second.wait() == 0
     assert second.left_nothing()
