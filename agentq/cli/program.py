@@ -13,6 +13,7 @@ from agentq.cli import (
     batches,
     controls,
     files,
+    keys,
     prices,
     reading,
     record,
@@ -110,10 +111,14 @@ def _build() -> Typer:
     root.add_typer(
         _group(_THREAD), name="thread", help="Read, add to or delete a conversation.", rich_help_panel=_SEVERAL
     )
-    pricing = Typer(**_PLAIN)
-    for name, command in prices.COMMANDS.items():
-        pricing.command(name)(command)
-    root.add_typer(pricing, name="prices", help="Show, set or refresh the models' prices.", rich_help_panel="Operate")
+    for title, purpose, named in (
+        ("keys", "Create, list or revoke the keys of the HTTP API and the viewer.", keys.COMMANDS),
+        ("prices", "Show, set or refresh the models' prices.", prices.COMMANDS),
+    ):
+        group = Typer(**_PLAIN)
+        for name, command in named.items():
+            group.command(name)(command)
+        root.add_typer(group, name=title, help=purpose, rich_help_panel="Operate")
     return root
 
 

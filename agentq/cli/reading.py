@@ -31,6 +31,7 @@ def status(run: options.RunId, json: options.Json = False) -> None:
         ("joined", info.joined),
         ("handed by", ", ".join(info.handed_by)),
         ("forked by", info.forked_by),
+        ("submitted by", info.submitted_by),
         *(("metadata", f"{key}={value}") for key, value in info.metadata.items()),
         ("created", phrases.moment(info.created_at)),
         ("time", phrases.duration(info)),

@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from agentq.client.batch_views import BatchInfo
-from agentq.client.controls import who
 from agentq.client.core import Core
 from agentq.client.following import Feed, threaded
 from agentq.client.run import AsyncRun, Run
@@ -72,7 +71,7 @@ class Batch(Generic[T]):
         cancelled = 0
         # The newest first, so that no item is let in only to be cancelled.
         while unfinished := runs.unfinished_ids(self._store, self.id)[::-1]:
-            cancelled += runs.cancel_all(self._store, unfinished, "Its batch was cancelled.", who(by))
+            cancelled += runs.cancel_all(self._store, unfinished, "Its batch was cancelled.", self._core.caller.by(by))
         return cancelled
 
     def retry(
@@ -101,7 +100,7 @@ class Batch(Generic[T]):
 
     def top_up(self, budget: Budget, *, by: str | None = None) -> None:
         """Adds to the budget that its items share."""
-        runs.top_up(self._store, [limit("batch_budget", self.id)], measures(budget), by=who(by))
+        runs.top_up(self._store, [limit("batch_budget", self.id)], measures(budget), by=self._core.caller.by(by))
 
     def _results(self, timeout: float | None) -> Feed[BatchResult[T]]:
         position, seen = 0, set[str]()

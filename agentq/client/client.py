@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import logging
 import re
 import uuid
@@ -16,7 +17,7 @@ from pydantic import BaseModel, SecretStr
 from agentq.client import committing, erasing, files, moments, submission, usage
 from agentq.client.batch import AsyncBatch, Batch, item_id
 from agentq.client.batch_views import BatchInfo, BatchPage
-from agentq.client.controls import who
+from agentq.client.callers import Caller
 from agentq.client.core import Core
 from agentq.client.erasing import Erased
 from agentq.client.following import threaded
@@ -113,8 +114,9 @@ class Client:
         Raises `NotFound` for an unknown agent, `InvalidInput` with the field, `Conflict` for a used key or a busy
         thread, and `Unavailable` while Redis is away.
         """
-        id = submission.submit(self._core.store, agent, input, options, self._core.new_run_id(agent))
-        return Run(self._core, id, output)
+        core, job = self._core, self._as_caller(options)
+        id = submission.submit(core.store, agent, input, job, core.new_run_id(agent), by=core.caller.name)
+        return Run(core, id, output)
 
     def submit_on_commit(
         self, agent: str, input: Any, *, using: str | None = None, output: Any = Any, **options: Unpack[SubmitOptions]
@@ -128,7 +130,8 @@ class Client:
                 ticket.run_id = client.submit_on_commit("support", ticket.pk).id
                 ticket.save()
         """
-        id = committing.submit(self._core.store, agent, input, options, self._core.new_run_id(agent), using)
+        job = self._as_caller(options)
+        id = committing.submit(self._core.store, agent, input, job, self._core.new_run_id(agent), using)
         return Run(self._core, id, output)
 
     @overload
@@ -148,7 +151,7 @@ class Client:
         submits only the items that are missing, and other inputs are a `Conflict`.
         """
         on_progress = options.pop("on_progress", None)
-        checked = submission.Options.of(options)
+        checked = submission.Options.of(self._as_caller(options))
         listing = submission.listing_for(self._core.store, agent, checked)
         if checked.thread is not None:
             raise InvalidInput("A batch cannot have a thread, since its items run at once.", "thread")
@@ -170,7 +173,7 @@ class Client:
         with files.uploaded(self._core.store, checked.files, items):
             fingerprint = digest(sorted((new.run.key, new.run.fingerprint) for new in items))
             for new in items:
-                new.run.fingerprint = fingerprint
+                new.run.fingerprint, new.run.submitted_by = fingerprint, self._core.caller.name
             runs.submit_all(self._core.store, items, on_progress)
         return Batch(self._core, id, output)
 
@@ -200,13 +203,13 @@ class Client:
         """
         submission.Options.of({"tenant": tenant})
         _check_page(limit, after)
-        found, following = batches.page(self._core.store, agent, tenant, limit, after)
+        found, following = batches.page(self._core.store, agent, self._core.caller.own(tenant), limit, after)
         return BatchPage(batches=[BatchInfo.of(batch) for batch in found], next=following)
 
     def thread(self, name: str, *, tenant: str | None = None) -> Thread:
         """A handle on a conversation, to read, export or delete it. `submit(thread=name)` begins and continues it."""
         submission.Options.of({"thread": name, "tenant": tenant})
-        return Thread(self._core, name, tenant)
+        return Thread(self._core, name, self._core.caller.seen(tenant, "thread"))
 
     def threads(self, *, tenant: str | None = None, limit: int = 50, after: str | None = None) -> ThreadPage:
         """One page of a tenant's threads, or of everyone's, with the one that was last submitted or appended to first.
@@ -214,7 +217,7 @@ class Client:
         A page has up to `limit` threads, which is at most 1,000. Pass its `next` as `after` for the page that follows.
         """
         submission.Options.of({"tenant": tenant})
-        return listed(self._core, tenant, limit, after)
+        return listed(self._core, self._core.caller.own(tenant), limit, after)
 
     def runs(
         self,
@@ -244,6 +247,7 @@ class Client:
             for summary in client.runs(waiting_for="person", tenant="acme").runs:
                 print(client.get(summary.id).pending())
         """
+        tenant = self._core.caller.own(tenant)
         text = submission.Options.of({"tenant": tenant, "thread": thread, "metadata": metadata})
         if status is not None and status not in list(Status):
             raise InvalidInput(f"{status!r} is not a status. {choices(status, map(str, Status))}", "status")
@@ -278,12 +282,14 @@ class Client:
             for row in client.usage(by="tenant", since=date(2030, 1, 1), until=date(2030, 2, 1)):
                 print(row.tenant, row.runs, row.cost_usd)
         """
-        return usage.read(self._core.store, by, since, until, tenant, agent)
+        return usage.read(self._core.store, by, since, until, self._core.caller.seen(tenant, "tenant"), agent)
 
     def erase(self, *, tenant: str | None = None, thread: str | None = None, by: str | None = None) -> Erased:
         """Removes all of a tenant, or one thread, from Redis, the archive and `files_url`. It cannot be undone.
 
-        Unfinished runs go too, and so does their usage. A thread belongs to a tenant, so give the two together. No
+        Unfinished runs go too, with their usage, and so do a tenant's API keys.
+
+        A thread belongs to a tenant, so give the two together. No
         record is left to name `by`, so the logger `agentq` does, at the level INFO.
 
         Raises `Unavailable` while the archive or the files are out of reach. Calling it again finishes the work.
@@ -291,7 +297,7 @@ class Client:
         if tenant is None and thread is None:
             raise InvalidInput("Say what to erase: a tenant, a thread, or a thread of a tenant.", "tenant")
         submission.Options.of({"tenant": tenant, "thread": thread})
-        by = who(by)
+        by, tenant = self._core.caller.by(by), self._core.caller.own(tenant)
         erased = erasing.erase(self._core.store, tenant, thread)
         logging.getLogger("agentq").info("%s erased tenant=%r thread=%r: %s", by or "A client", tenant, thread, erased)
         return erased
@@ -313,6 +319,15 @@ class Client:
     def agents(self) -> list[AgentInfo]:
         """Every agent that a worker has published, whether or not one is up now."""
         return [AgentInfo.model_validate(dict(listing)) for listing in catalogue.read_all(self._core.store)]
+
+    def _acting_for(self, caller: Caller) -> Self:
+        narrowed = copy.copy(self)
+        narrowed._core = self._core.acting_for(caller)
+        return narrowed
+
+    def _as_caller(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        self._core.caller.need("submit")
+        return {**options, "tenant": self._core.caller.own(options.get("tenant"))}
 
 
 class AsyncClient:
@@ -383,6 +398,11 @@ class AsyncClient:
     def thread(self, name: str, *, tenant: str | None = None) -> AsyncThread:
         """A handle on a conversation. Making it reads nothing, so it is not awaited."""
         return AsyncThread(self._sync.thread(name, tenant=tenant))
+
+    def _acting_for(self, caller: Caller) -> Self:
+        narrowed = copy.copy(self)
+        narrowed._sync = self._sync._acting_for(caller)
+        return narrowed
 
     threads = threaded(Client.threads)
     runs = threaded(Client.runs)

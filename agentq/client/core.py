@@ -1,9 +1,11 @@
 """What a client's handles share: the store, the listener and the way to send a wake-up."""
 
+import copy
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from agentq.client.callers import Caller
 from agentq.settings import Settings
 from agentq.store.records import Wakeup
 from agentq.store.store import Store
@@ -20,8 +22,15 @@ class Core:
         self.store = Store(settings, self._send)
         self.listener = Listener(self.store)
         self.new_run_id = new_run_id
+        self.caller = Caller()
         self._broker: Broker | None = None
         self._building = threading.Lock()
+
+    def acting_for(self, caller: Caller) -> "Core":
+        """One that reads only the caller's tenant, on the same connections. So it is not to be closed."""
+        narrowed = copy.copy(self)
+        narrowed.caller, narrowed.store = caller, self.store.of_tenant(caller.tenant)
+        return narrowed
 
     def close(self) -> None:
         self.listener.close()

@@ -10,7 +10,6 @@ from typing import Any, Generic, TypeVar, cast
 from pydantic_core import to_jsonable_python
 
 from agentq.client import erasing, forking, inspection, model_calls, steps, submission
-from agentq.client.controls import who
 from agentq.client.core import Core
 from agentq.client.event_reader import EventReader
 from agentq.client.exporting import Recording
@@ -154,12 +153,13 @@ class Run(Generic[T]):
         What is running goes on to its end, and nothing is lost. The run's deadline and time-outs still count.
         Raises `Conflict` if it has ended.
         """
-        runs.pause(self._store, self._acting().id, who(by))
+        runs.pause(self._store, self._acting().id, self._core.caller.by(by))
 
     def resume(self, id: str | None = None, *, by: str | None = None) -> None:
         """Goes on after `pause`. If it is not paused, goes on past all pending interrupts. An `id` names just one."""
-        by = who(by)
+        by = self._core.caller.by(by)
         if id is None and (run := self._acting()).paused:
+            self._core.caller.need("control")
             runs.resume(self._store, run.id, by)
             return
         ids = [item.id for item in self.pending() if item.kind == "interrupt"] if id is None else [id]
@@ -170,12 +170,12 @@ class Run(Generic[T]):
 
     def cancel(self, *, by: str | None = None) -> Status:
         """Ends it and its child runs. Gives its status, which is not `cancelled` if it had ended already."""
-        return runs.cancel(self._store, self.id, "The run was cancelled.", who(by))
+        return runs.cancel(self._store, self.id, "The run was cancelled.", self._core.caller.by(by))
 
     def retry(self, *, max_steps: int | None = None, secrets: Given | None = None, by: str | None = None) -> None:
         """Takes a failed run up again at the step that failed. Its secrets went when it ended, so give them again."""
         max_steps = submission.Options.of({"max_steps": max_steps}).max_steps
-        runs.retry(self._store, self.id, max_steps, checked(secrets), who(by))
+        runs.retry(self._store, self.id, max_steps, checked(secrets), self._core.caller.by(by))
 
     def restart(self, *, by: str | None = None) -> list[str]:
         """Starts each held node again from its input, on the code that is deployed, and gives the nodes' paths.
@@ -184,12 +184,14 @@ class Run(Generic[T]):
         forgotten, so its model calls, tools, questions and `once` functions are all made again. Earlier nodes are not.
         Raises `Conflict` if no such node is held.
         """
-        return restarts.restart(self._store, self._acting(), who(by))
+        return restarts.restart(self._store, self._acting(), self._core.caller.by(by))
 
     def top_up(self, budget: Budget, *, by: str | None = None) -> None:
         """Adds to its budget, its batch's or a child run's. Where there are several, to those that are spent."""
         run = self._acting()
-        runs.top_up(self._store, inspection.budgets(self._store, run), measures(budget), run.id, who(by))
+        runs.top_up(
+            self._store, inspection.budgets(self._store, run), measures(budget), run.id, self._core.caller.by(by)
+        )
 
     def fork(
         self,
@@ -205,7 +207,7 @@ class Run(Generic[T]):
         `model` names another model of the same provider to go on with, as `ctx.llm.model` does. The fork has none of
         this run's secrets, so give it its own.
         """
-        id = forking.fork(self._store, self._record(), step, input, checked(secrets), model, who(by))
+        id = forking.fork(self._store, self._record(), step, input, checked(secrets), model, self._core.caller.by(by))
         return Run(self._core, id, self._output)
 
     def export(self) -> dict[str, Any]:
@@ -217,7 +219,7 @@ class Run(Generic[T]):
 
         No record is left to name `by`, so the logger `agentq` does, at the level INFO.
         """
-        by = who(by)
+        by = self._core.caller.by(by)
         erasing.delete_run(self._store, self.id)
         if by:
             logging.getLogger("agentq").info("The run %r was deleted by %s.", self.id, by)
@@ -281,7 +283,8 @@ class Run(Generic[T]):
         return asked.answer_schema if asked else None
 
     def _answer(self, top: RunRecord, id: str, value: Json, decision: str, by: str | None) -> None:
-        runs.answer(self._store, top.id, encodable(id), value, decision, who(by))
+        self._core.caller.need("approve")  # A route that resumes or chats is open to other roles too.
+        runs.answer(self._store, top.id, encodable(id), value, decision, self._core.caller.by(by))
 
 
 class AsyncRun(Generic[T]):

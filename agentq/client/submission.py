@@ -76,10 +76,12 @@ def submit(
     options: Mapping[str, Any],
     run_id: str | None = None,
     target: dict[str, Json] | None = None,
+    by: str | None = None,
 ) -> str:
     """Checks one job, stores its run and gives the run's id. `target` is one more party to tell when it ends."""
     checked = Options.of(options)
     new = build(listing_for(store, agent, checked), input, checked, run_id=run_id)
+    new.run.submitted_by = by
     new.targets += [target] if target else []
     with files.uploaded(store, checked.files, [new]):
         return runs.submit(store, new)[0]

@@ -1,5 +1,6 @@
 """A handle on a conversation that several runs share."""
 
+import logging
 import re
 from typing import Any
 
@@ -71,6 +72,8 @@ class Thread:
     def delete(self) -> None:
         """Removes the conversation and its runs, and raises `Conflict` if one of those has not ended."""
         erasing.delete_thread(self._core.store, self.tenant, self.name)
+        if by := self._core.caller.name:
+            logging.getLogger("agentq").info("%s deleted tenant=%r thread=%r.", by, self.tenant, self.name)
 
 
 class AsyncThread:

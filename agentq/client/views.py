@@ -62,6 +62,8 @@ class RunSummary(_View):
     handed_by: list[str] = []
     """The agents that had it before `agent`, in order."""
     forked_by: str | None = None
+    submitted_by: str | None = None
+    """The name of the API key that submitted it, if one did."""
     paused: bool = False
     """Whether `pause` was called on it, and it has not been resumed."""
     created_at: datetime
@@ -82,6 +84,7 @@ class RunSummary(_View):
         return cls(
             **{name: getattr(run, name) for name in shared},
             forked_by=run.forked_by,
+            submitted_by=run.submitted_by,
             paused=bool(run.paused),
             joined=run.joined,
             handed_by=run.handed_by,

@@ -1,29 +1,32 @@
-"""Who may ask what. Every request passes here first, so a new route is closed until it is listed as open."""
+"""Who may ask what. Every request passes here first, and its route gets a client that acts for its caller alone."""
 
-import hmac
-import time
-from collections.abc import Awaitable, Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request, Response
+from fastapi.routing import iter_route_contexts
 from starlette.datastructures import MutableHeaders
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from agentq.client.callers import Caller
 from agentq.core import limits
 from agentq.core.network import is_loopback
-from agentq.errors import TooLarge
-from agentq.server.memory import Busy, Quota
-from agentq.settings import Settings
+from agentq.errors import AgentqError, TooLarge
+from agentq.server import credentials, permissions, revoking
+from agentq.server.credentials import KeyUse
+from agentq.server.services import Services
+from agentq.store.api_keys import KEY_PREFIX, LOGIN_PREFIX
 
-COOKIE = "agentq_viewer"
-SESSION_SECONDS = 12 * 3600
 # Room for the largest input with its letters escaped as \uXXXX, or for a batch.
 BODY_BYTES = 4 * limits.INPUT_BYTES
 UPLOAD_BYTES = 256 * 1024 * 1024
 
 _STRANGERS_BODY_BYTES = 64 * 1024
 _PROBES = ("/healthz", "/readyz", "/metrics")
-_OPEN = ("/healthz", "/readyz", "/openapi.json", "/login", "/logout")
+_NOT_PAGES = ("/v1", "/static/", "/openapi.json", *_PROBES)
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -34,96 +37,96 @@ _HEADERS = {
 }
 
 
-def token_of(settings: Settings) -> str:
-    """Empty if there is none. A secret that was read from a file often ends in a newline."""
-    return settings.api_token.get_secret_value().strip() if settings.api_token else ""
-
-
 def is_viewer(request: Request) -> bool:
-    path: str = request.scope["path"]
-    return path in ("/", "/login", "/logout") or path.startswith(("/runs", "/batches"))
-
-
-def same(given: str, expected: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))
-
-
-def session(token: str, ends: int) -> str:
-    """A cookie that opens the viewer. Every replica accepts it, and a new token voids it."""
-    return f"{ends}.{hmac.new(token.encode(), f'agentq viewer {ends}'.encode(), 'sha256').hexdigest()}"
+    """Only these requests get pages for their errors, and only these does the cookie open."""
+    return bool(request.scope["is_viewer"])
 
 
 class Guard:
     def __init__(
-        self, app: ASGIApp, token: str, requests: Quota, explain: Callable[[Request, Exception], Awaitable[Response]]
+        self, app: ASGIApp, routes: Sequence[BaseRoute], explain: Callable[[Request, Exception], Awaitable[Response]]
     ) -> None:
         self._app = app
-        self._token = token
-        self._requests = requests
+        self._routes = list(iter_route_contexts(routes))
         self._explain = explain
+        self._revocations = revoking.Revocations()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        path: str = scope["path"].removeprefix(scope.get("root_path", ""))
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
-                headers["Cache-Control"] = "no-cache" if scope["path"].startswith("/static/") else "no-store"
+                headers["Cache-Control"] = "no-cache" if path.startswith("/static/") else "no-store"
             await send(message)
 
-        request = Request(scope)
-        with self._requests.share() as use:
+        async def refuse(refusal: Exception) -> None:
+            await (await self._explain(request, refusal))(scope, receive, send_with_headers)
+
+        request, shared = Request(scope), scope["app"].state.services
+        scope["services"], scope["is_viewer"] = shared, not path.startswith(_NOT_PAGES)
+        with shared.memory.requests.share() as use:
             try:
-                self._admit(request)
-                receive = _limited(request, receive, _most_bytes(request))
-                use(0 if scope["path"] in _PROBES else 1)  # A server that is full must not be taken for dead.
-            except (HTTPException, TooLarge, Busy) as refusal:
-                return await (await self._explain(request, refusal))(scope, receive, send_with_headers)
-            return await self._app(scope, receive, send_with_headers)
-
-    def _admit(self, request: Request) -> None:
-        # Any web page can point a name of its own at 127.0.0.1, and the browser then lets it read the answers.
-        if not self._token and not is_loopback(_host(request)):
-            raise HTTPException(
-                403, "Without a token this server answers only to localhost. Set AGENTQ_API_TOKEN to use another name."
-            )
-        if self._has_token(request):
-            return
-        if request.method not in ("GET", "HEAD") and _may_be_forged(request):
-            raise HTTPException(403, "This request did not come from this server's own pages, so it was refused.")
-        if _is_open(request) or _is_callback(request):
-            return
-        if self._token and not (is_viewer(request) and self._has_session(request)):
-            raise HTTPException(401, "Send the server's AGENTQ_API_TOKEN as `Authorization: Bearer <token>`.")
-
-    def _has_token(self, request: Request) -> bool:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        given = given.encode("latin-1").decode(errors="replace").strip()
-        return bool(self._token) and scheme.lower() == "bearer" and same(given, self._token)
-
-    def _has_session(self, request: Request) -> bool:
-        cookie = request.cookies.get(COOKIE, "")
-        ends = cookie.partition(".")[0][:12]
-        return ends.isdecimal() and int(ends) > time.time() and same(cookie, session(self._token, int(ends)))
+                use(0 if path in _PROBES else 1)  # A server that is full must not be taken for dead.
+                needs = permissions.of_request(self._routes, scope)
+                key = await _admit(request, shared, needs)
+                receive = _limited(request, receive, _most_bytes(request, path, is_open=not needs))
+            except (HTTPException, AgentqError) as refusal:
+                return await refuse(refusal)
+            answer = partial(self._app, scope, receive)
+            if key is None:
+                await answer(send_with_headers)
+            elif not await self._revocations.while_valid(shared, key, answer, send_with_headers):
+                await refuse(HTTPException(401, revoking.REFUSAL))
+            return None
 
 
-def _is_open(request: Request) -> bool:
-    path: str = request.scope["path"]
-    return path in _OPEN or path.startswith("/static/")
+async def _admit(request: Request, shared: Services, needs: permissions.Needs | None) -> KeyUse | None:
+    """Gives the request its caller's services, or raises. Returns its key, if it came with one."""
+    # Any web page can point a name of its own at 127.0.0.1, and the browser then lets it read the answers.
+    if not is_loopback(_host(request)) and not await shared.lock.is_locked(shared.store):
+        raise HTTPException(
+            403, "Without a token this server answers only to localhost. Set AGENTQ_API_TOKEN to use another name."
+        )
+    bearer, token = credentials.bearer(request), shared.lock.token
+    has_token = bool(token) and credentials.same(bearer, token)
+    has_bearer = has_token or bearer.startswith(KEY_PREFIX)
+    if not has_bearer and request.method not in ("GET", "HEAD") and _may_be_forged(request):
+        raise HTTPException(403, "This request did not come from this server's own pages, so it was refused.")
+    if needs == ():
+        return None
+    caller, key = (Caller(), None) if has_token else await _identify(request, shared, bearer)
+    request.scope["services"] = shared.acting_for(caller)
+    if needs is None:
+        raise HTTPException(403, "This route has not declared the permission that it needs, so it is closed.")
+    caller.need(*needs)
+    return key
 
 
-def _most_bytes(request: Request) -> int:
-    if _is_open(request):
+async def _identify(request: Request, shared: Services, bearer: str) -> tuple[Caller, KeyUse | None]:
+    cookie = request.cookies.get(credentials.COOKIE, "") if is_viewer(request) else ""
+    has_key = bearer.startswith(KEY_PREFIX)
+    if has_key or cookie.startswith(LOGIN_PREFIX):
+        key = KeyUse(bearer if has_key else cookie, is_login=not has_key)
+        if caller := await asyncio.to_thread(key.caller, shared.store):
+            shared.lock.note_key()
+            return caller, key
+    if has_key:
+        raise HTTPException(401, "This API key is not known. It may have been revoked, or be another namespace's.")
+    if credentials.is_session(cookie, shared.lock.token) or not await shared.lock.is_locked(shared.store):
+        return Caller(), None
+    raise HTTPException(401, "Send an API key, or the server's AGENTQ_API_TOKEN, as `Authorization: Bearer <key>`.")
+
+
+def _most_bytes(request: Request, path: str, is_open: bool) -> int:
+    # A callback's route checks the token in its path, before it reads the body.
+    if is_open and not path.startswith("/v1/callbacks/"):
         return _STRANGERS_BODY_BYTES
     is_form = request.headers.get("content-type", "").partition(";")[0].strip().lower() == "multipart/form-data"
-    return UPLOAD_BYTES if is_form and request.scope["path"] in ("/v1/runs", "/v1/batches") else BODY_BYTES
-
-
-def _is_callback(request: Request) -> bool:
-    """Its route checks the token in its path, before it reads the body."""
-    return request.method == "POST" and request.scope["path"].rpartition("/")[0] == "/v1/callbacks"
+    return UPLOAD_BYTES if is_form and path in ("/v1/runs", "/v1/batches") else BODY_BYTES
 
 
 def _host(request: Request) -> str:

@@ -11,14 +11,16 @@ from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
+from agentq.client.callers import STRANGER
 from agentq.client.client import AsyncClient
 from agentq.server import probes, problems
-from agentq.server.access import Guard, is_viewer, token_of
+from agentq.server.access import Guard, is_viewer
 from agentq.server.api import accounts, batches, callbacks, controls, files, following, record, runs, streams, threads
+from agentq.server.credentials import Lock
 from agentq.server.memory import Memory
 from agentq.server.services import Services
 from agentq.server.viewer import batches as batch_pages
-from agentq.server.viewer import forms, pages, rendering
+from agentq.server.viewer import forms, pages, rendering, sign_in
 from agentq.server.viewer import record as record_pages
 from agentq.server.viewer import threads as thread_pages
 from agentq.server.viewer import usage as usage_pages
@@ -48,7 +50,9 @@ def create_app(settings: Settings) -> FastAPI:
         store = Store(settings, send=lambda wakeups: None)
         listener = Listener(store)
         async with AsyncClient(**dict(settings)) as client:
-            app.state.services = Services(settings, client, store, listener, memory)
+            app.state.services = Services(
+                settings, client._acting_for(STRANGER), store, listener, memory, Lock(settings), STRANGER
+            )
             yield
         listener.close()
         store.close()
@@ -64,7 +68,7 @@ def create_app(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    # The guard checks the token. This dependency only describes it in the OpenAPI document.
+    # The guard checks the key. This dependency only describes it in the OpenAPI document.
     api = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))], responses=problems.RESPONSES)
     for module in (runs, files, record, streams, controls, threads, batches, accounts):
         api.include_router(module.router)
@@ -78,12 +82,13 @@ def create_app(settings: Settings) -> FastAPI:
         record_pages.router,
         usage_pages.router,
         forms.router,
+        sign_in.router,
     ):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("agentq.server.viewer", "static")]))
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, _explain)
-    app.add_middleware(Guard, token=token_of(settings), requests=memory.requests, explain=_explain)
+    app.add_middleware(Guard, routes=app.routes, explain=_explain)
     return app
 
 
@@ -95,6 +100,8 @@ async def _explain(request: Request, error: Exception) -> Response:
         and request.method == "GET"
     ):
         return following.try_again(problem)
-    response = rendering.problem_page(request, problem) if is_viewer(request) else problem.response()
+    is_lost = problem.status == 404 and "route" not in request.scope
+    wants_page = is_viewer(request) and (not is_lost or "text/html" in request.headers.get("accept", ""))
+    response = rendering.problem_page(request, problem) if wants_page else problem.response()
     response.headers.update(getattr(error, "headers", None) or {})
     return response

@@ -9,9 +9,9 @@ from agentq.core import logs
 from agentq.core.network import is_loopback
 from agentq.errors import ConfigError
 from agentq.server import memory
-from agentq.server.access import token_of
 from agentq.server.application import create_app
 from agentq.server.connections import Connection
+from agentq.server.credentials import token_of
 from agentq.settings import Settings
 from agentq.store.connection import address
 

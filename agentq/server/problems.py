@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
+from agentq.client.callers import Forbidden
 from agentq.errors import AgentqError, Conflict, InvalidInput, NotFound, TooLarge, Unavailable, describe
 from agentq.files.blobs import Unusable
 from agentq.server.memory import Busy, TooHeavy
@@ -18,6 +19,7 @@ HANDLED = (AgentqError, HTTPException, RequestValidationError, Exception)
 _STATUSES = {
     TooLarge: 413,
     InvalidInput: 422,
+    Forbidden: 403,
     NotFound: 404,
     Conflict: 409,
     Unavailable: 503,
@@ -28,9 +30,9 @@ _STATUSES = {
 # Python's own names for these depend on its version.
 _TITLES = {413: "Content Too Large", 422: "Unprocessable Content"}
 _MEANINGS = {
-    401: "The token is missing or wrong.",
-    403: "A browser sent it from another site, or to a name that is not this server's.",
-    404: "No such agent, run, batch, thread, file or pending item.",
+    401: "The key is missing, wrong or revoked.",
+    403: "The key's role or tenant does not allow it, or a browser sent it from another site.",
+    404: "No such agent, run, batch, thread, file or pending item, or it is another tenant's.",
     408: "The body stopped arriving.",
     409: "It does not fit the present state of the run or thread.",
     413: "The body or the input is too large.",

@@ -22,6 +22,10 @@ def _same(ctx: Context, text: str) -> str:
     return text
 
 
+def _chatter(ctx: Context, text: str) -> str:
+    return ctx.llm.call(text).text + ctx.llm.call(text).text
+
+
 ASKER = Agent("asker", strategy=_ask)
 
 
@@ -31,7 +35,7 @@ def _delegate(ctx: Context, text: str) -> list[str]:
 
 @pytest.fixture
 def client(local):
-    spender = Agent("spender", model=ScriptedModel(default="Hi."))
+    spender = Agent("spender", strategy=_chatter, model=ScriptedModel(default="Hi."))
     agents = {"napper": _nap, "same": _same, "boss": _delegate}
     return local(ASKER, spender, *(Agent(name, strategy=node) for name, node in agents.items()))
 

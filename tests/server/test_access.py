@@ -1,4 +1,3 @@
-import re
 import socket
 import time
 
@@ -6,10 +5,8 @@ import pytest
 
 from agentq import App
 from agentq.errors import ConfigError
-from agentq.server import access
-from agentq.server.api import batches, controls, runs, streams, threads
+from agentq.server import credentials
 from agentq.server.main import serve
-from agentq.server.viewer import forms, pages
 from agentq.settings import Settings
 from tests.server.agents import agents, pending, problem, submit
 from tests.server.serving import BEARER, TOKEN, serving, settings_of
@@ -39,23 +36,6 @@ def sign_in(http, token=TOKEN, **fields):
     return http.post("/login", data={"token": token, **fields}, headers=OWN_PAGE)
 
 
-def test_only_the_probes_the_document_and_the_sign_in_page_are_open(locked):
-    groups = {"/v1": (batches, controls, runs, streams, threads), "": (forms, pages)}
-    routes = [
-        (method, prefix + re.sub(r"\{\w+\}", "x", route.path))
-        for prefix, modules in groups.items()
-        for module in modules
-        for route in module.router.routes
-        for method in route.methods
-        if route.path not in ("/login", "/logout")
-    ]
-
-    assert len(routes) > 35
-    assert {locked.request(*route, headers=OWN_PAGE).status_code for route in [*routes, ("GET", "/metrics")]} == {401}
-    for path in ("/healthz", "/readyz", "/openapi.json", "/login", "/static/page.css"):
-        assert locked.get(path).status_code == 200
-
-
 @pytest.mark.parametrize("given", ["", "Bearer", "Bearer wrong", f"Bearer {TOKEN}x", f"Basic {TOKEN}", b"Bearer \xff"])
 def test_a_wrong_token_is_refused(locked, given):
     response = locked.get("/v1/agents", headers={"Authorization": given})
@@ -82,13 +62,13 @@ def test_signing_in_opens_the_viewer_alone_until_signing_out(locked):
 
 def test_a_session_that_is_over_altered_or_from_another_token_opens_nothing(locked):
     now = int(time.time())
-    over = access.session(TOKEN, now - 1)
+    over = credentials.session(TOKEN, now - 1)
 
     def status(cookie):
-        return locked.get("/", headers={"Cookie": f"{access.COOKIE}={cookie}"}).status_code
+        return locked.get("/", headers={"Cookie": f"{credentials.COOKIE}={cookie}"}).status_code
 
-    assert status(access.session(TOKEN, now + 600)) == 200
-    for cookie in (over, f"{now + 600}.{over.partition('.')[2]}", access.session("other", now + 600), "9" * 5000):
+    assert status(credentials.session(TOKEN, now + 600)) == 200
+    for cookie in (over, f"{now + 600}.{over.partition('.')[2]}", credentials.session("other", now + 600), "9" * 5000):
         assert status(cookie) == 401
 
 

@@ -9,6 +9,7 @@ from agentq.archive.rows import Dimension
 from agentq.client.erasing import Erased
 from agentq.client.usage import UsageRow, as_csv, dimensions
 from agentq.server.api.route import Route
+from agentq.server.permissions import needs
 from agentq.server.services import Given
 
 router = APIRouter(route_class=Route, tags=["usage"])
@@ -28,6 +29,7 @@ class Erasure(BaseModel):
 
 
 @router.get("/usage", response_model=list[UsageRow], responses={200: {"content": {"text/csv": {}}}})
+@needs("read")
 async def usage(
     given: Given,
     by: Annotated[list[str] | None, Query(description="`tenant` (the default), `agent`, `model` or `day`.")] = None,
@@ -44,6 +46,7 @@ async def usage(
 
 
 @router.post("/erase")
+@needs("admin")
 async def erase(given: Given, body: Erasure) -> Erased:
     """Removes all of a tenant or a thread from Redis, the archive and the files, unfinished runs included."""
     return await given.client.erase(tenant=body.tenant, thread=body.thread, by=body.by)

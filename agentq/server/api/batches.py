@@ -18,6 +18,7 @@ from agentq.server.api.shapes import BatchRetry, BatchState, Changed, Control, I
 from agentq.server.api.states import Standing
 from agentq.server.api.uploads import TAKES_FILES, Uploaded
 from agentq.server.connections import be_patient
+from agentq.server.permissions import needs
 from agentq.server.services import Given
 from agentq.store import batches, runs
 from agentq.store.outcomes import BatchResult
@@ -45,6 +46,7 @@ NamedBatch = Annotated[AsyncBatch[Any], Depends(_batch)]
 
 
 @router.post("", status_code=201, openapi_extra=TAKES_FILES)
+@needs("submit")
 async def submit_batch(
     given: Given, job: NewBatch, files: Uploaded, response: Response, key: IdempotencyKey = None
 ) -> BatchInfo:
@@ -56,6 +58,7 @@ async def submit_batch(
 
 
 @router.get("")
+@needs("read")
 async def list_batches(
     given: Given,
     agent: str | None = None,
@@ -70,24 +73,28 @@ async def list_batches(
 
 
 @router.get("/{batch_id}")
+@needs("read")
 async def get_batch(batch: NamedBatch) -> BatchInfo:
     """Its counts by status, its cost so far and its budget."""
     return await batch.info()
 
 
 @router.get("/{batch_id}/errors")
+@needs("read")
 async def batch_errors(batch: NamedBatch) -> dict[str, int]:
     """How many of its items have failed with each error code."""
     return await batch.errors()
 
 
 @router.get("/{batch_id}/run", response_model=RunState)
+@needs("read")
 async def get_batch_item(batch: NamedBatch, key: str) -> Response:
     """The run of the item with this key."""
     return Standing(await batch.run(key))
 
 
 @router.get("/{batch_id}/results", response_class=Response, responses=RESPONSES)
+@needs("read")
 async def batch_results(given: Given, request: Request, batch_id: str) -> Response:
     """A `result` for each item as it ends, from the first on, and then `end` with the counts."""
     with suppress(Unavailable):  # In an outage, a stream waits.
@@ -97,18 +104,21 @@ async def batch_results(given: Given, request: Request, batch_id: str) -> Respon
 
 
 @router.post("/{batch_id}/cancel")
+@needs("control")
 async def cancel_batch(batch: NamedBatch, body: Control | None = None) -> Changed:
     """Cancels the items that have not ended."""
     return Changed(count=await batch.cancel(**dict(body or Control())))
 
 
 @router.post("/{batch_id}/retry")
+@needs("control")
 async def retry_batch(batch: NamedBatch, body: BatchRetry | None = None) -> Changed:
     """Retries the items that failed."""
     return Changed(count=await batch.retry(**dict(body or BatchRetry())))
 
 
 @router.post("/{batch_id}/top-up")
+@needs("admin")
 async def top_up_batch(batch: NamedBatch, body: TopUp) -> BatchInfo:
     await batch.top_up(body.budget(), by=body.by)
     return await get_batch(batch)

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from agentq.server.api.route import Route
+from agentq.server.permissions import needs_no_key
 from agentq.server.routing import Handler
 from agentq.server.services import Given, services_of
 from agentq.store import callbacks
@@ -40,6 +41,7 @@ router = APIRouter(prefix="/callbacks", route_class=_TokenFirst, tags=["callback
 
 
 @router.post("/{token}")
+@needs_no_key
 async def complete(given: Given, token: str, body: Outcome) -> Completion:
     """Gives a deferred tool call its result or its error. It needs no API token."""
     return Completion(accepted=await given.client.complete(token, body.result, error=body.error))

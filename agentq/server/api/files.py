@@ -12,6 +12,7 @@ from agentq.client.run import AsyncRun
 from agentq.files.handles import FileInfo
 from agentq.server.api.route import Route
 from agentq.server.memory import MIB, SMALL, Spool
+from agentq.server.permissions import needs
 from agentq.server.services import NamedRun, services_of
 
 router = APIRouter(route_class=Route, tags=["files"])
@@ -21,12 +22,14 @@ _BYTES = "application/octet-stream"
 
 
 @router.get("/runs/{run_id}/files")
+@needs("read")
 async def list_files(run: NamedRun, prefix: str = "") -> list[FileInfo]:
     """What it was given and what its tree has written so far, in the order of their names."""
     return await run.files.details(prefix)
 
 
 @router.get("/runs/{run_id}/files/{name:path}", response_class=Response, responses={200: {"content": {_BYTES: {}}}})
+@needs("read")
 async def get_file(run: NamedRun, name: str) -> Response:
     """The file's bytes, always as an attachment of no particular type."""
     return await download(run, name)

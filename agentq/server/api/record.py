@@ -11,6 +11,7 @@ from agentq.client.steps import Step
 from agentq.errors import NotFound
 from agentq.llm.model import ModelRequest
 from agentq.server.api.route import Route
+from agentq.server.permissions import needs
 from agentq.server.services import NamedRun
 
 router = APIRouter(prefix="/runs/{run_id}", route_class=Route, tags=["runs"])
@@ -21,18 +22,21 @@ class WholeModelCall(ModelCall):
 
 
 @router.get("/steps")
+@needs("read")
 async def run_steps(run: NamedRun) -> list[Step]:
     """Its node visits and tool calls, each with all of its attempts."""
     return await run.steps()
 
 
 @router.get("/model-calls")
+@needs("read")
 async def run_model_calls(run: NamedRun) -> list[ModelCall]:
     """Each with its reply and usage. Every request repeats the conversation, so they are read one at a time."""
     return await run.model_calls()
 
 
 @router.get("/model-calls/{number}")
+@needs("read")
 async def run_model_call(run: NamedRun, number: int) -> WholeModelCall:
     """One call, with its request as it was sent."""
     return await whole_call(run, await run.model_calls(), number)

@@ -14,6 +14,7 @@ from agentq.server.api.route import Route
 from agentq.server.api.shapes import IdempotencyKey, NewRun, RunState
 from agentq.server.api.states import Created, Standing
 from agentq.server.api.uploads import TAKES_FILES, Uploaded
+from agentq.server.permissions import needs
 from agentq.server.services import Given, NamedRun
 from agentq.store.schema import Status
 from agentq.store.waiting import WAITS
@@ -32,12 +33,14 @@ def pairs(metadata: list[str]) -> dict[str, str]:
 
 
 @router.post("/runs", status_code=201, response_model=RunState, openapi_extra=TAKES_FILES)
+@needs("submit")
 async def submit(given: Given, job: NewRun, files: Uploaded, key: IdempotencyKey = None, wait: Wait = 0) -> Response:
     """When this answers, the run is stored."""
     return Created(await given.client.submit(job.agent, job.input, **job.options(key), **files), wait)
 
 
 @router.get("/runs")
+@needs("read")
 async def list_runs(
     given: Given,
     agent: str | None = None,
@@ -67,42 +70,49 @@ async def list_runs(
 
 
 @router.get("/runs/{run_id}", response_model=RunState)
+@needs("read")
 async def get_run(run: NamedRun, wait: Wait = 0) -> Response:
     """Where it stands, with its output and what it waits for."""
     return Standing(run, wait)
 
 
 @router.get("/runs/{run_id}/history")
+@needs("read")
 async def run_history(run: NamedRun) -> list[Message]:
     """Its messages, with its thread's earlier turns."""
     return await run.history()
 
 
 @router.get("/runs/{run_id}/pending")
+@needs("read")
 async def pending(run: NamedRun) -> list[Pending]:
     """What it, or a child run, waits for a person to do."""
     return await run.pending()
 
 
 @router.get("/runs/{run_id}/export")
+@needs("read")
 async def export_run(run: NamedRun) -> dict[str, Any]:
     """All that is stored of it."""
     return await run.export()
 
 
 @router.delete("/runs/{run_id}", status_code=204)
+@needs("admin")
 async def delete_run(run: NamedRun) -> None:
     """Removes an ended run and its child runs."""
     await run.delete()
 
 
 @router.get("/agents")
+@needs("read")
 async def list_agents(given: Given) -> list[AgentInfo]:
     """Every agent that a worker has published, with the schemas of its input and output."""
     return await given.client.agents()
 
 
 @router.get("/agents/{name}")
+@needs("read")
 async def get_agent(given: Given, name: str) -> AgentInfo:
     agents = {agent.name: agent for agent in await given.client.agents()}
     if name not in agents:

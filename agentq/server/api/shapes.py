@@ -90,7 +90,9 @@ class NewBatch(_Job):
 
 
 class Control(_Body):
-    by: str | None = Field(default=None, description="Who does this, for the run's record.")
+    by: str | None = Field(
+        default=None, description="Who does this, for the run's record. An API key's name takes its place."
+    )
 
 
 class TopUp(Amounts, Control):

@@ -15,6 +15,7 @@ from agentq.errors import Unavailable
 from agentq.events import Event
 from agentq.server.api.following import RESPONSES, Source, message, respond
 from agentq.server.api.route import Route
+from agentq.server.permissions import needs
 from agentq.server.services import Given
 from agentq.store.schema import RunRecord
 from agentq.store.store import Store
@@ -27,6 +28,7 @@ router = APIRouter(prefix="/runs/{run_id}", route_class=Route, tags=["streams"])
     response_class=Response,
     responses=RESPONSES | {204: {"description": "The run has ended, and no event comes after the cursor."}},
 )
+@needs("read")
 async def events(
     given: Given,
     run_id: str,
@@ -48,6 +50,7 @@ async def events(
 
 
 @router.get("/text", response_class=Response, responses=RESPONSES)
+@needs("read")
 async def text(given: Given, run_id: str) -> Response:
     """The reply for a chat page: `replace` and `append` carry text, and `end` the run's status and error."""
     with suppress(Unavailable):

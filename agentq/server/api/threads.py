@@ -9,6 +9,7 @@ from agentq.client.thread import AsyncThread
 from agentq.client.views import ThreadPage
 from agentq.llm.messages import Message
 from agentq.server.api.route import Route
+from agentq.server.permissions import needs
 from agentq.server.services import Given
 
 router = APIRouter(prefix="/threads", route_class=Route, tags=["threads"])
@@ -30,6 +31,7 @@ class NewMessages(BaseModel):
 
 
 @router.get("")
+@needs("read")
 async def list_threads(
     given: Given,
     tenant: str | None = None,
@@ -41,6 +43,7 @@ async def list_threads(
 
 
 @router.get("/history")
+@needs("read")
 async def thread_history(
     named: NamedThread,
     limit: Annotated[int | None, Query(ge=1, le=1000, description="Only the last so many messages.")] = None,
@@ -52,17 +55,20 @@ async def thread_history(
 
 
 @router.post("/history", status_code=201)
+@needs("submit")
 async def append_to_thread(named: NamedThread, body: NewMessages) -> list[Message]:
     """Adds messages without a run, all or none, and gives them with their ids. Its runs must all have ended."""
     return await named.append(body.messages)
 
 
 @router.get("/export")
+@needs("read")
 async def export_thread(named: NamedThread) -> dict[str, Any]:
     return await named.export()
 
 
 @router.delete("", status_code=204)
+@needs("admin")
 async def delete_thread(named: NamedThread) -> None:
     """Removes the conversation and its runs, which must all have ended."""
     await named.delete()

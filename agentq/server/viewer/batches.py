@@ -7,6 +7,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from agentq.core.budget import Budget
 from agentq.server.api.batches import NamedBatch
+from agentq.server.permissions import needs
 from agentq.server.services import Given
 from agentq.server.viewer.forms import BY, FormRoute
 from agentq.server.viewer.rendering import page, see
@@ -15,6 +16,7 @@ router = APIRouter(prefix="/batches", route_class=FormRoute, include_in_schema=F
 
 
 @router.get("")
+@needs("read")
 async def batch_list(request: Request, given: Given, agent: str = "", tenant: str = "", after: str = "") -> Response:
     found = await given.client.batches(agent=agent or None, tenant=tenant or None, after=after or None)
     agents = [info.name for info in await given.client.agents()]
@@ -23,6 +25,7 @@ async def batch_list(request: Request, given: Given, agent: str = "", tenant: st
 
 
 @router.get("/{batch_id}")
+@needs("read")
 async def batch_page(request: Request, given: Given, batch: NamedBatch) -> Response:
     info, errors = await batch.info(), await batch.errors()
     items = await given.client.runs(batch=batch.id, limit=20)
@@ -30,6 +33,7 @@ async def batch_page(request: Request, given: Given, batch: NamedBatch) -> Respo
 
 
 @router.post("/{batch_id}/retry")
+@needs("control")
 async def retry(
     batch: NamedBatch, code: Annotated[str, Form()] = "", max_steps: Annotated[int | None, Form()] = None
 ) -> Response:
@@ -38,12 +42,14 @@ async def retry(
 
 
 @router.post("/{batch_id}/cancel")
+@needs("control")
 async def cancel(batch: NamedBatch) -> Response:
     await batch.cancel(by=BY)
     return see(f"/batches/{batch.id}")
 
 
 @router.post("/{batch_id}/top-up")
+@needs("admin")
 async def top_up(
     batch: NamedBatch, tokens: Annotated[int | None, Form()] = None, usd: Annotated[float | None, Form()] = None
 ) -> Response:

@@ -1,7 +1,5 @@
 """What the viewer's buttons do. The guard has already refused any post that another site made."""
 
-import re
-import time
 from collections import Counter
 from typing import Annotated
 
@@ -9,10 +7,10 @@ from fastapi import APIRouter, Form, Request, Response
 
 from agentq.core.budget import Budget
 from agentq.errors import InvalidInput
-from agentq.server import access
+from agentq.server.permissions import needs
 from agentq.server.routing import BoundedRoute, Handler, parse
-from agentq.server.services import Given, NamedRun
-from agentq.server.viewer.rendering import page, see
+from agentq.server.services import NamedRun
+from agentq.server.viewer.rendering import see
 
 
 class FormRoute(BoundedRoute):
@@ -32,45 +30,15 @@ Text = Annotated[str, Form()]
 BY = "the viewer"
 
 
-@router.get("/login")
-async def login_page(request: Request) -> Response:
-    return page(request, "login.html", next="/", wrong=False)
-
-
-@router.post("/login")
-async def log_in(request: Request, given: Given, token: Text = "", next: Text = "/") -> Response:
-    # Only to a page of the viewer: a link must not be able to send someone elsewhere after they sign in.
-    next = next if re.fullmatch(r"/(batches(/\w+)?|runs(/[\w-]+){0,3})?(\?[!-~]*)?", next, re.ASCII) else "/"
-    expected = access.token_of(given.settings)
-    if expected and not access.same(token.strip(), expected):
-        return page(request, "login.html", 401, next=next, wrong=True)
-    response = see(next)
-    response.set_cookie(
-        access.COOKIE,
-        access.session(expected, int(time.time()) + access.SESSION_SECONDS),
-        max_age=access.SESSION_SECONDS,
-        httponly=True,
-        samesite="lax",
-        # The browser's word, since behind a proxy this server sees only plain HTTP.
-        secure=request.headers.get("origin", "").startswith("https:"),
-    )
-    return response
-
-
-@router.post("/logout")
-async def log_out() -> Response:
-    response = see("/login")
-    response.delete_cookie(access.COOKIE)
-    return response
-
-
 @router.post("/runs/{run_id}/approve")
+@needs("approve")
 async def approve(run: NamedRun, id: Text) -> Response:
     await run.approve(id, by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/edit")
+@needs("approve")
 async def approve_edited(run: NamedRun, id: Text, arguments: Text) -> Response:
     if not isinstance(edited := parse(arguments.encode(), "arguments"), dict):
         raise InvalidInput("The arguments must be a JSON object.", "arguments")
@@ -79,24 +47,28 @@ async def approve_edited(run: NamedRun, id: Text, arguments: Text) -> Response:
 
 
 @router.post("/runs/{run_id}/deny")
+@needs("approve")
 async def deny(run: NamedRun, id: Text, reason: Text = "") -> Response:
     await run.deny(id, reason, by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/answer")
+@needs("approve")
 async def answer(run: NamedRun, id: Text, text: Text = "", document: Text = "") -> Response:
     await run.answer(id, parse(document.encode(), "value") if document else text.replace("\r\n", "\n"), by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/pause")
+@needs("control")
 async def pause(run: NamedRun) -> Response:
     await run.pause(by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/unpause")
+@needs("control")
 async def unpause(run: NamedRun) -> Response:
     if (await run.info()).paused:  # A second click must not take the run past an interrupt.
         await run.resume(by=BY)
@@ -104,30 +76,35 @@ async def unpause(run: NamedRun) -> Response:
 
 
 @router.post("/runs/{run_id}/resume")
+@needs("approve")
 async def resume(run: NamedRun, id: Text) -> Response:
     await run.resume(id, by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/cancel")
+@needs("control")
 async def cancel(run: NamedRun) -> Response:
     await run.cancel(by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/retry")
+@needs("control")
 async def retry(run: NamedRun, max_steps: Annotated[int | None, Form()] = None) -> Response:
     await run.retry(max_steps=max_steps, by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/restart")
+@needs("admin")
 async def restart(run: NamedRun) -> Response:
     await run.restart(by=BY)
     return see(f"/runs/{run.id}")
 
 
 @router.post("/runs/{run_id}/top-up")
+@needs("admin")
 async def top_up(
     run: NamedRun, tokens: Annotated[int | None, Form()] = None, usd: Annotated[float | None, Form()] = None
 ) -> Response:

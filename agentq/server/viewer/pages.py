@@ -19,6 +19,7 @@ from agentq.events import Event
 from agentq.server.api import files
 from agentq.server.api.runs import pairs
 from agentq.server.api.shapes import RunState
+from agentq.server.permissions import needs
 from agentq.server.routing import BoundedRoute
 from agentq.server.services import Given, NamedRun
 from agentq.server.viewer import picture
@@ -36,6 +37,7 @@ _MOST_FILES = 200
 
 
 @router.get("/")
+@needs("read")
 async def run_list(
     request: Request,
     given: Given,
@@ -65,11 +67,13 @@ async def run_list(
 
 
 @router.get("/runs")
+@needs("read")
 async def find(given: Given, id: str = "") -> Response:
     return see(f"/runs/{(await given.client.get(id.strip())).id}" if id.strip() else "/")
 
 
 @router.get("/runs/{run_id}")
+@needs("read")
 async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
     # The state is read first, so that a page which says that the run has ended lacks nothing.
     info = await run.info()
@@ -113,11 +117,13 @@ async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
 
 
 @router.get("/runs/{run_id}/export")
+@needs("read")
 async def download(run: NamedRun) -> Response:
     return JSONResponse(await run.export(), headers={"Content-Disposition": f'attachment; filename="{run.id}.json"'})
 
 
 @router.get("/runs/{run_id}/files/{name:path}")
+@needs("read")
 async def download_file(run: NamedRun, name: str) -> Response:
     return await files.download(run, name)
 

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from agentq.client.model_calls import ModelCall
 from agentq.server.api.record import whole_call
+from agentq.server.permissions import needs
 from agentq.server.routing import BoundedRoute
 from agentq.server.services import NamedRun
 from agentq.server.viewer.rendering import page
@@ -16,6 +17,7 @@ _PAGE = 200
 
 
 @router.get("/steps")
+@needs("read")
 async def steps_page(request: Request, run: NamedRun, start: int = 0) -> Response:
     info, steps, calls = await run.info(), await run.steps(), await run.model_calls()
     start = min(max(start, 0), len(steps))
@@ -27,6 +29,7 @@ async def steps_page(request: Request, run: NamedRun, start: int = 0) -> Respons
 
 
 @router.get("/model-calls/{number}")
+@needs("read")
 async def model_call_page(request: Request, run: NamedRun, number: int, start: int | None = None) -> Response:
     info, calls = await run.info(), await run.model_calls()
     call = await whole_call(run, calls, number)

@@ -11,18 +11,22 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from agentq.llm import transcript
-from agentq.server.access import token_of
 from agentq.server.problems import Problem
+from agentq.server.services import services_of
 
 _SHOWN_CHARACTERS = 20_000
 
 
 def page(request: Request, template: str, code: int = 200, /, **values: Any) -> Response:
-    settings = request.app.state.services.settings
+    given = services_of(request)
+    settings, signed_in = given.settings, bool(given.lock.token or given.caller.name)
     shared = {
         "namespace": settings.namespace,
         "flower": settings.flower_url,
-        "has_token": bool(token_of(settings)),
+        "me": given.caller,
+        "may": given.caller.may,
+        "signed_in": signed_in,
+        "has_token": signed_in,
     }
     html = _templates.get_template(template).render(shared | values)
     return HTMLResponse(html.encode(errors="replace"), code)

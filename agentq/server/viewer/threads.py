@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Request, Response
 
 from agentq.core import allowance
+from agentq.server.permissions import needs
 from agentq.server.routing import BoundedRoute
 from agentq.server.services import Given
 from agentq.server.viewer.rendering import page
@@ -17,12 +18,14 @@ _MESSAGES, _RUNS = 50, 10
 
 
 @router.get("/threads")
+@needs("read")
 async def thread_list(request: Request, given: Given, tenant: str = "", after: str = "") -> Response:
     found = await given.client.threads(tenant=tenant or None, after=after or None)
     return page(request, "threads.html", found=found, tenant=tenant, after=after, query=_query)
 
 
 @router.get("/threads/history")
+@needs("read")
 async def thread_page(request: Request, given: Given, thread: str, tenant: str = "", before: str = "") -> Response:
     named, messages = given.client.thread(thread, tenant=tenant or None), None
     with allowance.optional(given.memory.most):

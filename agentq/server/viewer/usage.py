@@ -11,6 +11,7 @@ from agentq.archive.rows import Dimension
 from agentq.client import moments
 from agentq.client.usage import UsageRow
 from agentq.server.api import accounts
+from agentq.server.permissions import needs
 from agentq.server.routing import BoundedRoute
 from agentq.server.services import Given
 from agentq.server.viewer import chart, rendering
@@ -27,6 +28,7 @@ _SHOWN_ROWS = 200
 
 
 @router.get("/usage")
+@needs("read")
 async def usage_page(
     request: Request,
     given: Given,

@@ -1,0 +1,70 @@
+"""Finds out who is calling, from a bearer token or the viewer's cookie."""
+
+import asyncio
+import hmac
+import time
+from dataclasses import dataclass, field
+
+from fastapi import Request
+
+from agentq.client.callers import Caller
+from agentq.settings import Settings
+from agentq.store import api_keys
+from agentq.store.store import Store
+
+COOKIE = "agentq_viewer"
+SESSION_SECONDS = 12 * 3600
+
+
+@dataclass(frozen=True)
+class KeyUse:
+    """An API key as a request showed it: itself, or a login that was made with it."""
+
+    secret: str = field(repr=False)
+    is_login: bool
+
+    def caller(self, store: Store) -> Caller | None:
+        """Redis is asked every time, so that a revoked key stops at once."""
+        key = (api_keys.find_login if self.is_login else api_keys.find)(store, self.secret)
+        return Caller(key.name, key.role, key.tenant) if key else None
+
+
+def token_of(settings: Settings) -> str:
+    """Empty if there is none. A secret that was read from a file often ends in a newline."""
+    return settings.api_token.get_secret_value().strip() if settings.api_token else ""
+
+
+def same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))
+
+
+def session(token: str, ends: int) -> str:
+    """A cookie that opens the viewer as the token does. Every replica accepts it, and a new token voids it."""
+    return f"{ends}.{hmac.new(token.encode(), f'agentq viewer {ends}'.encode(), 'sha256').hexdigest()}"
+
+
+def is_session(cookie: str, token: str) -> bool:
+    ends = cookie.partition(".")[0][:12]
+    return bool(token) and ends.isdecimal() and int(ends) > time.time() and same(cookie, session(token, int(ends)))
+
+
+def bearer(request: Request) -> str:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    return given.encode("latin-1").decode(errors="replace").strip() if scheme.lower() == "bearer" else ""
+
+
+class Lock:
+    """A server with no token listens only on loopback, and is open until its namespace gets its first key."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.token = token_of(settings)
+        self._is_locked = bool(self.token)
+
+    async def is_locked(self, store: Store) -> bool:
+        """Once it is, it stays so, even if Redis loses the keys."""
+        if not self._is_locked and await asyncio.to_thread(api_keys.are_in_use, store):
+            self._is_locked = True
+        return self._is_locked
+
+    def note_key(self) -> None:
+        self._is_locked = True
