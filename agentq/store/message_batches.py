@@ -1,10 +1,12 @@
 """Model calls that wait for a Message Batch, and the batches that gather them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from agentq.core.codec import Json
-from agentq.store import scripts, steps
+from agentq.errors import NotFound, Unavailable
+from agentq.store import restoring, runs, scripts, steps
 from agentq.store.records import Progress, millis
 from agentq.store.schema import Batched, BatchedCall, Bill, MessageBatch, RunRecord, field
 from agentq.store.steps import Committer
@@ -126,7 +128,19 @@ def deliver(store: Store, batch: str, results: Sequence[Result]) -> None:
             item["texts"] = list(pack.texts)
             packed.append(item)
             texts |= pack.texts
+        if store.has_archive:
+            _restore_runs(store, batch, [item["id"] for item in packed])
         scripts.deliver_batched(store, batch_id=batch, results=packed, texts=texts)
+
+
+def _restore_runs(store: Store, batch: str, calls: Sequence[str]) -> None:
+    """A run that ended while it waited may have left Redis by now. The others' results do not wait for the archive."""
+    stored = store.command("HMGET", store.key("batched_calls", batch), *calls)
+    with suppress(Unavailable, NotFound):
+        for run in runs.load_many(store, [BatchedCall.model_validate_json(call).run for call in stored if call]):
+            top = runs.top(store, run) if run.archived else run
+            if top.archived and top.batch:
+                restoring.batch(store, top.batch)
 
 
 def read(store: Store, batch: str) -> MessageBatch | None:

@@ -497,7 +497,7 @@ class RunRecord(Record):
     held: bool = False
     """Until then its keys have no expiry, and neither have its thread's or its settled batch's."""
     unsettled: bool = False
-    """It has ended with notices or steps left, and is copied again after the last."""
+    """It has changed since its end, or has notices or steps left. It is copied again after the last of those."""
     repeatable: bool = False
     """Its submitter chose its id, and so may submit it again."""
 

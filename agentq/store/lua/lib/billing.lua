@@ -19,6 +19,9 @@ function billing.charge(run, step, bill)
     for name, amount in pairs(bill.usage) do
       payer.usage[name] = (payer.usage[name] or 0) + amount
     end
+    if payer.revision then -- A late bill must reach the archive too.
+      payer.unsettled = true
+    end
     records.touch(payer)
     for name, amount in pairs(payer.batch and bill.usage or {}) do
       if amount > 0 then

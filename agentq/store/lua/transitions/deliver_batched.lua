@@ -28,6 +28,7 @@ local function deliver(run, call, result, texts)
   if is_awaited and result.outcome then
     records.put(run, field.batched(result.id), result.outcome)
     records.weigh(run, result.outcome)
+    run.unsettled = run.revision and true -- The archive's copy must have it, for a retry.
   end
   if is_awaited and step.state == "waiting" and step.wait_code == "message_batch" and not records.has_ended(run) then
     limits.release_all(step)
