@@ -6,6 +6,7 @@ import pytest
 from anthropic import AnthropicVertex
 
 from agentq import Agent, Budget, Claude, ConfigError, Context, Fallback, Hooks, Image, Message, Reply, Usage
+from agentq.core import limits
 from agentq.operations import doctor
 from agentq.store import message_batches
 from agentq.testing import Fault, ScriptedModel, call, replay
@@ -60,6 +61,12 @@ def hurry(client):
     key = store.key("message_batches", "a")
     for id in store.command("ZRANGE", key, 0, -1):
         store.command("ZADD", key, 0, id)
+
+
+def ring_timers(client):
+    store = client._core.store
+    for address in store.command("ZRANGE", store.key("timers"), 0, -1):
+        store.command("ZADD", store.key("timers"), 0, address)
 
 
 def is_tidy(client):
@@ -187,8 +194,9 @@ def test_a_batch_is_cancelled_with_its_last_run_and_what_it_had_answered_is_bill
 @pytest.mark.parametrize("comes_first", [True, False])
 def test_a_run_that_fails_while_it_waits_gets_the_same_reply_when_it_is_retried(night, comes_first):
     server, client = night()
-    run = client.submit("a", "q", deadline=1.5)
+    run = client.submit("a", "q", deadline=3600)
     batch = nth_batch(server)
+    ring_timers(client)
     assert failure_of(run).code == "deadline_exceeded"
 
     if comes_first:
@@ -206,13 +214,12 @@ def test_calls_in_a_batch_keep_their_reservations_so_a_budget_holds(night):
     server, client = night(max_tokens=1000)
 
     items = client.submit_many("a", list("abcde"), budget=Budget(usd=0.4))
-    batch = nth_batch(server)
+    until(lambda: sum(len(batch.requests) for batch in server.batches) >= 2)
     runs = until(lambda: (found := client.runs(batch=items.id, status="waiting").runs) and len(found) == 5 and found)
     server.hold_batches = False
     until(lambda: client.runs(batch=items.id, status="succeeded").runs)
 
     # Each reserves a little over a quarter of a dollar.
-    assert batch.results is not None
     assert sum(len(batch.requests) for batch in server.batches) == 2
     items.top_up(Budget(usd=5))
     assert sorted(client.get(run.id).result(60) for run in runs) == [f"Re: {text}" for text in "abcde"]
@@ -354,6 +361,32 @@ def test_a_node_that_asks_something_else_when_it_is_entered_again_fails_and_does
     failure = failure_of(client.submit("a", "q"))
 
     assert (failure.code, "ctx.once" in failure.message, len(server.batches)) == ("replay_mismatch", True, 1)
+
+
+def test_a_full_batch_takes_no_more_calls(night):
+    server, client, (first,) = gathered(night, "a", held=False)
+    store = client._core.store
+    (id,) = store.command("ZRANGE", store.key("message_batches", "a"), 0, -1)
+    store.command("HSET", store.key("message_batch", id.decode()), "calls", limits.MESSAGE_BATCH_CALLS - 1)
+
+    for text in "bc":
+        run = client.submit("a", text)
+        until(lambda run=run: events_of(run, "step_waiting"))
+    until(lambda: hurry(client) or len(server.requests) == 3)
+
+    assert sorted(len(batch.requests) for batch in server.batches) == [1, 2]
+    assert first.result(60) == "Re: a"
+
+
+def test_a_call_whose_batch_redis_has_lost_is_made_again_when_its_timer_rings(night):
+    _, client, (run,) = gathered(night, "a", held=False)
+    store = client._core.store
+    store.redis.delete(*store.redis.scan_iter(store.key("message_batch", "*")))
+
+    ring_timers(client)
+
+    until(lambda: hurry(client) or run.status().ended)
+    assert run.result() == "Re: a"
 
 
 def test_erasing_a_tenant_takes_its_unsent_requests_out_of_redis_at_once(night):

@@ -1,5 +1,6 @@
 """What `Claude` takes besides a name: parameters, betas, cache marks and the SDK's other clients."""
 
+import sys
 from dataclasses import replace
 
 import pytest
@@ -194,6 +195,14 @@ def test_credentials_that_cannot_be_had_fail_as_model_auth(api):
     with pytest.raises(ModelError, match=r"could not sign in.*grant has expired") as raised:
         Claude(client=client).complete(HELLO, Unheard())
     assert (raised.value.code, raised.value.transient, server.requests) == ("model_auth", False, [])
+
+
+def test_a_clouds_missing_package_is_named_with_its_extra(api, clients, monkeypatch):
+    model = Claude(client=clients["bedrock"](api(ScriptedModel()).url))
+    monkeypatch.setitem(sys.modules, "botocore.auth", None)
+
+    with pytest.raises(ModelError, match=r"Install agentq-celery\[bedrock\]"):
+        model.complete(HELLO, Unheard())
 
 
 def test_clients_of_different_accounts_are_told_apart_and_equal_ones_are_not(clients):

@@ -107,6 +107,9 @@ def translated(client: anthropic.Anthropic) -> Iterator[None]:
     except anthropic.WorkloadIdentityError as error:
         reason = f"No token for the model API could be had: {error}"
         raise ModelError(reason, "model_auth", transient=(error.status_code or 0) >= 500) from None
+    except ImportError as error:
+        advice = "Install agentq-celery[bedrock] or agentq-celery[vertex] on the workers."
+        raise ModelError(f"The {type(client).__name__} client lacks a package: {error}. {advice}") from None
     except Exception as error:
         if not _is_about_credentials(error):
             raise
