@@ -9,12 +9,12 @@ from typing import Annotated, Any, Self
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
 from agentq.client import files
-from agentq.client.openings import opening_message
 from agentq.core import limits, payloads, secrets
 from agentq.core.budget import Budget, measures
 from agentq.core.codec import Json, digest, notes
 from agentq.engine import webhooks
 from agentq.errors import InvalidInput, choices, describe
+from agentq.llm.openings import opening_message
 from agentq.store import catalogue, prices, runs
 from agentq.store.catalogue import Listing
 from agentq.store.records import millis
@@ -132,7 +132,8 @@ def build(
     if start_after and deadline_after is not None and deadline_after <= start_after:
         raise InvalidInput("deadline must come after start_at. Both count from now.", "deadline")
     run.max_steps = options.max_steps or run.max_steps
-    if options.if_busy == "steer" and start_after is not None:
+    steers = options.if_busy == "steer"
+    if steers and start_after is not None:
         raise InvalidInput('A message with if_busy="steer" joins a run at once, so it takes no start_at.', "start_at")
     return Submission(
         run,
@@ -145,7 +146,7 @@ def build(
         deadline_after=deadline_after,
         input_notes=notes(sent),
         secrets=options.secrets or secrets.NONE,
-        opening=opening_message(input, listing.input_schema, run.id) if options.thread else None,
+        opening=opening_message(input, listing.input_schema, run.id, steers) if options.thread else None,
     )
 
 

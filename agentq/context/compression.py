@@ -15,6 +15,7 @@ from agentq.errors import ConfigError, ModelError
 from agentq.llm import omissions, pieces
 from agentq.llm.messages import Message, ToolCall
 from agentq.llm.model import is_too_long
+from agentq.llm.openings import is_steer
 from agentq.llm.tokens import TYPICAL
 
 T = TypeVar("T")
@@ -208,13 +209,16 @@ def _set_aside_unanswered(history: Sequence[Message]) -> tuple[list[Message], li
 
 
 def _open_request(messages: Sequence[Message]) -> list[Message]:
-    """The last user message, unless the model has answered it. In a thread it is the work in hand, not the first."""
+    """The last user message and the steers since, if unanswered. In a thread it is the work in hand, not the first."""
+    request: list[Message] = []
     for message in reversed(messages):
         if message.role == "user":
-            return [message]
-        if message.role == "assistant" and not message.tool_calls:
+            request.insert(0, message)
+            if not is_steer(message):
+                break
+        elif message.role == "assistant" and not message.tool_calls:
             break
-    return []
+    return request
 
 
 def _check_count(count: int, form: str) -> None:

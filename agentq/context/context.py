@@ -43,6 +43,7 @@ class Branch(Generic[T]):
 
     output: T
     _scope: Scope = field(repr=False)
+    _steers_taken: int = field(default=0, repr=False)
 
 
 class Context(ReadContext, StartsRuns):
@@ -170,15 +171,21 @@ class Context(ReadContext, StartsRuns):
             if self._agent.graphs.get(path) is not graph:
                 raise ConfigError(f"The node {self.node!r} cannot run {graph.name!r}. List it in the node's branches=.")
             cursors.append(Cursor(phase="start", node=path, value=graph.start.input.store(value), scope=scope))
-        outcomes = self._engine.run_branches(cursors)
+        outcomes, taken = self._engine.run_branches(cursors), self._engine.steers_taken
         return [
-            Branch(load(graph.finish.output, outcome.value, f"the output of {graph.name!r}"), outcome.scope)
+            Branch(load(graph.finish.output, outcome.value, f"the output of {graph.name!r}"), outcome.scope, taken)
             for (graph, _), outcome in zip(branches, outcomes, strict=True)
         ]
 
     def adopt(self, branch: Branch[Any]) -> None:
-        """Goes on with the branch's history, storage and system prompt in place of this context's."""
+        """Goes on with the branch's history, storage and system prompt in place of this context's.
+
+        A steer that has joined since the branch began is kept, after the branch's messages.
+        """
+        steers = self._engine.steers_since(branch._steers_taken)
         self._history.move_to(branch._scope.head)
+        if steers:
+            self._history.append(steers)
         self._scope.system = branch._scope.system
         self._scope.storage.clear()
         self._scope.storage.update(branch._scope.storage)

@@ -50,6 +50,13 @@ class Engine(Protocol):
     def take_steers(self) -> None:
         """Adds to the open history the messages that were sent to steer the run since its last model call."""
 
+    @property
+    def steers_taken(self) -> int:
+        """How often that has added any."""
+
+    def steers_since(self, taken: int) -> list[Message]:
+        """The messages that it has added since `steers_taken` was this number."""
+
     def call_model(self, ctx: ReadContext, request: ModelRequest, history: Sequence[Message], stream: bool) -> Reply:
         """Sends `request` with `history`. A replay must give the same last message: a deploy may change the rest."""
 

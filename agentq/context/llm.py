@@ -191,8 +191,7 @@ class LLM:
         output = reduce(or_, answers) if (answers := [kind for kind in kinds if kind is not Reply]) else None
         if prompt is not None and (message := _as_message(prompt)).parts:
             self.append(message)
-        if not self._is_session:  # What a session is told may be dropped with it.
-            self._engine.take_steers()
+        self._take_steers()
         request = ModelRequest(
             model=self.model,
             messages=(),
@@ -217,6 +216,11 @@ class LLM:
                 problem = f"The model answered in text {count} times where it had to call a tool."
                 self._engine.give_up(RunFailed(problem, "no_tool_call"))
             self.append(_REMINDER)
+            self._take_steers()
+
+    def _take_steers(self) -> None:
+        if not self._is_session:  # What a session is told may be dropped with it.
+            self._engine.take_steers()
 
     def _structured(self, request: ModelRequest, output: ValueType[T], stream: bool, repairs: int) -> T | Reply:
         draft, tries = self._copy(), 0

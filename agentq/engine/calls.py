@@ -115,6 +115,14 @@ class Calls:
     def take_steers(self) -> None:
         self._steering.take()
 
+    @property
+    def steers_taken(self) -> int:
+        return len(self._steering.moves)
+
+    def steers_since(self, taken: int) -> list[Message]:
+        load, moves = self.load_history, self._steering.moves[taken:]
+        return [message for before, after in moves for message in load(after)[len(load(before)) :]]
+
     def call_model(self, ctx: ReadContext, request: ModelRequest, history: Sequence[Message], stream: bool) -> Reply:
         # The system prompt and the tools are left out, so that a deploy may change them under a waiting run.
         asked = [

@@ -85,8 +85,8 @@ class _Dispatch:
             failure = Failure(code="cancelled", message=f"Nobody resumed it {cursor.phase} {cursor.node!r} in time.")
             self.committer.fail(walk.progress, failure, Status.CANCELLED)
             return Summary("interrupt timed out")
-        if holder := handoffs.holder(self.runtime, self.claim.run, cursor.value):
-            return self._pass_to(holder, cursor)
+        if forwarded := handoffs.forwarded(self.runtime, self.claim.run, cursor):
+            return self._pass_to(*forwarded)
         path, value = fitting.position(self.agent, cursor)
         if cursor.phase == "start":
             return self._arrive(walk.enter(path, value))

@@ -16,7 +16,7 @@ def position(agent: Blueprint, cursor: Cursor) -> tuple[str, Any]:
     path = agent.current_path(cursor.node)
     if cursor.phase == "start":
         if not path:
-            return path, _run_input(agent, cursor.value)
+            return path, run_input(agent, cursor.value)
         if path not in agent.graphs:
             raise Misfit(f"{path!r} is no longer a graph.")
         return path, load(agent.graphs[path].start.input, cursor.value, f"the input of {path!r}")
@@ -35,7 +35,8 @@ def output(agent: Blueprint, path: str, outcome: Outcome) -> tuple[str, Any]:
     return owner, load(agent.nodes[owner].output, outcome.value, f"the output of {owner!r}")
 
 
-def _run_input(agent: Blueprint, input: Stored) -> Any:
+def run_input(agent: Blueprint, input: Stored) -> Any:
+    """Raises `RunFailed` if one of its type's validators refuses it."""
     kind = agent.graph.start.input
     try:
         return kind.load(input)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from agentq.context.history import History
 from agentq.context.scope import Cursor, Handoff, Scope
-from agentq.core import limits, payloads
+from agentq.core import limits
 from agentq.core.codec import Stored, digest
 from agentq.core.signals import Signal
+from agentq.engine import screening
 from agentq.engine.runtime import Runtime
 from agentq.engine.walk import Walk
-from agentq.errors import InvalidInput, RunFailed
+from agentq.errors import RunFailed
 from agentq.graph.blueprint import Blueprint, reachable
 from agentq.llm.messages import Message, ToolCall, ToolResult
 from agentq.store.schema import RunRecord
@@ -57,13 +58,12 @@ def carry_out(runtime: Runtime, walk: Walk, cursor: Cursor, handoff: Handoff) ->
     return to, Cursor(phase="start", node="", value=Stored(json=handoff.input), scope=scope, children=cursor.children)
 
 
-def holder(runtime: Runtime, run: RunRecord, input: Stored) -> RunRecord | None:
-    """What a new run takes from the agent that its thread stays with, if it is to go there."""
+def forwarded(runtime: Runtime, run: RunRecord, cursor: Cursor) -> tuple[RunRecord, Cursor] | None:
+    """The same for a new run that is to go to the agent which its thread stays with. Its own agent screens it."""
     if run.started or run.holder in (None, run.agent) or run.holder not in reachable(runtime.agents, run.agent):
         return None
     listing = runtime.listing(run.holder)
-    try:
-        payloads.checked(input["json"], listing.input_schema, "input")
-    except InvalidInput:
+    input = screening.screened(runtime, run, cursor.value, cursor.scope.head)
+    if not screening.fits(listing, input):
         return None
-    return listing.new_run(submitted_to=run.agent)
+    return listing.new_run(submitted_to=run.agent), cursor.model_copy(update={"value": input})

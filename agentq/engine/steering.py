@@ -3,9 +3,10 @@
 from agentq.context.history import History
 from agentq.context.scope import Scope
 from agentq.core.codec import Json
+from agentq.engine import screening
 from agentq.engine.journal import Journal
 from agentq.llm.messages import Message
-from agentq.store import runs
+from agentq.store import runs, steers
 from agentq.store.records import Claim
 from agentq.store.schema import Private
 
@@ -19,6 +20,8 @@ class Steering:
         self._journal = journal
         self._attempt = journal.attempt
         self._has_looked = False
+        self.moves: list[tuple[str | None, str | None]] = []
+        """The history's head before and after, for each time that steers joined."""
 
     def take(self) -> None:
         journal, playback = self._journal, self._attempt.runtime.playback
@@ -26,7 +29,7 @@ class Steering:
             return
         # Each attempt at the call may have taken some.
         while journal.comes_next(_KIND):
-            journal.history.move_to(journal.remember(_KIND, None, dict)["head"])
+            self._move(journal.history, journal.remember(_KIND, None, dict)["head"])
         batched = self._attempt.claim.step.batched
         # A request that is in a Message Batch has been made already, and is paid for. It names the slot after its own.
         if journal.replaying or (batched and batched.slot == journal.next_slot + 1):
@@ -35,14 +38,20 @@ class Steering:
             self._play(journal.history, playback.steers(self._attempt.claim))
         elif self._may_wait() and (taken := journal.remember_if_stored(_KIND, self._store)):
             before = len(journal.history.messages)
-            journal.history.move_to(taken["head"])
+            self._move(journal.history, taken["head"])
             joined = {"value": {"messages": journal.history.messages[before:]}}
             self._attempt.emit(Private.REMEMBERED, joined, slot=journal.next_slot - 1, asked=_KIND)
 
+    def _move(self, history: History, head: str) -> None:
+        self.moves.append((history.head, head))
+        history.move_to(head)
+
     def _play(self, history: History, messages: list[Message]) -> None:
         def join() -> Json:
+            before = history.head
             history.append(messages)
             self._journal.seal()
+            self.moves.append((before, history.head))
             return {"head": history.head}
 
         if messages:
@@ -58,7 +67,12 @@ class Steering:
     def _store(self, slot: int, asked: str) -> Json:
         assert self._journal.history
         head, attempt = self._journal.history.head, self._attempt
-        taken = attempt.commit(lambda progress: attempt.committer.take_steers(progress, slot, asked, head))
+        run = runs.load(attempt.store, attempt.claim.run.id)
+        screened = {
+            steer.run.sequence: screening.message_of(attempt.runtime, steer, run)
+            for steer in steers.waiting_for(attempt.store, run)
+        }
+        taken = attempt.commit(lambda progress: attempt.committer.take_steers(progress, slot, asked, head, screened))
         return taken.head and {"head": taken.head}
 
 

@@ -2,8 +2,9 @@
 
 import time
 
+from agentq.core.codec import digest
 from agentq.errors import Conflict
-from agentq.store import runs, scripts
+from agentq.store import runs, scripts, steers
 from agentq.store.schema import RunRecord, StepRecord, field
 from agentq.store.store import Store
 from agentq.store.texts import Packer
@@ -32,9 +33,15 @@ def _restart(store: Store, run: RunRecord, step: StepRecord, by: str | None) -> 
     if not (cursor := runs.document(store, run, field("step_input", step.id))):
         return False
     pack, give_up = Packer(), time.monotonic() + _TRIAL_SECONDS
-    before = pack(cursor | {"phase": "before"})
+    history, scope = {}, cursor.get("scope", {})
+    if messages := steers.taken_by(store, run, step):
+        id = digest(scope.get("head"), messages, size=8)
+        history, scope = {id: f"{scope.get('head') or '-'} + {pack(messages)}"}, scope | {"head": id}
+    before = pack(cursor | {"phase": "before", "scope": scope})
     while True:
-        outcome = scripts.restart(store, run_id=run.id, step_id=step.id, cursor=before, texts=pack.texts, by=by)
+        outcome = scripts.restart(
+            store, run_id=run.id, step_id=step.id, cursor=before, texts=pack.texts, by=by, history=history
+        )
         # A worker that is trying it gives it back in a moment, unless its code fits.
         if outcome != "on_trial" or time.monotonic() > give_up:
             return outcome == "restarted"

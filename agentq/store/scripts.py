@@ -289,7 +289,14 @@ def resume(store: Store, *, run_id: str, by: str | None) -> None: ...
 
 @transition
 def restart(
-    store: Store, *, run_id: str, step_id: str, cursor: Document, texts: Texts, by: str | None
+    store: Store,
+    *,
+    run_id: str,
+    step_id: str,
+    cursor: Document,
+    texts: Texts,
+    by: str | None,
+    history: Mapping[str, str],
 ) -> Literal["restarted", "gone", "not_held", "on_trial"]: ...
 
 
@@ -365,7 +372,14 @@ def record(store: Store, *, commit: Commit, texts: Texts) -> Recorded: ...
 
 @transition
 def take_steers(
-    store: Store, *, commit: Commit, texts: Texts, slot: int, asked: str, head: str | None
+    store: Store,
+    *,
+    commit: Commit,
+    texts: Texts,
+    slot: int,
+    asked: str,
+    head: str | None,
+    offers: Mapping[str, Document],
 ) -> Taken | None: ...
 
 

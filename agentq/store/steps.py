@@ -83,9 +83,15 @@ class Committer:
         commit, pack = self._pack(progress)
         return scripts.record(self.store, commit=commit, texts=pack.texts)
 
-    def take_steers(self, progress: Progress, slot: int, asked: str, head: str | None) -> scripts.Taken | None:
+    def take_steers(
+        self, progress: Progress, slot: int, asked: str, head: str | None, screened: Mapping[int, Json]
+    ) -> scripts.Taken | None:
+        """`screened` has each steer's message by its sequence number, or None for one that was refused."""
         commit, pack = self._pack(progress)
-        return scripts.take_steers(self.store, commit=commit, texts=pack.texts, slot=slot, asked=asked, head=head)
+        offers = {str(number): pack([message]) if message else "" for number, message in screened.items()}
+        return scripts.take_steers(
+            self.store, commit=commit, texts=pack.texts, slot=slot, asked=asked, head=head, offers=offers
+        )
 
     def hand_off(self, progress: Progress, to: RunRecord, cursor: Json) -> bool:
         """Gives the run what `to` has from its agent, and has that agent's dispatcher go on from `cursor`."""

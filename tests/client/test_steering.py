@@ -7,8 +7,9 @@ from dataclasses import replace
 import pytest
 from pydantic import BaseModel
 
-from agentq import Agent, Context, Hooks, InvalidInput, ModelError, RunCancelled, Status, tool
+from agentq import Agent, Context, Graph, Hooks, InvalidInput, ModelError, RunCancelled, Status, nodes, tool
 from agentq.core import limits
+from agentq.strategies import single_run, single_run_with_history_compression
 from agentq.testing import ScriptedModel, call
 from tests.support.runs import echoing, failure_of, release
 from tests.support.waiting import PATIENCE, events_of, until
@@ -207,3 +208,57 @@ def test_a_steer_does_not_cost_the_reply_that_a_message_batch_is_making(local, a
     server.batches[0].end()
 
     assert (run.result(PATIENCE), late.result(PATIENCE), len(server.batches)) == ("One.", "Two.", 2)
+
+
+def test_a_paused_steer_does_not_join(local):
+    client = local(Agent("chat", tools=[book], model=ScriptedModel(call(book), "One.", "Two.")))
+    run = waiting(client)
+    paused = steer(client, "Not yet.")
+    paused.pause()
+    go_on(run)
+
+    assert (run.result(PATIENCE), paused.info().joined) == ("One.", None)
+    paused.resume()
+    assert paused.result(PATIENCE) == "Two."
+
+
+def test_a_steer_stays_when_the_node_adopts_a_branch_that_began_before_it(local):
+    draft = single_run()
+
+    def pick(ctx: Context, text: str) -> str:
+        (drafted,) = ctx.branch([(draft, text)])
+        ctx.ask("Go on?")
+        ctx.llm.call("Is it good?")
+        ctx.adopt(drafted)
+        ctx.sleep(0.01)
+        return ctx.llm.call("Send it.").text
+
+    graph = Graph("chat", input=str, output=str)
+    graph.start.to(graph.node(pick, branches=[draft])).to(graph.finish)
+    client = local(Agent("chat", strategy=graph, model=ScriptedModel("Draft.", "Yes.", "Sent.")))
+    run = waiting(client)
+    joined = steer(client, "For three.")
+    release(run)
+
+    assert joined.result(PATIENCE) == "Sent."
+    assert said(client.thread("t").history()) == ["Book it.", "Draft.", "For three.", "Send it.", "Sent."]
+
+
+def test_compression_keeps_the_request_in_hand_with_its_steers(local):
+    def too_long(messages):
+        return "On Friday." in said(messages)
+
+    def look() -> str:
+        return "free"
+
+    model = ScriptedModel("Hello.", call(book), call("look"), "A summary.", "Done.")
+    strategy = single_run_with_history_compression(nodes.LastMessages(1), when=too_long)
+    client = local(Agent("chat", strategy=strategy, tools=[book, look], model=model))
+    steer(client, "Hi.").result(PATIENCE)
+    run = waiting(client)
+    steers = [steer(client, text) for text in ("For three.", "On Friday.")]
+    go_on(run)
+
+    assert steers[0].result(PATIENCE) == "Done."
+    assert said(model.requests[-1].messages)[2:] == ["Book it.", "For three.", "On Friday."]
+    assert said(client.thread("t").history()).count("For three.") == 1

@@ -123,3 +123,24 @@ def test_a_restart_reaches_a_node_in_a_branch_of_a_child_run(local, code):
     until(lambda: run.info().held)
 
     assert (run.restart(), run.result(PATIENCE)) == (["split/side/work"], "new")
+
+
+def test_a_restart_keeps_the_steers_that_the_node_had_taken(local, code):
+    def work(ctx: Context, text: str) -> str:
+        if code["version"] == "old":
+            ctx.ask("Begin?")
+        reply = ctx.llm.call(text)
+        return reply.text if code["version"] == "new" else ctx.ask("Go on?")
+
+    model = ScriptedModel(default=lambda request: " ".join(message.text for message in request.messages))
+    client = local(Agent("a", strategy=work, model=model))
+    run = client.submit("a", "prompt", thread="t")
+    until(run.pending)
+    steer = client.submit("a", "steer", thread="t", if_busy="steer")
+    release(run)
+    until(lambda: steer.info().joined and run.pending())
+    code["version"] = "new"
+    release(run)
+    until(lambda: run.info().held)
+
+    assert (run.restart(), steer.result(PATIENCE)) == (["execute"], "steer prompt")

@@ -1,5 +1,6 @@
 -- Adds the messages of the steers in a run's thread to its history, and tells the step's journal that it did.
 -- Gives the new head, if there were any. Until then a steer is an ordinary run in the line, so none can be lost.
+-- `offers` has the messages that a worker has screened, by their steers' sequence numbers. An empty one was refused.
 local commits = require("commits")
 local end_hooks = require("end_hooks")
 local events = require("events")
@@ -14,34 +15,30 @@ local steps = require("steps")
 
 local key, field = schema.key, schema.field
 
-local function answers_for(run, agent)
-  for _, earlier in ipairs(run.handed_by or {}) do
-    if earlier == agent then
-      return true
-    end
-  end
-  return agent == run.agent or agent == run.submitted_to
-end
-
--- Gives the steers that are to join now, and whether others may be left for a later run.
-local function waiting(run)
-  local ids, room =
-    redis.call("LRANGE", key.thread_line(run.space), 1, schema.STEERS), schema.STEERS - #(run.steers or {})
+-- Gives the steers that are to join now, and whether others may be left for later.
+local function waiting(run, offers)
+  local ids = redis.call("LRANGE", key.thread_line(run.space), 1, schema.STEERS)
   local found, is_more = {}, #ids == schema.STEERS
   for _, id in ipairs(ids) do
     local other = records.find_run(id)
-    if other and other.steer and #found < room and answers_for(run, other.agent) then
-      table.insert(found, other)
-    elseif other and other.steer then
-      is_more = true
+    if other and other.steer then
+      local messages = offers[numbers.whole(other.sequence)]
+      if messages == "" then -- Its own turn will say why. Not even an interrupt puts its message in the thread.
+        other.steer = nil
+        redis.call("HDEL", key.run(id), field.opening())
+        records.touch(other)
+      elseif messages and not other.paused then
+        table.insert(found, { steer = other, messages = messages })
+      else
+        is_more = true
+      end
     end
   end
   return found, is_more
 end
 
-local function join(run, step, steer, head)
-  local messages, entry =
-    records.get(steer, field.opening()), string.sub(redis.sha1hex(steer.id .. " " .. steer.sequence), 1, 16)
+local function join(run, step, steer, messages, head)
+  local entry = string.sub(redis.sha1hex(steer.id .. " " .. steer.sequence), 1, 16)
   redis.call("HSET", key.history(run.space), entry, (head or "-") .. " + " .. messages)
   redis.call("LREM", key.thread_line(run.space), 1, steer.id)
   steps.drop(steer, records.load_step(steer, records.ROOT))
@@ -57,7 +54,7 @@ local function join(run, step, steer, head)
   return entry
 end
 
-return function(commit, texts, slot, asked, head)
+return function(commit, texts, slot, asked, head, offers)
   local run, step = commits.target(commit)
   if not run then
     return nil
@@ -67,14 +64,14 @@ return function(commit, texts, slot, asked, head)
   if recorded then -- This call is sent again, after a lost reply.
     return cjson.decode(recorded)[2]
   end
-  local steers, is_more = waiting(run)
+  local steers, is_more = waiting(run, offers)
   run.steered = is_more or nil
   if #steers == 0 then
     return {}
   end
   formats.raise(run)
-  for _, steer in ipairs(steers) do
-    head = join(run, step, steer, head)
+  for _, found in ipairs(steers) do
+    head = join(run, step, found.steer, found.messages, head)
   end
   run.head = head
   journal.write(run, step, slot, asked, cjson.encode({ head = head }))
