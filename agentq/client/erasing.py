@@ -14,7 +14,7 @@ from agentq.archive.rows import GroupCopy, GroupKind, Selection
 from agentq.core.codec import digest
 from agentq.errors import Conflict
 from agentq.files import removal
-from agentq.store import copying, files, indexes, restoring, runs, scripts, traces
+from agentq.store import api_keys, copying, files, indexes, restoring, runs, scripts, traces
 from agentq.store.schema import RunRecord, index
 from agentq.store.store import Store
 
@@ -40,6 +40,8 @@ class Erased(BaseModel):
     """Each stored version of a file counts."""
     memories: int
     """The entries of the tenant's long-term memory."""
+    api_keys: int
+    """The tenant's API keys, which were revoked."""
 
 
 def erase(store: Store, tenant: str | None, thread: str | None) -> Erased:
@@ -56,6 +58,8 @@ def erase(store: Store, tenant: str | None, thread: str | None) -> Erased:
         if not eraser.has_found:
             if store.has_archive:
                 store.archive.purge()
+            if tenant is not None and thread is None:  # Last, so that its own key can finish what was cut short.
+                eraser.keys = api_keys.revoke_tenants(store, tenant)
             return eraser.report()
     raise Conflict(
         f"New runs keep coming for it. {eraser.report().runs:,} were erased. Stop submitting them, and erase it again."
@@ -134,10 +138,12 @@ class _Eraser:
     groups: dict[GroupKind, set[str]] = field(default_factory=lambda: {"thread": set(), "batch": set()})
     files: int = 0
     memories: int = 0
+    keys: int = 0
 
     def report(self) -> Erased:
         threads, batches = len(self.groups["thread"]), len(self.groups["batch"])
-        return Erased(runs=len(self.runs), threads=threads, batches=batches, files=self.files, memories=self.memories)
+        others = {"files": self.files, "memories": self.memories, "api_keys": self.keys}
+        return Erased(runs=len(self.runs), threads=threads, batches=batches, **others)
 
     def tenant(self, tenant: str) -> None:
         store, names = self.store, indexes.names(tenant=tenant)

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar, cast
 from pydantic_core import to_jsonable_python
 
 from agentq.client import erasing, forking, inspection, model_calls, steps, submission
+from agentq.client.callers import Forbidden
 from agentq.client.core import Core
 from agentq.client.event_reader import EventReader
 from agentq.client.exporting import Recording
@@ -28,7 +29,7 @@ from agentq.events import Event
 from agentq.files.handles import RunFiles
 from agentq.files.view import View
 from agentq.llm.messages import Message
-from agentq.store import histories, indexes, restarts, runs
+from agentq.store import event_log, histories, indexes, restarts, runs
 from agentq.store.schema import AskKind, RunRecord, Status
 
 T = TypeVar("T")
@@ -207,6 +208,11 @@ class Run(Generic[T]):
         `model` names another model of the same provider to go on with, as `ctx.llm.model` does. The fork has none of
         this run's secrets, so give it its own.
         """
+        if not self._core.caller.may("approve") and (input is not ... or self._may_be_past_a_person()):
+            raise Forbidden(
+                "A fork with another input, of a fork, or of a run that a person has answered could get round an "
+                "approval, so it takes an admin's key. Submit a new run instead."
+            )
         id = forking.fork(self._store, self._record(), step, input, checked(secrets), model, self._core.caller.by(by))
         return Run(self._core, id, self._output)
 
@@ -232,6 +238,10 @@ class Run(Generic[T]):
 
     def _acting(self) -> RunRecord:
         return runs.acting(self._store, self._record())
+
+    def _may_be_past_a_person(self) -> bool:
+        top = self._top()
+        return bool(top.forked_from) or any(True for _ in event_log.entries(self._store, top, {"answered"}))
 
     def _export(self, with_history: bool) -> dict[str, Any]:
         run = self._record()

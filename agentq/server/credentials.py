@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from fastapi import Request
 
 from agentq.client.callers import Caller
+from agentq.errors import Unavailable
 from agentq.settings import Settings
 from agentq.store import api_keys
 from agentq.store.store import Store
@@ -58,12 +59,17 @@ class Lock:
 
     def __init__(self, settings: Settings) -> None:
         self.token = token_of(settings)
-        self._is_locked = bool(self.token)
+        self._is_locked = True if self.token else None
 
     async def is_locked(self, store: Store) -> bool:
         """Once it is, it stays so, even if Redis loses the keys."""
-        if not self._is_locked and await asyncio.to_thread(api_keys.are_in_use, store):
-            self._is_locked = True
+        try:
+            is_locked = self._is_locked or await asyncio.to_thread(api_keys.are_in_use, store)
+        except Unavailable:
+            if self._is_locked is None:
+                raise
+            is_locked = False  # Its last answer stands, so that a stream can wait out the outage.
+        self._is_locked = self._is_locked or is_locked
         return self._is_locked
 
     def note_key(self) -> None:

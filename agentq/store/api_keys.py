@@ -49,6 +49,9 @@ def are_in_use(store: Store) -> bool:
 
 def revoke(store: Store, name: str) -> None:
     known = [key.name for key in read_all(store)]
+    if name not in known and (key := _KEY.fullmatch(name)):  # No message may repeat a key.
+        named = (f"Its name is {other!r}." for other in known if _place(other) == key[1])
+        raise NotFound(f"A key is revoked by its name. {next(named, 'This one is not in use.')}")
     if name not in known:
         raise NotFound(f"No key is named {name[:100]!r}. {choices(name[:100], known)}")
     _end(store, "HDEL", store.key("api_keys"), _place(name))

@@ -73,7 +73,7 @@ def test_erasing_a_tenant_leaves_its_marker_nowhere_and_others_as_they_were(arch
 
     erased = client.erase(tenant=MARKER)
 
-    assert dict(erased) == {"runs": 17, "threads": 5, "batches": 2, "files": 9, "memories": 2}
+    assert dict(erased) == {"runs": 17, "threads": 5, "batches": 2, "files": 9, "memories": 2, "api_keys": 0}
     assert places_of(MARKER, client, request) == set()
     assert places_of(OTHER, client, request) == places
     assert client.runs() == others
@@ -97,7 +97,7 @@ def test_a_thread_goes_with_its_runs_and_their_children_and_can_begin_again(arch
 
     if how == "erase":
         erased = client.erase(tenant="acme", thread="t")
-        assert dict(erased) == {"runs": 4, "threads": 1, "batches": 0, "files": 2, "memories": 0}
+        assert dict(erased) == {"runs": 4, "threads": 1, "batches": 0, "files": 2, "memories": 0, "api_keys": 0}
     else:
         thread.delete()
         store_of(client).archive.purge()
