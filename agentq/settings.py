@@ -107,6 +107,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
     log_json: bool = False
     heartbeat_file: Path | None = None
     api_token: SecretStr | None = None
+    allowed_origins: list[str] = []
     server_memory_mb: _Count = Field(512, ge=384)
     webhook_hosts: list[str] = []
     webhook_secret: SecretStr | None = None
@@ -178,13 +179,22 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
             raise ValueError("give only a bucket and a path. Credentials and endpoints go in the SDK's own variables")
         return str(url).rstrip("/")
 
-    @field_validator("webhook_hosts", mode="before")
+    @field_validator("webhook_hosts", "allowed_origins", mode="before")
     @classmethod
     def _split(cls, hosts: Any) -> Any:
         if not isinstance(hosts, str):
             return hosts
         # A JSON list, unless the bracket opens an IPv6 address.
         return _json(hosts) if re.match(r"""\[\s*["'\]]""", hosts) else hosts.replace(",", " ").split()
+
+    @field_validator("allowed_origins")
+    @classmethod
+    def _are_origins(cls, origins: list[str]) -> list[str]:
+        """Each is given the form in which a browser sends it."""
+        if not all(re.fullmatch(r"[a-z][a-z0-9+.-]*://[a-z0-9_.:\[\]-]+/?", origin.lower()) for origin in origins):
+            raise ValueError("give each page's scheme, host and port, such as http://localhost:3000, with no path or *")
+        plain = (origin.lower().removesuffix("/") for origin in origins)
+        return [origin.removesuffix(":443" if origin.startswith("https:") else ":80") for origin in plain]
 
     @field_validator("webhook_secret")
     @classmethod

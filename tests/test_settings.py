@@ -59,7 +59,7 @@ def test_variables_hold_tables_as_json_and_lists_as_people_write_them(folder, mo
         ("lease = 4", "Did you mean 'lease_seconds'?"),
         ("lease-seconds = 4", "Did you mean 'lease_seconds'?"),
         ("AGENTQ_LOG_JSON = true", "Did you mean 'log_json'?"),
-        ("zzz = 1", "Known: api_token, archive_url,"),
+        ("zzz = 1", "Known: allowed_origins, api_token,"),
         ('api_key = "hush-hush"', "goes in ANTHROPIC_API_KEY"),
         ("[agentq]\nconcurrency = 4", "under no heading"),
         ("[rate_limits.m]\nrequest_per_minute = 4", "'rate_limits.m.request_per_minute' in agentq.toml. Did you mean"),

@@ -94,8 +94,10 @@ async def _admit(request: Request, shared: Services, needs: permissions.Needs | 
     bearer, token = credentials.bearer(request), shared.lock.token
     has_token = bool(token) and credentials.same(bearer, token)
     has_bearer = has_token or bearer.startswith(KEY_PREFIX)
-    if not has_bearer and request.method not in ("GET", "HEAD") and _may_be_forged(request):
-        raise HTTPException(403, "This request did not come from this server's own pages, so it was refused.")
+    is_invited = not is_viewer(request) and request.headers.get("origin") in shared.settings.allowed_origins
+    if not (has_bearer or is_invited) and request.method not in ("GET", "HEAD") and _may_be_forged(request):
+        advice = "" if is_viewer(request) else " To let another origin call the API, add it to AGENTQ_ALLOWED_ORIGINS."
+        raise HTTPException(403, f"This request did not come from this server's own pages, so it was refused.{advice}")
     if needs == ():
         return None
     caller, key = (Caller(), None) if has_token else await _identify(request, shared, bearer)

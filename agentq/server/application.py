@@ -15,9 +15,22 @@ from agentq.client.callers import STRANGER
 from agentq.client.client import AsyncClient
 from agentq.server import probes, problems
 from agentq.server.access import Guard, is_viewer
-from agentq.server.api import accounts, batches, callbacks, controls, files, following, record, runs, streams, threads
+from agentq.server.api import (
+    accounts,
+    batches,
+    callbacks,
+    controls,
+    files,
+    following,
+    frontends,
+    record,
+    runs,
+    streams,
+    threads,
+)
 from agentq.server.credentials import Lock
 from agentq.server.memory import Memory
+from agentq.server.origins import Origins
 from agentq.server.services import Services
 from agentq.server.viewer import batches as batch_pages
 from agentq.server.viewer import forms, pages, rendering, sign_in
@@ -70,7 +83,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     # The guard checks the key. This dependency only describes it in the OpenAPI document.
     api = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))], responses=problems.RESPONSES)
-    for module in (runs, files, record, streams, controls, threads, batches, accounts):
+    for module in (runs, files, record, streams, controls, threads, frontends, batches, accounts):
         api.include_router(module.router)
     app.include_router(callbacks.router, prefix="/v1", responses=problems.RESPONSES)
     for router in (
@@ -89,6 +102,8 @@ def create_app(settings: Settings) -> FastAPI:
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, _explain)
     app.add_middleware(Guard, routes=app.routes, explain=_explain)
+    if settings.allowed_origins:
+        app.add_middleware(Origins, allowed=settings.allowed_origins)
     return app
 
 

@@ -13,7 +13,7 @@ from agentq.errors import Conflict, InvalidInput, Unavailable
 from agentq.llm.messages import Message
 from agentq.store import archived_lists, catalogue, copying, histories, indexes, restoring, scripts
 from agentq.store.records import millis
-from agentq.store.schema import field, index
+from agentq.store.schema import RunRecord, field, index
 from agentq.store.store import Store
 from agentq.store.texts import Packer
 
@@ -97,6 +97,18 @@ def history(
         with suppress(Unavailable):  # Reading works while Redis takes no writes.
             scripts.note_thread(store, space=space, about=_about(tenant, name), places=places)
     return messages
+
+
+def unfinished(store: Store, tenant: str | None, name: str) -> list[str]:
+    """The ids of the run whose turn it is, and of those that wait behind it."""
+    line = store.key("thread_line", indexes.thread_space(tenant, name))
+    return [id.decode() for id in store.command("LRANGE", line, 0, -1)]
+
+
+def opening(store: Store, run: RunRecord) -> list[Message]:
+    """What the run was submitted with, as a user's message. An input with a secret field has none."""
+    stored = store.command("HGET", store.key("run", run.id), field("opening"))
+    return list(map(Message.model_validate, store.unpack(run.space, [stored.decode()])[0])) if stored else []
 
 
 def append(store: Store, tenant: str | None, name: str, messages: Sequence[Message]) -> list[Message]:

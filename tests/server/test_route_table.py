@@ -22,9 +22,9 @@ EVERYONE = {"viewer", "approver", "submitter", "admin"}
 # Who may use a route that changes something, by the end of its path. A DELETE is an admin's.
 WRITERS = {
     "approve deny answer edit": {"approver", "admin"},
-    "runs batches history fork cancel retry pause unpause ag-ui ai-sdk": {"submitter", "admin"},
+    "runs batches history fork cancel retry pause unpause stop": {"submitter", "admin"},
     "top-up restart erase": {"admin"},
-    "v1/runs/{run_id}/resume": {"approver", "submitter", "admin"},
+    "v1/runs/{run_id}/resume ag-ui ai-sdk": {"approver", "submitter", "admin"},
     "resume": {"approver", "admin"},
 }
 ROUTES = [
@@ -73,7 +73,7 @@ def site(tmp_path_factory):
 def ask(site, headers, method, path, run="none", batch="none", **query):
     """No body is sent, so nothing is submitted or erased."""
     name = "echo" if "/agents/" in path else "note.txt"
-    values = {"run_id": run, "batch_id": batch, "name": name, "number": "1"}
+    values = {"run_id": run, "batch_id": batch, "name": name, "number": "1", "protocol": "ai-sdk", "thread": "talk"}
     url = re.sub(r"\{(\w+)(:\w+)?\}", lambda found: values.get(found[1], "none"), path)
     query = {"thread": "none", "key": "0", "follow": "false"} | query
     if "/threads" not in path:

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -29,11 +29,12 @@ _FIRST_COUNT, _MOST_COUNT = 16, 256
 _LINE_BREAKS = {letter.encode(): rb"\u%04x" % ord(letter) for letter in "\x85\u2028\u2029"}
 
 
-def message(name: str, data: object, id: str | None = None) -> bytes:
+def message(name: str | None, data: object, id: str | None = None) -> bytes:
     line = to_json(data)
     for letter, escaped in _LINE_BREAKS.items():
         line = line.replace(letter, escaped)
-    return b"%sevent: %s\ndata: %s\n\n" % (f"id: {id}\n".encode() if id else b"", name.encode(), line)
+    fields = (f"id: {id}\n" if id else "") + (f"event: {name}\n" if name else "")
+    return b"%sdata: %s\n\n" % (fields.encode(), line)
 
 
 class Source(ABC):
@@ -49,10 +50,17 @@ class Source(ABC):
     done = False
     remembered = 0
     """About how many bytes it keeps between pages."""
+    look_again: float | None = None
+    """The seconds after which it wants to read, even if the store has said nothing."""
+    headers: Mapping[str, str] | None = None
 
     @abstractmethod
     def read(self, count: int) -> list[bytes]:
         """The messages for up to `count` more items. If it raises, the source stays where it was."""
+
+    def problem(self, problem: problems.Problem) -> bytes:
+        """The last message of a stream that cannot go on."""
+        return _problem(problem)
 
 
 def respond(given: Services, source: Source) -> Response:
@@ -62,10 +70,10 @@ def respond(given: Services, source: Source) -> Response:
                 async for chunk in chunks:
                     yield chunk
         except AgentqError as error:  # The status line has gone out already.
-            yield _problem(problems.of(error))
+            yield source.problem(problems.of(error))
 
     # The library's ping could land between two chunks of one message.
-    return EventSourceResponse(explained(), ping=0)
+    return EventSourceResponse(explained(), headers=source.headers, ping=0)
 
 
 def try_again(problem: problems.Problem) -> Response:
@@ -104,6 +112,7 @@ async def _chunks(given: Services, source: Source) -> AsyncGenerator[bytes, None
                 try:
                     await given.memory.run(partial(pages.next_into, page), _PAGE_MEMORY)
                     pause = ping_at - loop.time() if source.caught_up and not source.done else 0
+                    pause = min(pause, source.look_again or pause)
                 except Unavailable:
                     if not source.patient:
                         raise
