@@ -1,5 +1,6 @@
 """`agentq keys`: who may use the HTTP API and the viewer."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated
 
@@ -73,4 +74,4 @@ def revoke(name: Name) -> None:
     terminal.show(f"Revoked the key {name!r}.")
 
 
-COMMANDS = {"create": create, "list": list_keys, "revoke": revoke}
+COMMANDS: dict[str, Callable[..., None]] = {"create": create, "list": list_keys, "revoke": revoke}

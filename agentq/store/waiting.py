@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from pydantic_core import from_json
+
 from agentq.store import fleet, indexes, runs, schema, scripts
-from agentq.store.schema import RunRecord, Status
+from agentq.store.schema import RunRecord
 from agentq.store.store import Store
 
 WAITS = (
@@ -35,30 +37,26 @@ def page(
 
 
 def catch_up(store: Store) -> None:
-    """Lists the waits that version 0.1 began. It reads every unfinished run, but only if such a worker has been up."""
+    """Lists the waits that version 0.1 began. It reads every unfinished run, if such a worker may have been up."""
     has_old_worker = any(worker.format < schema.FORMAT_2 for worker in fleet.workers(store))
     if has_old_worker:
         store.command("DEL", store.key("waits_listed"))
     elif store.command("EXISTS", store.key("waits_listed")):
         return
-    for status in (Status.QUEUED, Status.RUNNING, Status.WAITING):
-        before = None
-        while True:
-            found, before = runs.live_page(store, indexes.names(status=status), _AT_ONCE, before)
-            _list_steps(store, found)
-            if before is None:
-                break
+    ids = runs.unfinished_ids(store)
+    for start in range(0, len(ids), _AT_ONCE):
+        _list_steps(store, ids[start : start + _AT_ONCE])
     if not has_old_worker:
         store.command("SET", store.key("waits_listed"), 1)
 
 
-def _list_steps(store: Store, found: Sequence[RunRecord]) -> None:
-    stored = store.commands(("HVALS", store.key("steps", run.id)) for run in found)
+def _list_steps(store: Store, ids: Sequence[str]) -> None:
+    stored = store.commands(("HVALS", store.key("steps", id)) for id in ids)
     unlisted = [
-        f"{run.id} {step.id}"
-        for run, steps in zip(found, stored, strict=True)
-        for step in map(schema.StepRecord.model_validate_json, steps)
-        if step.reason and not step.listed and step.wait_code not in ("worker", "batch_window")
+        f"{id} {step['id']}"
+        for id, steps in zip(ids, stored, strict=True)
+        for step in map(from_json, steps)
+        if "reason" in step and "listed" not in step and step.get("wait_code") not in ("worker", "batch_window")
     ]
     for start in range(0, len(unlisted), _AT_ONCE):
         scripts.list_waits(store, addresses=unlisted[start : start + _AT_ONCE])

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from tests.bench import chat, failover, growth, loop, spread, streams
+from tests.bench import chat, failover, finding, growth, loop, spread, streams
 from tests.bench.archive import archived_runs
 from tests.bench.fairness import fairness
 from tests.bench.peers import servers
@@ -21,6 +21,7 @@ ALL = (
     *(growth.long_runs, growth.backlog, growth.stored_runs, growth.start_up),
     *(streams.streamed_turn, streams.reading),
     *(chat.thread_pages, chat.tree_events),
+    *(finding.finding_runs, finding.keyed_request),
     failover.replica_wait,
     server_memory,
     fairness,
