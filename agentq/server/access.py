@@ -12,16 +12,14 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agentq.client.callers import Caller
-from agentq.core import limits
 from agentq.core.network import is_loopback
 from agentq.errors import AgentqError, TooLarge
 from agentq.server import credentials, permissions, revoking
 from agentq.server.credentials import KeyUse
+from agentq.server.routing import BODY_BYTES
 from agentq.server.services import Services
 from agentq.store.api_keys import KEY_PREFIX, LOGIN_PREFIX
 
-# Room for the largest input with its letters escaped as \uXXXX, or for a batch.
-BODY_BYTES = 4 * limits.INPUT_BYTES
 UPLOAD_BYTES = 256 * 1024 * 1024
 
 _STRANGERS_BODY_BYTES = 64 * 1024

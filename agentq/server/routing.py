@@ -22,6 +22,9 @@ from agentq.server.services import services_of
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
+# Room for the largest input with its letters escaped as \uXXXX, or for a batch.
+BODY_BYTES = 4 * limits.INPUT_BYTES
+
 # A submit copies a text some eight times on its way to Redis, and one emoji makes Python keep four bytes to a letter.
 _BODY_COPIES = 30
 # The parsed document, the checked one, and the sorted one that a fingerprint is made from.

@@ -14,8 +14,8 @@ from agentq.core import allowance
 from agentq.errors import InvalidInput, TooLarge
 from agentq.files.blobs import BLOCK
 from agentq.server import routing
-from agentq.server.access import BODY_BYTES
 from agentq.server.memory import CHUNK, Spool
+from agentq.server.routing import BODY_BYTES
 from agentq.server.services import services_of
 
 _MOST_FILES = 1000
