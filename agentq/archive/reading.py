@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from sqlalchemy import ColumnElement, RowMapping, select
 
 from agentq.archive import tables
 from agentq.archive.database import Transaction
 from agentq.archive.rows import GroupCopy, GroupKind, Selection
+from agentq.core.codec import digest
 
 # Of several filters, the one that is likely to match the fewest runs is read, and the rest are looked up.
 _BROADEST_LAST = ("parent", "thread", "batch", "metadata", "tenant", "status:failed", "status:cancelled", "agent")
 _PAGES_AT_ONCE, _ENTRIES_AT_ONCE, _OWNERS_AT_ONCE = 4, 200, 500
+_FEW = 10
 
 
 def newest_record(transaction: Transaction, run_id: str) -> str | None:
@@ -20,6 +23,22 @@ def newest_record(transaction: Transaction, run_id: str) -> str | None:
     # Sorted here, since a planner that is given the order may walk the whole index of sequences for it.
     found = select(runs.c.sequence, runs.c.record).where(transaction.ours(runs), runs.c.run_id == run_id)
     return max(transaction.connection.execute(found).all(), default=(0, None))[1]
+
+
+def ids_between(
+    transaction: Transaction, kind: Literal["run", "batch"], first: str, last: str, tenant: str | None
+) -> list[str]:
+    """A few of the runs' or batches' ids in this range: any, or this tenant's."""
+    if kind == "run":
+        table, id, owner = tables.runs, tables.runs.c.run_id, tenant
+    else:
+        table, id, owner = tables.groups, tables.groups.c.id, tenant and digest(tenant, size=16)
+    found = select(id).distinct().where(transaction.ours(table), id.between(first, last))
+    if kind == "batch":
+        found = found.where(table.c.kind == kind)
+    if tenant is not None:
+        found = found.where(table.c.tenant == owner)
+    return list(transaction.connection.scalars(found.limit(_FEW)))
 
 
 def records(transaction: Transaction, selection: Selection, limit: int, before: int | None = None) -> list[str]:

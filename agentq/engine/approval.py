@@ -7,6 +7,7 @@ from agentq.core.codec import Json, digest, readable
 from agentq.engine.calls import Calls
 from agentq.engine.journal import Journal
 from agentq.errors import InvalidInput, ToolError, describe
+from agentq.llm.messages import ToolResult
 from agentq.store.schema import Question, Record
 from agentq.tools import values
 from agentq.tools.context import ToolContext
@@ -17,9 +18,12 @@ from agentq.tools.values import Arguments
 CHANGES = 2
 """How often one call is asked about again because its values changed. Some differ from worker to worker."""
 
+DENIED = "The call was not run: a person denied it."
+
 # Earlier versions take these entries for approvals that they do not know, and so do not run the call.
 _REQUEST = "approval request"
 _SUPERSEDED = "approval superseded"
+_EDITED, _CALLED_WITH = "A person changed the arguments", " was called with "
 _CHANGED = "It is asked again, since it would now run with values that were not shown before."
 _CONVERTED = "It is asked again, since one of the tool's validators turned the edit into these values."
 
@@ -101,7 +105,7 @@ class Approval:
         if decision is None:
             raise ToolError("The call was not run: nobody approved it in time.")
         if not decision["approved"]:
-            raise ToolError(f"The call was not run: a person denied it. {decision['reason']}".strip())
+            raise ToolError(f"{DENIED} {decision['reason']}".strip())
         return request, decision
 
     def _judge(self, request: _Request, decision: Json) -> tuple[Arguments, Checked] | _Request:
@@ -137,8 +141,8 @@ class Approval:
             self.outdated = not stands
             if edited:
                 self.note = (
-                    f"A person changed the arguments of the call {self._ctx.call_id} before approving it. "
-                    f"{self._tool.name} was called with {to_json(shown).decode()}."
+                    f"{_EDITED} of the call {self._ctx.call_id} before approving it. "
+                    f"{self._tool.name}{_CALLED_WITH}{to_json(shown).decode()}."
                 )
             return arguments, call
         if request.changes >= CHANGES:
@@ -178,6 +182,11 @@ class Approval:
         except ValueError:
             return None, {}
         return call, values.for_person(call.values, arguments)
+
+
+def edited_arguments(result: ToolResult) -> str | None:
+    """If a person edited the call, the JSON that it ran with. Only the note keeps that with the history."""
+    return result.note.partition(_CALLED_WITH)[2].removesuffix(".") if result.note.startswith(_EDITED) else None
 
 
 def _edited(request: _Request, arguments: Arguments, edit: Arguments) -> Arguments:

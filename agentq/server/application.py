@@ -31,12 +31,10 @@ from agentq.server.api import (
 from agentq.server.credentials import Lock
 from agentq.server.memory import Memory
 from agentq.server.origins import Origins
+from agentq.server.prefix import Prefixed
 from agentq.server.services import Services
-from agentq.server.viewer import batches as batch_pages
-from agentq.server.viewer import forms, pages, rendering, sign_in
-from agentq.server.viewer import record as record_pages
-from agentq.server.viewer import threads as thread_pages
-from agentq.server.viewer import usage as usage_pages
+from agentq.server.viewer import rendering
+from agentq.server.viewer.routes import ROUTERS
 from agentq.settings import Settings
 from agentq.store.listener import Listener
 from agentq.store.store import Store
@@ -86,22 +84,13 @@ def create_app(settings: Settings) -> FastAPI:
     for module in (runs, files, record, streams, controls, threads, frontends, batches, accounts):
         api.include_router(module.router)
     app.include_router(callbacks.router, prefix="/v1", responses=problems.RESPONSES)
-    for router in (
-        api,
-        probes.router,
-        pages.router,
-        batch_pages.router,
-        thread_pages.router,
-        record_pages.router,
-        usage_pages.router,
-        forms.router,
-        sign_in.router,
-    ):
+    for router in (api, probes.router, *ROUTERS):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("agentq.server.viewer", "static")]))
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, _explain)
     app.add_middleware(Guard, routes=app.routes, explain=_explain)
+    app.add_middleware(Prefixed)
     if settings.allowed_origins:
         app.add_middleware(Origins, allowed=settings.allowed_origins)
     return app

@@ -341,9 +341,15 @@ def _restore_for_retry(store: Store, run: RunRecord) -> None:
 
 
 def top_up(
-    store: Store, budgets: Sequence[str], amounts: Mapping[str, int], run: str | None = None, by: str | None = None
+    store: Store,
+    budgets: Sequence[str],
+    amounts: Mapping[str, int],
+    run: str | None = None,
+    by: str | None = None,
+    id: str | None = None,
 ) -> None:
-    if not scripts.top_up(store, budgets=budgets, amounts=amounts, id=uuid.uuid4().hex, run_id=run, by=by):
+    """One that has the same `id` as the budget's last does nothing."""
+    if not scripts.top_up(store, budgets=budgets, amounts=amounts, id=id or uuid.uuid4().hex, run_id=run, by=by):
         raise Conflict("There is no budget with a cap in that measure to raise. Top up what the budget limits.")
 
 

@@ -31,9 +31,9 @@ def listed(text):
     ("agent", "button", "fields", "output"),
     [
         ("clerk", "approve", {}, "refunded 5"),
-        ("clerk", "edit", {"arguments": '{"amount": 2}'}, "refunded 2"),
+        ("clerk", "approve", {"arguments": '{"amount": 2}'}, "refunded 2"),
         ("clerk", "deny", {"reason": "No."}, "The call was not run: a person denied it. No."),
-        ("survey", "answer", {"document": "4"}, 4),
+        ("survey", "answer", {"text": "4"}, 4),
         ("careful", "resume", {}, "GO.!"),
     ],
 )
@@ -53,7 +53,7 @@ def test_bad_arguments_are_explained_and_the_call_still_waits(http, arguments):
     run = submit(http, "clerk")
     item = pending(http, run)
 
-    response = press(http, run, "edit", id=item["id"], arguments=arguments)
+    response = press(http, run, "approve", id=item["id"], arguments=arguments)
 
     assert (response.status_code, "arguments" in response.text, "Go back" in response.text) == (422, True, True)
     assert pending(http, run) == item
@@ -74,7 +74,7 @@ def test_a_spent_budget_is_shown_and_can_be_topped_up(http):
     press(http, run, "approve", id=pending(http, run)["id"])
     until(lambda: re.search(r'<li class="text">[^<]*budget', page(http, run)))
 
-    press(http, run, "top-up", tokens="1000", usd="")
+    press(http, run, "top-up", budget=f"budget:run:{run.rpartition('/')[2]}", tokens="1000", usd="")
 
     assert ended(http, run)["status"] == "succeeded"
     assert "of 1,005 tokens" in page(http, run)

@@ -1,15 +1,17 @@
 """The list of batches, the page of one, and what its buttons do."""
 
+import asyncio
 import time
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from agentq.core.budget import Budget
+from agentq.errors import Conflict
 from agentq.server.api.batches import NamedBatch
 from agentq.server.permissions import needs
 from agentq.server.services import Given
-from agentq.server.viewer.forms import BY, FormRoute
+from agentq.server.viewer import budgets
+from agentq.server.viewer.forms import BY, FormRoute, More, Text, check_unchanged
 from agentq.server.viewer.rendering import page, see
 
 router = APIRouter(prefix="/batches", route_class=FormRoute, include_in_schema=False)
@@ -29,14 +31,16 @@ async def batch_list(request: Request, given: Given, agent: str = "", tenant: st
 async def batch_page(request: Request, given: Given, batch: NamedBatch) -> Response:
     info, errors = await batch.info(), await batch.errors()
     items = await given.client.runs(batch=batch.id, limit=20)
-    return page(request, "batch.html", batch=info, errors=errors, items=items, now=time.time())
+    budget = budgets.of_batch(info.id, info.budget) if info.budget else None
+    return page(request, "batch.html", batch=info, budget=budget, errors=errors, items=items, now=time.time())
 
 
 @router.post("/{batch_id}/retry")
 @needs("control")
 async def retry(
-    batch: NamedBatch, code: Annotated[str, Form()] = "", max_steps: Annotated[int | None, Form()] = None
+    batch: NamedBatch, code: Text = "", max_steps: Annotated[int | None, Form()] = None, seen: Text = ""
 ) -> Response:
+    check_unchanged(seen, (await batch.info()).ended_at, "This batch has been retried")
     await batch.retry(codes=[code] if code else None, max_steps=max_steps, by=BY)
     return see(f"/batches/{batch.id}")
 
@@ -50,8 +54,10 @@ async def cancel(batch: NamedBatch) -> Response:
 
 @router.post("/{batch_id}/top-up")
 @needs("admin")
-async def top_up(
-    batch: NamedBatch, tokens: Annotated[int | None, Form()] = None, usd: Annotated[float | None, Form()] = None
-) -> Response:
-    await batch.top_up(Budget(tokens=tokens, usd=usd), by=BY)
+async def top_up(given: Given, batch: NamedBatch, more: More, seen: Text = "") -> Response:
+    if not (figures := (await batch.info()).budget):
+        raise Conflict("This batch has no budget to top up.")
+    row = budgets.of_batch(batch.id, figures)
+    check_unchanged(seen, row.seen, "This budget has been topped up")
+    await asyncio.to_thread(budgets.top_up, given.client, row, more, None, BY)
     return see(f"/batches/{batch.id}")

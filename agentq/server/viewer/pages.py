@@ -1,12 +1,11 @@
-"""The list of runs, and the page of one."""
+"""The page of one run."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 
 from agentq.client import controls, inspection
@@ -17,59 +16,20 @@ from agentq.core import allowance
 from agentq.errors import NotFound
 from agentq.events import Event
 from agentq.server.api import files
-from agentq.server.api.runs import pairs
-from agentq.server.api.shapes import RunState
 from agentq.server.permissions import needs
 from agentq.server.routing import BoundedRoute
 from agentq.server.services import Given, NamedRun
-from agentq.server.viewer import picture
-from agentq.server.viewer.rendering import page, see
+from agentq.server.viewer import asking, budgets, picture, verdicts
+from agentq.server.viewer.rendering import page
 from agentq.server.viewer.spans import spans
 from agentq.server.viewer.timeline import timeline
 from agentq.store import catalogue, fleet, runs
-from agentq.store.schema import Status
 from agentq.store.store import Store
 
 router = APIRouter(route_class=BoundedRoute, include_in_schema=False)
 
 _MOST_MESSAGES = 200
 _MOST_FILES = 200
-
-
-@router.get("/")
-@needs("read")
-async def run_list(
-    request: Request,
-    given: Given,
-    agent: str = "",
-    status: str = "",
-    tenant: str = "",
-    thread: str = "",
-    batch: str = "",
-    parent: str = "",
-    metadata: Annotated[tuple[str, ...], Query()] = (),
-    after: str = "",
-) -> Response:
-    filters = {"agent": agent, "status": status, "tenant": tenant, "thread": thread, "batch": batch, "parent": parent}
-    chosen: dict[str, Any] = {name: value for name, value in filters.items() if value}
-    wanted = [item for item in metadata if item]
-    return page(
-        request,
-        "list.html",
-        found=await given.client.runs(**chosen, metadata=pairs(wanted), after=after or None),
-        filters=filters | {"metadata": wanted},
-        after=after,
-        statuses=list(Status),
-        agents=[info.name for info in await given.client.agents()],
-        workers=await asyncio.to_thread(fleet.workers, given.store),
-        now=time.time(),
-    )
-
-
-@router.get("/runs")
-@needs("read")
-async def find(given: Given, id: str = "") -> Response:
-    return see(f"/runs/{(await given.client.get(id.strip())).id}" if id.strip() else "/")
 
 
 @router.get("/runs/{run_id}")
@@ -97,10 +57,14 @@ async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
         return page(
             request,
             "run.html",
-            run=RunState(**dict(info), output=parts.get("output"), pending=pending),
+            run=info,
+            asked=asking.items(given.store, record, pending),
+            budgets=budgets.of_run(given.store, record),
+            output=parts.get("output"),
             input=parts.get("input"),
             left_out=[name for name in readers if name not in parts],
             messages=history[-_MOST_MESSAGES:],
+            verdicts=verdicts.of(history[-_MOST_MESSAGES:], events),
             earlier_messages=max(len(history) - _MOST_MESSAGES, 0),
             streaming=_unfinished_text(events),
             problems=[event for event in events if event.type == "problem_reported"][-20:],

@@ -5,10 +5,12 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 
 from agentq.client.model_calls import ModelCall
+from agentq.engine.approval import edited_arguments
 from agentq.server.api.record import whole_call
 from agentq.server.permissions import needs
 from agentq.server.routing import BoundedRoute
 from agentq.server.services import NamedRun
+from agentq.server.viewer import verdicts
 from agentq.server.viewer.rendering import page
 
 router = APIRouter(prefix="/runs/{run_id}", route_class=BoundedRoute, include_in_schema=False)
@@ -25,6 +27,8 @@ async def steps_page(request: Request, run: NamedRun, start: int = 0) -> Respons
     for call in calls:
         by_step.get(call.step, []).append(call)
     values = {"steps": steps[start : start + _PAGE], "calls": by_step, "start": start, "total": len(steps)}
+    denied = verdicts.Denials([event async for event in run.events(follow=False)]).steps
+    values |= {"denied": denied, "edited": {step.id for step in steps if step.result and edited_arguments(step.result)}}
     return await asyncio.to_thread(page, request, "steps.html", run=info, size=_PAGE, **values)
 
 

@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -10,9 +11,11 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from agentq.core import money
 from agentq.llm import transcript
 from agentq.server.problems import Problem
 from agentq.server.services import services_of
+from agentq.store.short_ids import short
 
 _SHOWN_CHARACTERS = 20_000
 
@@ -22,11 +25,11 @@ def page(request: Request, template: str, code: int = 200, /, **values: Any) -> 
     settings, signed_in = given.settings, bool(given.lock.token or given.caller.name)
     shared = {
         "namespace": settings.namespace,
-        "flower": settings.flower_url,
+        "url": partial(_url, request.scope.get("root_path", "")),
+        "flower": settings.flower_url if given.caller.may("monitor") else None,
         "me": given.caller,
         "may": given.caller.may,
         "signed_in": signed_in,
-        "has_token": signed_in,
     }
     html = _templates.get_template(template).render(shared | values)
     return HTMLResponse(html.encode(errors="replace"), code)
@@ -34,12 +37,14 @@ def page(request: Request, template: str, code: int = 200, /, **values: Any) -> 
 
 def problem_page(request: Request, problem: Problem) -> Response:
     if problem.status == 401:
-        here = f"{quote(request.scope['path'])}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
+        path = request.scope["path"].removeprefix(request.scope.get("root_path", ""))
+        here = f"{quote(path)}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
         return page(request, "login.html", 401, next=here, wrong=False)
     return page(request, "problem.html", problem.status, problem=problem, posted=request.method == "POST")
 
 
 def see(path: str) -> Response:
+    """The guard puts the server's prefix before it."""
     return RedirectResponse(path, 303)
 
 
@@ -77,7 +82,7 @@ def _shown(value: Any) -> str:
 
 
 def _dollars(amount: float | None) -> str:
-    return "no price" if amount is None else f"${amount:,.{4 if 0 < amount < 1 else 2}f}"
+    return "no price" if amount is None else money.dollars(amount, 4 if 0 < amount < 1 else 2)
 
 
 def _ago(moment: datetime) -> str:
@@ -88,14 +93,25 @@ def _ago(moment: datetime) -> str:
     return "just now"
 
 
-def _listing(**filters: Any) -> str:
-    return f"/?{urlencode({name: value for name, value in filters.items() if value}, doseq=True)}".rstrip("?")
+def _url(prefix: str, path: str, /, **query: Any) -> str:
+    return f"{prefix}{path}?{urlencode({name: it for name, it in query.items() if it}, doseq=True)}".rstrip("?")
+
+
+def _flower_search(run: str, step: str = "", has_task: bool = True) -> str:
+    """Flower's address takes no free search, only a `name`, so the search follows one that matches nothing."""
+    if not step:
+        wanted = run
+    elif has_task:
+        wanted = f"kwargs:run={run} kwargs:step={step}"
+    else:
+        wanted = f'"run={run} step={step}."'  # Those of its tool calls.
+    return f"/tasks?name={quote(f'{run} OR {wanted}')}"
 
 
 _templates = Environment(
     loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-_templates.globals["listing"] = _listing
+_templates.globals["flower_search"] = _flower_search
 _templates.filters.update(
     duration=duration,
     json=as_json,
@@ -103,6 +119,8 @@ _templates.filters.update(
     dollars=_dollars,
     entries=transcript.entries,
     ago=_ago,
+    short=short,
+    spelt_out=_spelt_out,
     number="{:,}".format,
     utc=lambda moment: f"{moment:%Y-%m-%d %H:%M:%S} UTC",
 )

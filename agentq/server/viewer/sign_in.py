@@ -37,6 +37,7 @@ async def log_in(request: Request, given: Given, token: Text = "", next: Text = 
         COOKIE,
         cookie,
         max_age=SESSION_SECONDS,
+        path=_cookie_path(request),
         httponly=True,
         samesite="lax",
         # The browser's word, since behind a proxy this server sees only plain HTTP.
@@ -50,8 +51,13 @@ async def log_in(request: Request, given: Given, token: Text = "", next: Text = 
 async def log_out(request: Request, given: Given) -> Response:
     await asyncio.to_thread(api_keys.log_out, given.store, request.cookies.get(COOKIE, ""))
     response = see("/login")
-    response.delete_cookie(COOKIE)
+    response.delete_cookie(COOKIE, _cookie_path(request))
     return response
+
+
+def _cookie_path(request: Request) -> str:
+    """Behind a prefix, the other sites of the host are not sent the cookie."""
+    return str(request.scope.get("root_path") or "/")
 
 
 async def _cookie(given: Services, secret: str) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agentq.events import Event, ModelStarted, NodeFinished, NodeStarted, ToolFinished, ToolStarted
+from agentq.server.viewer.verdicts import Denials
 from agentq.store.schema import ROOT_STEP
 
 
@@ -21,6 +22,9 @@ class Span:
     attempt: int = 1
     outcome: Literal["open", "done", "failed", "stopped"] = "open"
     note: str = ""
+    progress: str = ""
+    """What a tool last said of its work."""
+    is_denied: bool = False
     round: tuple[str, ...] = ()
     """For a tool call, the steps of all that its node made between two model calls, in order."""
 
@@ -36,7 +40,10 @@ def spans(events: Sequence[Event], tool_nodes: Collection[str], now: float) -> l
     for step in sorted(reader.round_of, key=lambda step: (len(step), step)):
         calls.setdefault(reader.round_of[step], []).append(step)
     rounds = {key: tuple(steps) for key, steps in calls.items()}
+    denied = Denials(events).steps
     for span in reader.found:
+        if span.kind == "tool" and span.step in denied and span.outcome != "open":
+            span.outcome, span.note, span.is_denied = "stopped", "a person denied it", True
         if span.kind == "tool":
             span.round = rounds[reader.round_of[span.step]]
     return reader.found
@@ -67,6 +74,8 @@ class _Reader:
             if span := self._close(step, at, "failed" if failed else "done", "it gave an error" if failed else ""):
                 # An event's time is its commit's, which for a quick step is its end.
                 span.start = min(span.start, at - (event.seconds or 0))
+        elif event.type == "tool_progress" and step in self.open:
+            self.open[step].progress = event.message
         elif event.type == "step_retried":
             self._close(step, at, "failed", event.reason)
             if event.delay:

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal
-from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
 
 from agentq.archive.rows import Dimension
 from agentq.client import moments
 from agentq.client.usage import UsageRow
+from agentq.errors import InvalidInput
 from agentq.server.api import accounts
 from agentq.server.permissions import needs
 from agentq.server.routing import BoundedRoute
@@ -48,7 +48,11 @@ async def usage_page(
             by=names, since=since, until=until or None, tenant=tenant or None, agent=agent or None
         )
 
-    daily = await sums(by, "day")
+    filters = {"by": by, "show": show, "since": since, "until": until, "tenant": tenant, "agent": agent}
+    try:
+        daily = await sums(by, "day")
+    except InvalidInput as error:
+        return rendering.page(request, "usage.html", 422, filters=filters, refusal=str(error))
     if format == "csv":
         return accounts.download(daily, [by, "day"])
     rows = await sums(by)
@@ -56,12 +60,11 @@ async def usage_page(
     measure, first = _MEASURES[show], _day(moments.millis(since, "since"))
     last = min(_day(moments.millis(until, "until") - 1), today) if until else today
     points = ((row.day or first, getattr(row, by) or f"(no {by})", measure(row)) for row in daily)
-    filters = {"by": by, "show": show, "since": since, "until": until, "tenant": tenant, "agent": agent}
     return rendering.page(
         request,
         "usage.html",
-        filters=filters,
-        link=lambda **changes: f"/usage?{urlencode({name: it for name, it in (filters | changes).items() if it})}",
+        filters=filters | {"show": show},
+        refusal=None,
         chart=chart.draw(points, first, last),
         frame=chart,
         rows=sorted(rows, key=measure, reverse=True)[:_SHOWN_ROWS],
