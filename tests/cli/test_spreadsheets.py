@@ -266,7 +266,8 @@ def test_a_unicode_file_is_not_garbled_by_an_encoding_that_was_named_for_others(
 
 
 @pytest.mark.parametrize(
-    ("data", "kind"), [(b"%PDF-1.4\n1 0 obj", "application/pdf"), (gzip.compress(b"sku\n"), "application/gzip")]
+    ("data", "kind"),
+    [(b"%PDF-1.4\n1 0 obj", "application/pdf"), (gzip.compress(b"sku\n", mtime=0), "application/gzip")],
 )
 def test_a_file_that_is_not_text_is_refused_with_its_type(read, data, kind):
     with pytest.raises(Stop, match=f"is {kind}, and an input is text"):

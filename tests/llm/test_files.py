@@ -52,7 +52,7 @@ def test_a_legacy_encoding_is_read_when_it_is_named(text, charset):
         ("lease.docx", docx(), "lease.docx is application/.* Export it as a PDF"),
         ("lease.txt", docx(), "Export it as a PDF"),
         ("old.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600), "export it as a PDF"),
-        ("log.txt.gz", gzip.compress(b"words"), "application/gzip"),
+        ("log.txt.gz", gzip.compress(b"words", mtime=0), "application/gzip"),
         ("blob", bytes(range(128)), "export it as a PDF"),
         ("scan.png", png(), "Pass it as an Image"),
         ("lease.pdf", b"<html>Please sign in</html>", "does not begin like one"),
