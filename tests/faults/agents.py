@@ -8,6 +8,7 @@ from agentq.testing import call
 
 OPENING = "Results: "
 NOTES = StorageKey("notes", list[str])
+_HANDOFF = "transfer_to_"
 
 
 def script(name, *rounds):
@@ -27,11 +28,14 @@ def follow(request):
     turn = sum(message.role == "assistant" for message in since)
     if turn < len(plan["rounds"]):
         return plan["name"], turn + 1, [_call(item) for item in plan["rounds"][turn]]
-    return plan["name"], turn + 1, OPENING + ", ".join(item.text for message in since for item in message.tool_results)
+    results = [item.text for message in since for item in message.tool_results if not item.name.startswith(_HANDOFF)]
+    return plan["name"], turn + 1, OPENING + ", ".join(results)
 
 
 def _call(item):
     kind, _, name = item.rpartition(":")
+    if kind.startswith(_HANDOFF):
+        return call(kind)
     return call(kind, input=script(name, [name])) if kind == "helper" else call(kind or "work", name=name)
 
 

@@ -10,21 +10,24 @@ import os
 import random
 import shutil
 import signal
+import sqlite3
 import statistics
 import sys
 import tempfile
 import threading
 import time
-from collections import Counter
-from contextlib import ExitStack, suppress
+from collections import Counter, defaultdict
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from agentq import AgentqError, Unavailable
+from agentq import AgentqError, Client, Unavailable
 from agentq.local.redis_server import RedisServer
 from agentq.settings import Settings
-from agentq.testing import Fault, MessagesServer, ScriptedModel
-from tests.faults import agents, chaos_audit
+from agentq.testing import MessagesServer, ScriptedModel
+from tests.faults import chaos_agents, chaos_audit, chaos_jobs
+from tests.faults.chaos_model import ChaosModel
 from tests.faults.rig import NO_LOSS
 from tests.support.fleet import Fleet
 from tests.support.leaks import keys_without_expiry
@@ -33,16 +36,23 @@ from tests.support.waiting import until
 FAULTS = ("kill", "freeze", "drain", "restart_redis", "drop_connections")
 WORKERS = 3
 RUNS_PER_ROUND = 40
-MODEL_ERROR_RATE = 0.05
+# With the archive, most runs have left Redis by the time that they are audited.
+RETENTION = 5
 PATIENCE = 120
 # Recovery may take a lease, and this much more for the sweep and for the work itself.
 RECOVERY_MARGIN = 5
+_ARCHIVED = """
+    SELECT status, (SELECT count(*) FROM agentq_model_calls c WHERE c.namespace = r.namespace AND c.run_id = r.run_id)
+    FROM agentq_runs r WHERE namespace = ? AND run_id = ?
+"""
 
 
 @dataclass
 class Report:
     lease: float
     runs: int
+    kinds: Counter = field(default_factory=Counter)
+    from_archive: int = 0
     faults: Counter = field(default_factory=Counter)
     recoveries: list[float] = field(default_factory=list)
     model_errors: int = 0
@@ -61,6 +71,8 @@ class Report:
     def __str__(self):
         rows = {
             "runs": self.runs,
+            "kinds": ", ".join(f"{count} {name}" for name, count in sorted(self.kinds.items())),
+            "read from the archive": self.from_archive,
             "faults": ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in sorted(self.faults.items())),
             "model errors": self.model_errors,
             "tool and model calls": self.calls,
@@ -78,21 +90,27 @@ class Report:
 
 
 class Chaos:
-    def __init__(self, folder, runs, seed, lease=None, say=lambda line: None):
+    def __init__(self, folder, runs, seed, lease=None, say=lambda line: None, archive=True):
         self.folder, self.seed, self.lease, self.say = folder, seed, lease, say
-        self.random = random.Random(seed)
+        self.archive = folder / "archive.sqlite" if archive else None
+        self.random, self.model = random.Random(seed), ChaosModel(seed)
         self.report = Report(lease or Settings.model_fields["lease_seconds"].default, runs)
-        self.expected, self.unapproved, self.asked, self.ended_on_purpose = {}, [], Counter(), set()
+        self.jobs, self.untended, self.kinds, self.ended_on_purpose = [], [], [], set()
         self.thaws = []
 
     def run(self):
         with ExitStack() as stack:
             self.redis = stack.enter_context(RedisServer(self.folder / "redis", durable=True, options=NO_LOSS))
-            api = stack.enter_context(MessagesServer(ScriptedModel(default=self.reply), delta_seconds=0.05))
+            api = stack.enter_context(MessagesServer(ScriptedModel(default=self.model.reply), delta_seconds=0.05))
             self.fleet = fleet = Fleet(self.redis.url, self.folder, fresh=True)
             stack.callback(fleet.client.close)
             stack.callback(lambda: [worker.kill() for worker in fleet.workers])
-            fleet.configure(lease_seconds=self.lease or "")
+            shared = {"files_url": str(self.folder / "files")}
+            if self.archive:
+                shared["archive_url"] = f"sqlite:///{self.archive}"
+                fleet.configure(run_retention_seconds=RETENTION, thread_retention_seconds=RETENTION)
+            self.client = stack.enter_context(Client(self.redis.url, namespace=fleet.namespace, **shared))
+            fleet.configure(lease_seconds=self.lease or "", message_batch_seconds=0.5, **shared)
             environment = api.environment | {"TEST_SEED": str(self.seed)}
             fleet.start("tests.faults.chaos_worker", count=WORKERS, environment=environment)
             rounds, deck = max(self.report.runs // RUNS_PER_ROUND, len(FAULTS)), []
@@ -105,59 +123,42 @@ class Chaos:
             self.report.wrong += api.refusals
         return self.report
 
-    def reply(self, request):
-        name, turn, answer = agents.follow(request)
-        self.asked[name, turn] += 1
-        dice = random.Random(f"{self.seed} {name} {turn} {self.asked[name, turn]}")
-        time.sleep(dice.uniform(0, 0.3))
-        if dice.random() >= MODEL_ERROR_RATE:
-            return answer
-        self.report.model_errors += 1
-        begun = {"text": agents.OPENING}
-        errors = [Fault(429, retry_after=0.5), Fault(529), Fault(500)]
-        return dice.choice([*errors, Fault(kind="error_event", **begun), Fault(kind="disconnect", **begun)])
-
     def play_round(self, numbers, faults):
         """Submits most of the round's runs, strikes while they are under way, and submits the rest at once."""
         before = len(numbers) * 3 // 4
-        for number in numbers[:before]:
-            self.submit(number)
+        jobs = [self.submit(number) for number in numbers[:before]]
         time.sleep(self.random.uniform(0.2, 1))
+        for job in jobs:
+            _patiently(job.meddle)
         for fault in faults:
             getattr(self, fault)()
             self.report.faults[fault] += 1
         struck, owed = time.monotonic(), self.owed()
-        for number in numbers[before:]:
-            self.submit(number)
+        for job in jobs + [self.submit(number) for number in numbers[before:]]:
+            _patiently(job.meddle)
         with suppress(AssertionError):
             until(lambda: owed.intersection_update(self.owed()) or not owed, timeout=PATIENCE)
         self.report.recoveries.append(time.monotonic() - struck)
         while self.thaws:
             self.thaws.pop().join()
-        self.approve()
+        self.tend()
 
     def submit(self, number):
-        name = f"r{number}-"
-        agent = self.random.choice(["parallel", "parallel", "sequential", "function", "nested"])
-        rounds, results = [], []
-        for turn in range(self.random.randint(1, 2)):
-            kinds = self.random.choices(["work", "helper", "guarded"], [18, 1, 1], k=self.random.randint(1, 4))
-            rounds.append([f"{kind}:{name}{turn}-{place}" for place, kind in enumerate(kinds)])
-        for kind, _, call in (item.partition(":") for calls in rounds for item in calls):
-            results.append(agents.answer(call) if kind == "helper" else f"{call} done")
-        input, output = agents.script(name, *rounds), agents.OPENING + ", ".join(results)
-        if agent == "nested":
-            input, output = name, agents.nested_answer(name)
-        run = _patiently(lambda: self.fleet.client.submit(agent, input, idempotency_key=name))
-        self.expected[run] = output
-        if "guarded" in input:
-            self.unapproved.append(run)
+        kinds = [*chaos_jobs.KINDS, *[chaos_jobs.Job] * len(chaos_jobs.KINDS)]
+        self.kinds = self.kinds or self.random.sample(kinds, len(kinds))
+        job = self.kinds.pop()(self, f"r{number}-")
+        _patiently(job.submit)
+        self.jobs.append(job)
+        self.untended.append(job)
+        self.report.kinds[job.kind] += 1
+        return job
 
-    def approve(self):
-        for run in self.unapproved:
-            for item in run.pending():
-                run.approve(item.id)
-        self.unapproved = [run for run in self.unapproved if not run.status().ended]
+    def tend(self):
+        self.untended = [job for job in self.untended if not _patiently(job.tend)]
+
+    def notes(self, kind):
+        path = self.folder / f"{kind}.jsonl"
+        return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
 
     def owed(self):
         """The steps that are queued or running."""
@@ -202,28 +203,44 @@ class Chaos:
             self.fleet.store.command("CLIENT", "KILL", "TYPE", kind)
 
     def audit(self):
-        client, report, events = self.fleet.client, self.report, []
+        report, events, ends = self.report, [], defaultdict(list)
         with suppress(AssertionError):
-            until(lambda: self.approve() or not (self.unapproved or self.unfinished()), timeout=PATIENCE)
-        for run, expected in self.expected.items():
+            until(lambda: self.tend() or not (self.untended or self.unfinished()), timeout=PATIENCE)
+        with suppress(AssertionError):  # Hooks and copies to the archive follow the runs' ends.
+            until(lambda: not (self.owed() or keys_without_expiry(self.fleet.store)), timeout=PATIENCE)
+        report.leaks = keys_without_expiry(self.fleet.store)
+        report.from_archive = sum(
+            not self.fleet.store.command("EXISTS", self.fleet.store.key("run", job.run.id)) for job in self.jobs
+        )
+        for call in self.notes("end"):
+            ends[call["run"]].append(call)
+        for job in self.jobs:
             try:
-                if (output := run.result(0)) != expected:
-                    report.wrong.append(f"{run.id} gave {output!r} for {expected!r}")
-                elif isinstance(output, str) and (text := list(run.text())[-1]) != output:
-                    report.wrong.append(f"{run.id} streamed {text!r} for {expected!r}")
-                for id in (run.id, *(child.id for child in client.runs(parent=run.id).runs)):
-                    events += client.get(id).events(follow=False)
+                problems = list(job.problems())
+                for id in dict.fromkeys(event.run_id for event in job.events):
+                    problems += self.problems_of_end(self.client.get(id), ends[id])
+                report.wrong += [f"{job.run.id} ({job.kind}) {problem}" for problem in problems]
+                events += job.events
             except (AgentqError, TimeoutError) as error:
-                report.lost.append(f"{run.id}: {error}")
-        calls = [json.loads(line) for line in (self.folder / "calls.jsonl").read_text().splitlines()]
-        report.calls = len(calls)
+                report.lost.append(f"{job.run.id} ({job.kind}): {error}")
+        calls = self.notes("calls")
+        report.calls, report.model_errors = len(calls), self.model.errors
         report.recorded_repeats, report.unrecorded_repeats = chaos_audit.repeats(calls, events)
         ended = {entry["child"] for entry in self.fleet.ledger.entries("worker ended")}
         report.crashes = len(ended - self.ended_on_purpose)
-        report.leaks = keys_without_expiry(self.fleet.store)
+
+    def problems_of_end(self, run, end_calls):
+        info = run.info()
+        if info.agent in chaos_agents.WITH_END_HOOK:
+            holders = {info.agent, *info.handed_by}
+            yield from chaos_audit.end_hooks(end_calls, info.status, holders, run.events(follow=False))
+        if self.archive:
+            with closing(sqlite3.connect(self.archive)) as database:
+                rows = database.execute(_ARCHIVED, [self.fleet.namespace, run.id]).fetchall()
+            yield from chaos_audit.archived(rows, info.status, len(run.model_calls()))
 
     def unfinished(self):
-        return any(self.fleet.client.runs(status=status, limit=1).runs for status in ("queued", "running", "waiting"))
+        return any(self.client.runs(status=status, limit=1).runs for status in ("queued", "running", "waiting"))
 
 
 def _patiently(call):
@@ -239,6 +256,7 @@ def main():
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--lease", type=float, help="in seconds, in place of the default")
+    parser.add_argument("--no-archive", action="store_true", help="which also keeps the plain runs in format 1")
     options = parser.parse_args()
     if options.runs < 1 or (options.lease is not None and options.lease < 0.2):
         parser.error("--runs must be at least 1, and --lease at least 0.2")
@@ -246,7 +264,8 @@ def main():
         del os.environ[name]
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
     folder, began = Path(tempfile.mkdtemp(prefix="agentq-chaos-")), time.monotonic()
-    report = Chaos(folder, options.runs, options.seed, options.lease, lambda line: print(line, flush=True)).run()
+    say = partial(print, flush=True)
+    report = Chaos(folder, options.runs, options.seed, options.lease, say, not options.no_archive).run()
     print(f"\n{'seed':<27}{options.seed}\n{report}\n{'took':<27}{time.monotonic() - began:.0f} s")
     if not report.is_sound or max(report.recoveries) > report.lease + RECOVERY_MARGIN:
         sys.exit(f"FAILED. The workers' logs and Redis's data are in {folder}.")

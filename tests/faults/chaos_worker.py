@@ -1,4 +1,4 @@
-"""The module that the chaos run's workers run: the real SDK, and a line in the ledger for each call that begins."""
+"""The module that the chaos run's workers run: the real SDK, and a line in a file for each call that begins."""
 
 import contextvars
 import json
@@ -8,40 +8,45 @@ import time
 from importlib import import_module
 
 from agentq import App, Claude, Hooks
-from tests.faults import agents, traps
+from tests.faults import agents, chaos_agents, traps
 from tests.support.ledger import ledger
 
 _caller = contextvars.ContextVar("caller")
 
 
-def note(kind, name, ctx):
-    claim = (ctx._call if kind == "tool" else ctx._engine)._attempt.claim
-    line = {"kind": kind, "name": name, "run": claim.run.id, "step": claim.step.id, "attempt": claim.step.attempt}
-    with (ledger.folder / "calls.jsonl").open("a") as file:
-        file.write(json.dumps(line) + "\n")
+def note(kind, ctx=None, **facts):
+    if ctx:
+        claim = (ctx._call if hasattr(ctx, "call_id") else ctx._engine)._attempt.claim
+        facts |= {"run": claim.run.id, "step": claim.step.id, "attempt": claim.step.attempt}
+    with (ledger.folder / f"{kind}.jsonl").open("a") as file:
+        file.write(json.dumps(facts) + "\n")
 
 
 def reach(name, ctx):
-    if hasattr(ctx, "call_id"):
-        note("tool", name, ctx)
+    if is_tool := hasattr(ctx, "call_id"):
+        note("calls", ctx, name=name)
+    if is_tool or not name.startswith(("edge ", "effect ")):
         time.sleep(random.Random(f"{os.environ['TEST_SEED']} {name}").uniform(0, 0.5))
 
 
 class RemembersTheCaller(Hooks):
     def before_model(self, ctx, request):
-        _caller.set(ctx)
+        _caller.set([ctx])
 
 
 class NotedClaude:
-    name = Claude.name
+    def __init__(self, name=Claude.name):
+        self.name = name
 
     def complete(self, request, stream):
-        name, turn, _ = agents.follow(request)
-        note("model", f"{name} {turn}", _caller.get())
-        return Claude().complete(request, stream)
+        name, turn, _ = chaos_agents.follow(request)
+        if callers := _caller.get():  # A `Fallback` that moves on is still making the same call.
+            note("calls", callers.pop(), name=f"{name} {turn}")
+        return Claude(self.name).complete(request, stream)
 
 
-app = App(*agents.build(NotedClaude(), reach, hooks=RemembersTheCaller()))
+hooks = RemembersTheCaller()
+app = App(*agents.build(NotedClaude(), reach, hooks=hooks), *chaos_agents.build(NotedClaude, reach, note, hooks))
 
 for module in ("agentq.llm.claude.adapter", "celery.worker.consumer"):
     import_module(module)

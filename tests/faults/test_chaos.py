@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.faults import chaos_audit
+from tests.faults import chaos_audit, chaos_jobs
 from tests.faults.chaos import FAULTS, Chaos
 
 
@@ -12,7 +12,9 @@ def test_a_short_chaos_run_loses_nothing_and_repeats_nothing_recorded(tmp_path):
 
     assert report.is_sound, str(report)
     assert report.faults.keys() == set(FAULTS)
+    assert report.kinds.keys() > {job.kind for job in chaos_jobs.KINDS}
     assert report.model_errors > 0
+    assert report.from_archive > 0
 
 
 @pytest.mark.parametrize(
@@ -31,3 +33,53 @@ def test_the_audit_tells_a_repeat_of_recorded_work_from_one_of_unfinished_work(m
     events = [SimpleNamespace(type="tool_finished", run_id="r", step="1", attempt=number) for number in recorded_in]
 
     assert chaos_audit.repeats(calls, events) == expected
+
+
+def stream(*types, **fields):
+    usual = {"run_id": "r", "step": "1", "attempt": 1, "time": 0, "code": "callback"}
+    return [SimpleNamespace(type=type, **usual | fields) for type in types]
+
+
+def deferred(attempt, token="t"):
+    return {"name": "a", "step": "1", "attempt": attempt, "token": token}
+
+
+WHOLE, WAITS = stream("run_started", "edge_taken", "run_ended"), stream("step_waiting")
+END, RETRIED = {"agent": "a", "status": "failed"}, stream("run_ended", "step_retried")
+SOUND_AND_NOT = {
+    "differs": [("files", {"a": b"1"}, {"a": b"1"}), ("files", {"a": b"1"}, {"a": b"2"})],
+    "tree_stream": [(WHOLE, WHOLE), (WHOLE, WHOLE[1:]), (WHOLE, WHOLE[:2]), (WHOLE, WHOLE[:1] + WHOLE)],
+    "end_hooks": [
+        ([END, END], "failed", {"a"}, RETRIED),
+        ([END, END], "failed", {"a"}, WHOLE),
+        ([END], "failed", {"a", "b"}, WHOLE),
+        ([END], "cancelled", {"a"}, WHOLE),
+    ],
+    "deferrals": [
+        ([deferred(1), deferred(2)], stream("step_waiting", attempt=2)),
+        ([deferred(1), deferred(2)], WAITS),
+        ([deferred(1), deferred(1)], WAITS),
+        ([deferred(1), deferred(2, "other")], []),
+    ],
+    "pause": [
+        (stream("run_paused", "tool_started", "answered", "run_resumed", "tool_started"),),
+        (stream("run_paused", "answered", "tool_started", "run_resumed"),),
+        (WHOLE,),
+    ],
+    "steers": [
+        (["a", "b"], ["a", "b"], [[], ["a"], ["a", "b"]]),
+        (["a", "b"], ["a"], [["a", "b"]]),
+        (["a", "b"], ["a", "b"], [["a"]]),
+        (["a", "b"], ["a", "b"], [["a", "b"], ["a", "a"]]),
+    ],
+    "authors": [(["x"], [["y", "x"]]), (["x"], [["y"]]), ([], [["x"]])],
+    "archived": [([("failed", 2)], "failed", 2), ([], "failed", 2), ([("failed", 1)], "failed", 2)],
+}
+
+
+@pytest.mark.parametrize("name", SOUND_AND_NOT)
+def test_each_check_of_the_audit_passes_its_sound_case_and_fails_the_others(name):
+    sound, *others = (list(getattr(chaos_audit, name)(*case)) for case in SOUND_AND_NOT[name])
+
+    assert not sound
+    assert all(others)
