@@ -9,9 +9,12 @@ from pydantic import BaseModel, ValidationError
 from agentq.core import limits, payloads
 from agentq.core.codec import Json
 from agentq.errors import InvalidInput, describe
-from agentq.llm.messages import Message
+from agentq.llm.messages import Message, Part
 
 Messages = Iterable[Message | str | Mapping[str, Any]]
+
+# Providers refuse these, so one of them would fail every later turn of its thread.
+_MISPLACED = {"user": ["tool_call"], "tool": ["tool_call"], "assistant": ["tool_result", "image", "document"]}
 
 
 def checked(given: Messages) -> list[Message]:
@@ -36,6 +39,8 @@ def _message(number: int, item: Json) -> Message:
         return Message.user(item)
     if isinstance(item, dict) and isinstance(item.get("content"), str) and "parts" not in item:
         item = {"parts": [{"type": "text", "text": item.pop("content")}]} | item
+    if isinstance(item, dict) and "content" in item:
+        raise InvalidInput(f"{field} must have either text as its content, or a list of parts and no content.", field)
     # What is not understood, such as another provider's tool calls, would otherwise be dropped without a word.
     if isinstance(item, dict) and (unknown := item.keys() - Message.model_fields.keys()):
         raise InvalidInput(
@@ -44,6 +49,18 @@ def _message(number: int, item: Json) -> Message:
             field,
         )
     try:
-        return Message.model_validate(item)
+        message = Message.model_validate(item)
     except ValidationError as error:
         raise InvalidInput(f"{field} is not a message: {describe(error)}", field) from None
+    for place, (part, given) in enumerate(zip(message.parts, item["parts"], strict=True)):
+        _check_part(part, given, message.role, f"{field}.parts.{place}")
+    return message
+
+
+def _check_part(part: Part, given: Mapping[str, Json], role: str, field: str) -> None:
+    known = type(part).model_fields
+    if unknown := given.keys() - known.keys():
+        raise InvalidInput(f"{field} has the field {min(unknown)[:40]!r}. Its type has: {', '.join(known)}.", field)
+    if part.type in _MISPLACED[role]:
+        fits = " or ".join(repr(other) for other, types in _MISPLACED.items() if part.type not in types)
+        raise InvalidInput(f"{field} has the type {part.type}, so its message needs the role {fits}.", field)
