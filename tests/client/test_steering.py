@@ -262,3 +262,15 @@ def test_compression_keeps_the_request_in_hand_with_its_steers(local):
     assert steers[0].result(PATIENCE) == "Done."
     assert said(model.requests[-1].messages)[2:] == ["Book it.", "For three.", "On Friday."]
     assert said(client.thread("t").history()).count("For three.") == 1
+
+
+def test_a_steers_deadline_ends_only_its_wait_to_join(local):
+    client = local(Agent("chat", tools=[book], model=ScriptedModel(call(book), call(book), "Done.")))
+    run = waiting(client)
+    joined = steer(client, "For three.", deadline=3)
+    go_on(run)
+    until(lambda: joined.info().joined and run.pending())
+
+    assert failure_of(steer(client, "Too late.", deadline=3)).code == "deadline_exceeded"
+    go_on(run)
+    assert (joined.result(PATIENCE), "Too late." in said(client.thread("t").history())) == ("Done.", False)

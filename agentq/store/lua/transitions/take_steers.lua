@@ -44,6 +44,9 @@ local function join(run, step, steer, messages, head)
   steps.drop(steer, records.load_step(steer, records.ROOT))
   end_hooks.waive(steer)
   secrets.drop(steer)
+  -- Were it to fail alone, its sender would send again a message that the model has.
+  redis.call("ZREM", key.timers(), runs.deadline_address(steer))
+  steer.deadline = nil
   steer.format, steer.started, steer.joined = run.format, numbers.now, run.id
   steer.joined_at = events.emit(run, "steered", step, '{"steer":"' .. steer.id .. '","messages":' .. messages .. "}")
   runs.set_status(steer, "running")
