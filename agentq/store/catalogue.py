@@ -1,7 +1,7 @@
 """What workers publish about their agents, so that a client with no agent code can route and check a job."""
 
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pydantic_core import from_json
@@ -62,10 +62,10 @@ class Listing(CatalogueEntry):
         )
 
 
-def publish(store: Store, listings: Iterable[Listing]) -> None:
+def publish(store: Store, listings: Collection[Listing]) -> None:
     entries = {item.name: item.model_dump_json() for item in listings}
-    if store.has_archive:
-        scripts.start_archiving(store, agents=list(entries))
+    if store.has_archive and listings:
+        scripts.start_archiving(store, agents=list(entries), retention=min(item.retention for item in listings))
     unarchived = [] if store.has_archive else [("SREM", store.key("archiving"), name) for name in entries]
     store.commands([*unarchived, *(("HSET", store.key("catalogue"), *entry) for entry in entries.items())])
 

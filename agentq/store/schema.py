@@ -88,6 +88,8 @@ KEYS = {
     # The archive. See `lua/lib/archiving.lua`.
     "archiving": "archiving",  # A set of the agents whose runs are archived.
     "unarchived": "unarchived",  # A sorted set of the ended runs that are still to be copied, by since when.
+    "catching_up": "catching-up",  # A hash. See FIELDS and `lua/lib/catching_up.lua`.
+    "removals": "removals",  # A stream of who deleted or erased what. See `removals.py`.
     "thread_unarchived": "thread:%s:unarchived",  # A set of the runs, and CHANGED, for whose copy it must stay.
     "archived_threads": "archived-threads",  # A set, which tells them from new threads while the archive is down.
     "archived_run": "archived:run:%s",  # Its fingerprint, for as long as submitting it again must find it.
@@ -126,6 +128,7 @@ WORKING_KEYS = {
     *("limit", "limit_line", "newer_line", "gate", "rate", "pause", "down", "suspect"),
     *("leases", "timers", "chores", "lanes", "lane", "windows", "lines", "clock"),
     *("archiving", "unarchived", "thread_unarchived", "archived_threads", "archived_run", "archived_batch"),
+    *("catching_up", "removals"),
     *("api_keys", "login", "has_revoked"),
     *("catalogue", "workers", "counters", "malformed", "named", "has_events", "has_tree_events", "has_ended"),
 }
@@ -217,6 +220,10 @@ FIELDS = {
     # Of the fleet's prices.
     "prices_version": "version",  # It changes with them, the overrides included.
     "price_data": "data",  # The providers of a refresh, in the form of genai-prices.
+    # Of the search for ended runs that the archive lacks. `cursor` is its place in the list.
+    "list": "list",
+    "rest": "rest",  # The time between two passes.
+    "rests_until": "rests_until",
     # Of the API keys.
     "in_use": "in_use",  # It stays when the last key is revoked, so that no server opens by that.
     # Of the counters, by name and agent.
@@ -237,6 +244,7 @@ class Private(StrEnum):
     MODEL_FAILED = "_model_failed"  # A `code` and a `message`.
     RAISED = "_raised"  # An attempt's `error`. Its record has the `traceback`.
     REMEMBERED = "_remembered"  # The `slot` and `asked` of a call such as `once`. Its record has the `value`.
+    COMPLETED = "_completed"  # The `by` of a callback.
     ANSWER = "_answer"  # As `answered`. Its record has the `question` and the `answer`, null after a time-out.
 
 
@@ -488,6 +496,8 @@ class RunRecord(Record):
     """For the top of a tree, how many runs have been started below it."""
     revision: int = 0
     """How often it has had something new for the archive. It stays 0 in a run that is not archived."""
+    revised_for: int | None = None
+    """The end that this revision is of. Version 0.1 retries and ends a run without raising the revision."""
     archived: bool = False
     """The archive has committed this revision."""
     restored: bool = False

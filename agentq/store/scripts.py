@@ -259,7 +259,7 @@ def answer(
 
 @transition
 def complete(
-    store: Store, *, run_id: str, step_id: str, secret: str, outcome: Document, texts: Texts
+    store: Store, *, run_id: str, step_id: str, secret: str, outcome: Document, texts: Texts, by: str | None = None
 ) -> Literal["completed", "other_outcome", "unknown", "timed_out", "cancelled", "ended"]: ...
 
 
@@ -533,7 +533,7 @@ def forget_folder(store: Store, *, folder: str) -> None: ...
 
 
 @transition
-def start_archiving(store: Store, *, agents: Sequence[str]) -> None: ...
+def start_archiving(store: Store, *, agents: Sequence[str], retention: int) -> None: ...
 
 
 @transition

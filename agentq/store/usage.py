@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from agentq import archive
 from agentq.archive.rows import TOKENS, Group, Sums, UsageQuery
 from agentq.store import indexes, runs, trail
-from agentq.store.schema import RunRecord
+from agentq.store.schema import RunRecord, index
 from agentq.store.store import Store
 
 _PAGE = 500
@@ -23,7 +23,7 @@ def sums(store: Store, query: UsageQuery) -> Sums:
             total.merge(_of_run(store, run, query))
         return total
     # Redis is read first, so a run that is archived meanwhile is in both, and its revision says which to count.
-    unarchived = (run for run in _live(store, query) if not run.archived)
+    unarchived = (run for run in _live(store, query) if not (run.archived and run.ended))
     live = {run.sequence: (run.revision, _of_run(store, run, query)) for run in unarchived}
     with store.archive.transaction("read") as transaction:
         stored = archive.usage.revisions(transaction, list(live))
@@ -39,7 +39,11 @@ def _live(store: Store, query: UsageQuery) -> Iterator[RunRecord]:
     before = None
     while True:
         page, before = runs.live_page(store, indexes.names(tenant=query.tenant, agent=query.agent), _PAGE, before)
-        yield from (run for run in page if query.agent in (None, run.agent))
+        page = [run for run in page if query.agent in (None, run.agent)]
+        children = store.commands(("ZCARD", store.key("index", index("parent", run.id))) for run in page)
+        for run, count in zip(page, children, strict=True):
+            run.descendants = run.descendants or count  # Version 0.1 does not count them.
+            yield run
         if before is None:
             return
 

@@ -17,6 +17,8 @@ SHARED = (
     "folders",
     "clock",
     "archiving",
+    "catching-up",
+    "removals",
     "api-keys",
     "waits-listed",
     "archived-threads",

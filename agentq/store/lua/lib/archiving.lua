@@ -7,7 +7,6 @@ local retention = require("retention")
 local schema = require("schema")
 local steps = require("steps")
 local thread_list = require("thread_list")
-local threads = require("threads")
 
 local key, field, now = schema.key, schema.field, numbers.now
 local archiving = {}
@@ -46,6 +45,21 @@ local function has_settled_its_batch(run)
   return (queued or 0) + (running or 0) + (waiting or 0) == 0
 end
 
+function archiving.covers(run)
+  return run.revision or redis.call("SISMEMBER", key.archiving(), run.agent) == 1
+end
+
+-- Whether a worker of version 0.1 is up. Only those leave `format` out of their presence.
+function archiving.has_old_workers()
+  for _, stored in ipairs(redis.call("HVALS", key.workers())) do
+    local worker = not string.find(stored, '"format":', 1, true) and cjson.decode(stored)
+    if worker and now - worker.seen <= worker.lease then
+      return true
+    end
+  end
+  return false
+end
+
 local function start_copy(run)
   local step = {
     id = schema.ARCHIVE_STEP,
@@ -55,7 +69,10 @@ local function start_copy(run)
     priority = 0,
     caps = { [schema.limit.archive(run.queue)] = math.ceil(receivers.slots(run.queue) * SHARE) },
   }
-  run.format = math.max(run.format, schema.FORMAT_2) -- Version 0.1 would give its keys their expiry.
+  -- One of those would take this step, and give the keys their expiry. Otherwise old clients may go on reading the run.
+  if run.format < schema.FORMAT_2 and archiving.has_old_workers() then
+    run.format = schema.FORMAT_2
+  end
   redis.call("ZADD", key.unarchived(), "NX", now, run.id)
   steps.wake(run, step)
 end
@@ -63,7 +80,6 @@ end
 -- `holder` is the id of a run, or CHANGED.
 function archiving.hold_thread(space, holder)
   redis.call("SADD", key.thread_unarchived(space), holder)
-  redis.call("HSET", key.thread(space), field.format(), math.max(threads.format(space), schema.FORMAT_2))
   retention.keep(retention.thread_keys(space))
   thread_list.keep(space)
 end
@@ -125,8 +141,12 @@ end
 -- For an ended run that a transition has changed. It starts the copy that is owed, and sets or lifts every expiry.
 function archiving.settle(run)
   local is_busy = has_work_left(run)
-  if not run.revision or (run.unsettled and not is_busy) then
-    run.revision, run.archived = (run.revision or 0) + 1, nil
+  if run.revised_for ~= run.ended or (run.unsettled and not is_busy) then
+    run.revision, run.revised_for, run.archived = (run.revision or 0) + 1, run.ended, nil
+    if not (run.parent or run.descendants) then -- Version 0.1 does not count them.
+      local children = redis.call("ZCARD", key.index(schema.index.parent(run.id)))
+      run.descendants = children > 0 and children or nil
+    end
   end
   run.unsettled = is_busy and true or nil
   if not (run.archived or run.deleting or records.load_step(run, schema.ARCHIVE_STEP)) then
@@ -193,7 +213,7 @@ end
 -- Keeps a run for its reader. Gives whether the conversation that it refers to is in Redis too.
 function archiving.keep(run)
   local lasts = kept_for(run)
-  if run.archived and not run.held and expiry_of(run) < now + lasts / 2 then
+  if run.ended and run.archived and not run.held and expiry_of(run) < now + lasts / 2 then
     run.kept_until = now + lasts
     records.touch(run)
   end

@@ -3,7 +3,6 @@ local archiving = require("archiving")
 local chores = require("chores")
 local events = require("events")
 local limits = require("limits")
-local numbers = require("numbers")
 local records = require("records")
 local retention = require("retention")
 local runs = require("runs")
@@ -26,10 +25,6 @@ local function save(run)
   end
 end
 
-local function is_for_the_archive(run)
-  return run.revision or (run.ended == numbers.now and redis.call("SISMEMBER", schema.key.archiving(), run.agent) == 1)
-end
-
 local function list_wait(run, step)
   wait_index.update(run, step)
 end
@@ -39,7 +34,7 @@ local function conclude(result, newer_format)
     turns.take()
   end
   for _, run in pairs(records.changed_runs) do
-    if run.ended and is_for_the_archive(run) then
+    if run.ended and archiving.covers(run) then
       archiving.settle(run)
     end
   end

@@ -39,7 +39,7 @@ local function finish_run(head)
   local run = cjson.decode(head[field.record()])
   -- Its notices were not copied.
   run.held, run.unsettled, run.closing, run.delivering, run.owed_end_hooks = nil, nil, nil, nil, nil
-  run.archived, run.restored, run.kept_until = true, true, nil
+  run.archived, run.restored, run.revised_for, run.kept_until = true, true, run.ended, nil
   records.add_run(run)
   records.touch(run)
   for index in string.gmatch(schema.index.status(run.status) .. " " .. run.indexes, "%S+") do

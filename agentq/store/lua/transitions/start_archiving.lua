@@ -1,4 +1,5 @@
--- From now on these agents' runs are archived as they end.
+-- From now on these agents' runs are archived as they end, and so are those that have ended.
+local catching_up = require("catching_up")
 local numbers = require("numbers")
 local schema = require("schema")
 
@@ -8,10 +9,11 @@ local key = schema.key
 -- the millisecond they stay ahead of any fleet's, and within the 14 digits that a script's JSON keeps.
 local PER_MILLISECOND = 10
 
-return function(agents)
+return function(agents, retention)
   for _, agent in ipairs(agents) do
     redis.call("SADD", key.archiving(), agent)
   end
+  catching_up.start(retention)
   local least = numbers.now * PER_MILLISECOND
   if tonumber(redis.call("GET", key.sequence()) or 0) < least then
     redis.call("SET", key.sequence(), numbers.whole(least))

@@ -1,5 +1,6 @@
 -- Finds what is due: timers, leases that ran out, messages that were lost and runs that have expired.
 local answers = require("answers")
+local catching_up = require("catching_up")
 local clock = require("clock")
 local numbers = require("numbers")
 local records = require("records")
@@ -144,6 +145,7 @@ return function(presence, lease, swept_at, calm_until)
     check_lane(lanes[place], cjson.decode(lanes[place + 1]), lease)
   end
   unlist_expired()
+  more = catching_up.look() or more
   secrets.drop_left_over()
   more = turns.check() or more
   more = resuming.abandoned() or more
