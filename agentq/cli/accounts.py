@@ -1,4 +1,4 @@
-"""`agentq usage` and `agentq erase`: what a tenant has cost, and removing one."""
+"""`agentq usage`, `erase` and `removals`: what a tenant has cost, removing one, and who did."""
 
 import sys
 from typing import Annotated
@@ -83,3 +83,25 @@ def erase(
         terminal.show_table((f"{count:,}", name) for name, count in erased)
     else:
         terminal.show(f"Nothing is stored of {what}.")
+
+
+def removals(
+    tenant: Annotated[str | None, Option(metavar="NAME", help="Only this tenant's.")] = None,
+    thread: Annotated[str | None, Option(metavar="NAME", help="Only this thread's.")] = None,
+    json: options.Json = False,
+) -> None:
+    """List who deleted or erased what, the newest first."""
+    from agentq.client.views import moment
+    from agentq.store.removals import read
+
+    with agentq.Client() as client:
+        rows = [
+            {"time": moment(found.time).isoformat(timespec="seconds"), "by": found.by, "what": found.what}
+            for found in read(client._core.store, tenant, thread)
+        ]
+    if json:
+        terminal.show_json(rows)
+    elif rows:
+        terminal.show_table((tuple(row.values()) for row in rows), ("TIME", "BY", "WHAT"))
+    else:
+        terminal.note("No removal matches.")

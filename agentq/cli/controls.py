@@ -95,6 +95,7 @@ def complete(
     token: Annotated[str, Argument(metavar="TOKEN", help="The tool's ctx.callback_token.")],
     result: Annotated[str | None, Argument(metavar="RESULT", help="Text for the model, or - to read stdin.")] = None,
     error: Annotated[str | None, Option(metavar="TEXT", help="What went wrong, in place of a result.")] = None,
+    by: options.By = None,
     json: options.Json = False,
 ) -> None:
     """Give a deferred tool call its result."""
@@ -107,7 +108,7 @@ def complete(
     if result == "-":
         result = textfile.decode(sys.stdin.buffer.read(), "stdin")
     with agentq.Client() as client:
-        accepted = client.complete(token, result, error=error)
+        accepted = client.complete(token, result, error=error, by=options.who(by))
     said = "Completed." if accepted else "The call already had another outcome, which stands."
     terminal.show(terminal.as_json({"accepted": accepted}) if json else said)
 

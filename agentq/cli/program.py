@@ -36,7 +36,10 @@ _SECTIONS: dict[str, Commands] = {
         controls.approve, controls.deny, controls.answer, controls.pause, controls.resume, controls.cancel,
         controls.retry, controls.restart, controls.complete, controls.top_up, controls.fork, controls.delete,
     ],
-    "Operate": [services.worker, services.serve, services.flower, services.doctor, accounts.usage, accounts.erase],
+    "Operate": [
+        services.worker, services.serve, services.flower, services.doctor, accounts.usage, accounts.erase,
+        accounts.removals,
+    ],
 }  # fmt: skip
 _SEVERAL = "Several runs at once"
 _BATCH: Commands = [batches.status, batches.results, batches.cancel, batches.retry, batches.top_up]

@@ -80,12 +80,12 @@ def export(thread: Name, tenant: options.Tenant = None, json: options.Json = Tru
         terminal.show_json(client.thread(thread, tenant=tenant).export())
 
 
-def delete(thread: Name, tenant: options.Tenant = None, json: options.Json = False) -> None:
+def delete(thread: Name, tenant: options.Tenant = None, by: options.By = None, json: options.Json = False) -> None:
     """Remove it and its runs, which must all have ended."""
     with agentq.Client() as client:
         found = client.thread(thread, tenant=tenant)
         found.history()  # A misspelt name or a forgotten tenant must not pass for a deletion.
-        found.delete()
+        found.delete(by=options.who(by))
     terminal.show(terminal.as_json({"thread": thread, "deleted": True}) if json else f"Deleted the thread {thread}.")
 
 

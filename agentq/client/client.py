@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import copy
-import logging
 import re
 import uuid
 from collections import Counter
@@ -32,7 +31,7 @@ from agentq.core.codec import digest
 from agentq.errors import InvalidInput, choices, encodable
 from agentq.files.sources import Source
 from agentq.settings import Settings
-from agentq.store import batches, callbacks, catalogue, finding, indexes, runs, waiting
+from agentq.store import batches, callbacks, catalogue, finding, indexes, removals, runs, waiting
 from agentq.store.schema import Status
 
 T = TypeVar("T")
@@ -287,10 +286,8 @@ class Client:
     def erase(self, *, tenant: str | None = None, thread: str | None = None, by: str | None = None) -> Erased:
         """Removes all of a tenant, or one thread, from Redis, the archive and `files_url`. It cannot be undone.
 
-        Unfinished runs go too, with their usage, and so do a tenant's API keys.
-
-        A thread belongs to a tenant, so give the two together. No
-        record is left to name `by`, so the logger `agentq` does, at the level INFO.
+        Unfinished runs go too, with their usage, and so do a tenant's API keys. A thread belongs to a tenant, so give
+        the two together. `agentq removals` lists what was erased with a `by`.
 
         Raises `Unavailable` while the archive or the files are out of reach. Calling it again finishes the work.
         """
@@ -299,14 +296,15 @@ class Client:
         submission.Options.of({"tenant": tenant, "thread": thread})
         by, tenant = self._core.caller.by(by), self._core.caller.own(tenant)
         erased = erasing.erase(self._core.store, tenant, thread)
-        logging.getLogger("agentq").info("%s erased tenant=%r thread=%r: %s", by or "A client", tenant, thread, erased)
+        what = f"erased a {'tenant' if thread is None else 'thread'}: {erased}"
+        removals.note(self._core.store, by, what, tenant, thread)
         return erased
 
-    def complete(self, token: str, result: Any = None, *, error: str | None = None) -> bool:
+    def complete(self, token: str, result: Any = None, *, error: str | None = None, by: str | None = None) -> bool:
         """Ends the tool call that handed out `token`, its `ctx.callback_token`, with a result or an error's text.
 
         The model gets text as it is, and anything else as JSON. Only the first outcome counts, so this is safe to
-        repeat. It gives False if the call already had another.
+        repeat. It gives False if the call already had another. `by` becomes its step's `answered_by`.
 
             client.complete(token, {"frames": 240})
             client.complete(token, error="The scene has no camera.")
@@ -314,7 +312,7 @@ class Client:
         Raises `NotFound` for an unknown token, `Conflict` if the call has timed out or its run was cancelled, and
         `InvalidInput` for a result that is not JSON or is over 8 MiB.
         """
-        return callbacks.complete(self._core.store, token, result, error)
+        return callbacks.complete(self._core.store, token, result, error, self._core.caller.by(by))
 
     def agents(self) -> list[AgentInfo]:
         """Every agent that a worker has published, whether or not one is up now."""

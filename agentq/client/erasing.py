@@ -14,7 +14,7 @@ from agentq.archive.rows import GroupCopy, GroupKind, Selection
 from agentq.core.codec import digest
 from agentq.errors import Conflict
 from agentq.files import removal
-from agentq.store import api_keys, copying, files, indexes, restoring, runs, scripts, traces
+from agentq.store import api_keys, copying, files, indexes, removals, restoring, runs, scripts, traces
 from agentq.store.schema import RunRecord, index
 from agentq.store.store import Store
 
@@ -66,13 +66,19 @@ def erase(store: Store, tenant: str | None, thread: str | None) -> Erased:
     )
 
 
-def delete_run(store: Store, id: str) -> None:
+def delete_run(store: Store, id: str, by: str | None) -> None:
     found = runs.load_many(store, [id] if ":" not in id and id.isascii() else [])
-    if not (found and found[0].revision and found[0].status.ended):
+    if found and found[0].revision and found[0].status.ended:
+        _delete_archived_run(store, found[0])
+    else:
         runs.delete(store, id)
         removal.tidy(store, [run.files for run in found])
-        return
-    run, eraser = found[0], _Eraser(store)
+    for run in found:
+        removals.note(store, by, f"deleted the run {id}", run.tenant, run.thread)
+
+
+def _delete_archived_run(store: Store, run: RunRecord) -> None:
+    id, eraser = run.id, _Eraser(store)
     _check_archive(store)
     if run.parent and runs.load_many(store, [run.parent]):
         runs.delete(store, id)  # It is refused.

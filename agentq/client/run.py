@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Generic, TypeVar, cast
 
@@ -223,12 +222,10 @@ class Run(Generic[T]):
     def delete(self, *, by: str | None = None) -> None:
         """Removes an ended run, its child runs and its files. What it said in a thread stays with the thread.
 
-        No record is left to name `by`, so the logger `agentq` does, at the level INFO.
+        `agentq removals` lists what was deleted with a `by`.
         """
         by = self._core.caller.by(by)
-        erasing.delete_run(self._store, self.id)
-        if by:
-            logging.getLogger("agentq").info("The run %r was deleted by %s.", self.id, by)
+        erasing.delete_run(self._store, self.id, by)
 
     def _record(self) -> RunRecord:
         return runs.load(self._store, self.id)

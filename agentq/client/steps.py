@@ -19,7 +19,7 @@ StepStatus = Literal["waiting", "running", "succeeded", "failed", "stopped"]
 
 TYPES = {
     "node_started", "node_finished", "tool_started", "tool_finished", "step_retried", "run_ended",
-    "node_restarted", Private.RAISED, Private.ANSWER,
+    "node_restarted", Private.RAISED, Private.ANSWER, Private.COMPLETED,
 }  # fmt: skip
 
 
@@ -62,7 +62,7 @@ class Step(BaseModel):
     result: ToolResult | None
     """What the model was given for a tool call."""
     answered_by: str | None
-    """The `by` of the last approval, denial or answer that it got."""
+    """The `by` of the last approval, denial, answer or callback that it got."""
 
 
 @dataclass
@@ -103,6 +103,8 @@ def of(store: Store, run: RunRecord, entries: Iterable[Entry], unfinished: Itera
         elif entry.type == Private.ANSWER:
             asker = drafts.setdefault(entry.step.rpartition(".")[0], _Draft(entry.node))
             asker.answered_by = entry.data.get("by")
+        elif entry.type == Private.COMPLETED:
+            drafts.setdefault(entry.step, _Draft(entry.node)).answered_by = entry.data["by"]
         elif entry.type in TYPES:
             _follow(drafts.setdefault(entry.step, _Draft(entry.node)), entry)
     running = set()

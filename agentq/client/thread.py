@@ -1,6 +1,5 @@
 """A handle on a conversation that several runs share."""
 
-import logging
 import re
 from typing import Any
 
@@ -13,7 +12,7 @@ from agentq.client.run import Run
 from agentq.client.views import ThreadPage, ThreadSummary, moment
 from agentq.errors import InvalidInput, encodable
 from agentq.llm.messages import Message
-from agentq.store import indexes, runs, threads
+from agentq.store import indexes, removals, runs, threads
 
 _PAGE_LIMIT = 1000
 
@@ -69,11 +68,14 @@ class Thread:
         turns = [Run(self._core, run.id)._export(with_history=False) for run in kept]
         return {"thread": self.name, "tenant": self.tenant, "history": history, "runs": turns}
 
-    def delete(self) -> None:
-        """Removes the conversation and its runs, and raises `Conflict` if one of those has not ended."""
+    def delete(self, *, by: str | None = None) -> None:
+        """Removes the conversation and its runs, and raises `Conflict` if one of those has not ended.
+
+        `agentq removals` lists what was deleted with a `by`.
+        """
+        by = self._core.caller.by(by)
         erasing.delete_thread(self._core.store, self.tenant, self.name)
-        if by := self._core.caller.name:
-            logging.getLogger("agentq").info("%s deleted tenant=%r thread=%r.", by, self.tenant, self.name)
+        removals.note(self._core.store, by, "deleted a thread", self.tenant, self.name)
 
 
 class AsyncThread:

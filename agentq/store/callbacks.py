@@ -49,7 +49,7 @@ def find(store: Store, text: str) -> Token:
     return token
 
 
-def complete(store: Store, text: str, result: object, error: str | None) -> bool:
+def complete(store: Store, text: str, result: object, error: str | None, by: str | None = None) -> bool:
     """Gives whether this is the call's outcome, which it is not if another came first."""
     if error is None:
         outcome = {"result": payloads.checked(result, None, "result")}
@@ -62,7 +62,7 @@ def complete(store: Store, text: str, result: object, error: str | None) -> bool
     token, pack = find(store, text), Packer()
     document = pack(outcome)
     answer = scripts.complete(
-        store, run_id=token.run, step_id=token.step, secret=token.secret, outcome=document, texts=pack.texts
+        store, run_id=token.run, step_id=token.step, secret=token.secret, outcome=document, texts=pack.texts, by=by
     )
     if answer == "unknown":
         raise NotFound(_UNKNOWN)

@@ -1,5 +1,4 @@
 import itertools
-import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import pytest
 
 from agentq import App
 from agentq.server import credentials
-from agentq.store import api_keys
+from agentq.store import api_keys, removals
 from tests.compat import dumps
 from tests.server.agents import agents, ended, pending, problem, submit
 from tests.server.serving import BEARER, TOKEN, messages, serving, settings_of
@@ -109,7 +108,7 @@ def test_the_threads_batches_and_runs_that_version_0_1_stored_are_their_tenants(
         assert not submit(acme, "main", "quick:finished", idempotency_key="once").endswith(ids["finished"])
 
 
-def test_the_keys_name_is_the_by_of_what_it_does_whatever_it_says(site, caplog):
+def test_the_keys_name_is_the_by_of_what_it_does_whatever_it_says(site):
     admin, forged = site.user("admin", "acme"), {"by": "someone else"}
     run = submit(admin, "clerk", budget={"tokens": 10**6})
     item = pending(admin, run)
@@ -124,9 +123,8 @@ def test_the_keys_name_is_the_by_of_what_it_does_whatever_it_says(site, caplog):
     site.signed_in(admin).post(f"/runs/{fork['id']}/cancel")
     assert site.client.get(fork["id"]).info().error.by == admin.name
 
-    with caplog.at_level(logging.INFO, "agentq"):
-        admin.delete(run)
-    assert f"deleted by {admin.name}" in caplog.text
+    admin.delete(run, params=forged)
+    assert next(removals.read(site.client._core.store)).by == admin.name
 
     other = submit(admin, "clerk")
     assert site.http.post(f"{other}/cancel", json=forged, headers=BEARER).json()["error"]["by"] == "someone else"

@@ -25,7 +25,7 @@ class Erasure(BaseModel):
 
     tenant: str | None = None
     thread: str | None = Field(None, description="Only this thread, of that tenant or of none.")
-    by: str | None = Field(None, description="Who does this, for the log.")
+    by: str | None = Field(None, description="Who does this, for `agentq removals`.")
 
 
 @router.get("/usage", response_model=list[UsageRow], responses={200: {"content": {"text/csv": {}}}})

@@ -18,6 +18,7 @@ class Outcome(BaseModel):
 
     result: Any = Field(None, description="The call's result. The model gets text as it is, and anything else as JSON.")
     error: str | None = Field(None, description="In place of a result: what the model is told went wrong.")
+    by: str | None = Field(None, description="Who does this, for the run's record.")
 
 
 class Completion(BaseModel):
@@ -44,4 +45,4 @@ router = APIRouter(prefix="/callbacks", route_class=_TokenFirst, tags=["callback
 @needs_no_key
 async def complete(given: Given, token: str, body: Outcome) -> Completion:
     """Gives a deferred tool call its result or its error. It needs no API token."""
-    return Completion(accepted=await given.client.complete(token, body.result, error=body.error))
+    return Completion(accepted=await given.client.complete(token, body.result, error=body.error, by=body.by))

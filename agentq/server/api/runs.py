@@ -99,9 +99,9 @@ async def export_run(run: NamedRun) -> dict[str, Any]:
 
 @router.delete("/runs/{run_id}", status_code=204)
 @needs("admin")
-async def delete_run(run: NamedRun) -> None:
+async def delete_run(run: NamedRun, by: str | None = None) -> None:
     """Removes an ended run and its child runs."""
-    await run.delete()
+    await run.delete(by=by)
 
 
 @router.get("/agents")

@@ -69,6 +69,6 @@ async def export_thread(named: NamedThread) -> dict[str, Any]:
 
 @router.delete("", status_code=204)
 @needs("admin")
-async def delete_thread(named: NamedThread) -> None:
+async def delete_thread(named: NamedThread, by: str | None = None) -> None:
     """Removes the conversation and its runs, which must all have ended."""
-    await named.delete()
+    await named.delete(by=by)

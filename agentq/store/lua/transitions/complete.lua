@@ -1,4 +1,5 @@
 -- Stores the outcome of a tool call whose work ends elsewhere. Only the first counts, and it may come before the wait.
+local events = require("events")
 local records = require("records")
 local runs = require("runs")
 local schema = require("schema")
@@ -6,7 +7,7 @@ local steps = require("steps")
 
 local field = schema.field
 
-return function(run_id, step_id, secret, outcome, texts)
+return function(run_id, step_id, secret, outcome, texts, by)
   local run = records.load_run(run_id)
   if not run or records.get(run, field.callback(step_id)) ~= secret then
     return "unknown"
@@ -32,6 +33,9 @@ return function(run_id, step_id, secret, outcome, texts)
 
   records.save_texts(run, texts)
   records.put(run, field.outcome(step_id), outcome)
+  if by then
+    events.emit(run, "_completed", step, { by = by })
+  end
   step.has_outcome = true
   records.touch(run, step)
   if step.state == "waiting" and step.deferral and step.wait_code == step.deferral.code then
