@@ -62,6 +62,9 @@ def _waits(store: Store, run: RunRecord, steps: list[tuple[RunRecord, StepRecord
     leaders = lines.leaders(store, {step.line for _, step in steps if step.line})
     # A step that stands behind its group's leader waits for whatever that waits for now.
     found = [_wait(owner, step, leaders.get(step.line or ""), served, now) for owner, step in steps]
+    # The record was read first, and the run may have started since. Its first step would then have children.
+    if [(step.id, step.state) for _, step in steps] == [(ROOT_STEP, "blocked")] and not run.started:
+        found = [found[0] or Wait("thread", "an earlier run of its thread")]
     if run.paused:  # Its steps say so only once a worker has come to them.
         found.insert(0, Wait("paused", run.paused))
     for queue, since in lines.unclaimed_since(store, steps).items():
@@ -87,6 +90,4 @@ def _wait(run: RunRecord, step: StepRecord, leader: StepRecord | None, served: s
     if needs_worker and queue not in served:
         advice = f"Start one that hosts the agent {run.agent!r}."
         return Wait("worker", f"a worker: no live worker takes the queue {queue}. {advice}")
-    if step.state == "blocked" and step.id == ROOT_STEP and not run.started:
-        return Wait("thread", "an earlier run of its thread")
     return Wait("person" if step.ask else step.wait_code, step.reason) if step.reason else None

@@ -1,7 +1,9 @@
 import pytest
 
 from agentq import Agent, Conflict, NotFound, RunCancelled, Status, tool
-from agentq.testing import Fault, ScriptedModel, call
+from agentq.client import inspection
+from agentq.store import runs
+from agentq.testing import Fault, ScriptedModel, call, next_pending
 from tests.support.runs import echoing, failure_of, has_results, release, waits_for
 from tests.support.waiting import PATIENCE, events_of, until
 
@@ -88,3 +90,14 @@ def test_a_failed_turn_can_be_retried_only_until_its_thread_goes_on(local):
     with pytest.raises(Conflict, match="gone on without it"):
         second.retry()
     assert [message.text for message in client.thread("t").history()] == ["1", "One.", "2", "3", "Three."]
+
+
+def test_a_run_that_starts_while_it_is_being_read_is_not_said_to_wait_for_its_thread(local):
+    client = local(Agent("clerk", tools=[refund], model=ScriptedModel(call(refund))), echoing())
+    first = client.submit("echo", "hold", thread="t")
+    run = client.submit("clerk", "Refund me.", thread="t")
+    before_its_start = runs.load(client._core.store, run.id)
+    release(first)
+    next_pending(run)
+
+    assert [wait.code for wait in inspection.waits(client._core.store, before_its_start)] == ["person"]
