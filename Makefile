@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # The tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-shuffled local-model lint format chaos bench bench-loop pin redis
+.PHONY: demo test test-shuffled local-model docs lint format chaos bench bench-loop pin redis
 
 demo: redis
 	$(BIN)/agentq demo
@@ -21,6 +21,10 @@ test-shuffled: redis
 local-model: redis
 	PYTHON=$(BIN)/python sh scripts/local-model/install.sh
 	$(BIN)/python -m tests.local_model
+
+# Any warning, such as a broken link or a page that the navigation lacks, fails the build.
+docs: .venv/ready
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 lint: .venv/ready $(LUA_BIN)/selene
 	$(BIN)/ruff check .

@@ -6,21 +6,15 @@ import re
 import sys
 import types
 from ast import PyCF_ALLOW_TOP_LEVEL_AWAIT
-from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 from markdown_it import MarkdownIt
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-
-
-def tokens(page):
-    for token in MarkdownIt().enable("table").parse(page.read_text()):
-        yield token
-        yield from token.children or ()
+from scripts.site import api
+from tests.compat import surface
+from tests.docs.pages import PAGES, TUTORIAL, tokens
+from tests.support.isolation import ROOT
 
 
 def run_examples(page, module):
@@ -65,7 +59,8 @@ def module(tmp_path, monkeypatch):
     os.environ.update(environment)
 
 
-@each_page
+# The tutorial's examples are files, which its own test saves and runs.
+@pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL], ids=lambda page: page.stem)
 def test_the_examples_run(page, module, request):
     run_examples(page, module)
 
@@ -74,7 +69,7 @@ def test_the_examples_run(page, module, request):
             test(*map(request.getfixturevalue, inspect.signature(test).parameters))
 
 
-@each_page
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_relative_links_resolve(page):
     assert list(broken_links(page)) == []
 
@@ -102,3 +97,25 @@ def test_every_file_and_folder_that_a_page_on_the_code_names_exists(page):
 
     assert len(paths) > 20
     assert {path for path in paths if not (ROOT / "agentq" / path).exists() and not (ROOT / path).exists()} == set()
+
+
+def test_the_readme_lists_every_page():
+    listed = {ROOT / token.attrs["href"] for token in tokens(ROOT / "README.md") if token.type == "link_open"}
+
+    assert set(PAGES) - listed == {ROOT / "README.md"}
+
+
+def test_every_page_that_the_code_or_a_configuration_names_exists():
+    files = [file for folder in ("agentq", "config", "deploy", "workers") for file in (ROOT / folder).rglob("*")]
+    texts = [file.read_text(errors="replace") for file in files if file.is_file() and file.suffix != ".pyc"]
+    named = {found for text in texts for found in re.findall(r"\b(docs/[\w/-]+\.md)(?:#([\w-]+))?", text)}
+
+    assert len(named) > 5
+    for path, anchor in named:
+        assert anchor in {"", *anchors(ROOT / path)}, path
+
+
+def test_the_api_reference_has_every_class_that_users_reach_without_an_import():
+    reached = {f"{kind.__module__}.{kind.__name__}" for kind in surface.REACHED}
+
+    assert reached <= {f"agentq.{path}" for path in api.UNEXPORTED}
