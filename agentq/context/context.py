@@ -56,7 +56,9 @@ class Context(ReadContext, StartsRuns):
 
     def __init__(self, run: RunFacts, node: str, scope: Scope, agent: Definition, engine: Engine) -> None:
         own = scope.model_copy(update={"storage": dict(scope.storage)})
-        super().__init__(run, node, own, engine.load_history, engine.fetch, partial(next_request, agent))
+        super().__init__(
+            run, node, own, engine.load_history, engine.fetch, partial(next_request, agent), engine.open_files
+        )
         self._agent = agent
         self._engine = engine
         self._child_runs = engine.child_runs

@@ -7,8 +7,10 @@ from agentq.context.llm import next_request
 from agentq.context.scope import Scope
 from agentq.core import secrets
 from agentq.core.run_context import RunFacts
+from agentq.files.handles import ReadFiles
+from agentq.files.view import View
 from agentq.graph.blueprint import Blueprint
-from agentq.store import histories, shelf
+from agentq.store import histories, runs, shelf
 from agentq.store.schema import RunRecord
 from agentq.store.store import Store
 
@@ -19,4 +21,5 @@ def facts(agent: Blueprint, run: RunRecord) -> RunFacts:
 
 def read_only(agent: Blueprint, run: RunRecord, path: str, scope: Scope, store: Store) -> ReadContext:
     load_history, fetch = partial(histories.view, store, run.space), partial(shelf.take, store, run.space)
-    return ReadContext(facts(agent, run), path, scope, load_history, fetch, partial(next_request, agent))
+    files = partial(ReadFiles, View(store, partial(runs.load, store, run.id)))
+    return ReadContext(facts(agent, run), path, scope, load_history, fetch, partial(next_request, agent), files)

@@ -1,6 +1,7 @@
 """The task that calls a run's `on_end` hooks. Nothing that they do changes how the run ended."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 
 from pydantic import ValidationError
@@ -20,27 +21,38 @@ log = logging.getLogger("agentq")
 
 
 def run(attempt: Attempt) -> Summary:
-    claim, agents = attempt.claim, _agents(attempt)
-    status, failed = Status(claim.input["about"]["status"]), False
-    scope, hooks = _last_scope(attempt), []
-    for agent in agents:
-        ctx = contexts.read_only(agent, claim.run.model_copy(update={"agent": agent.name}), "", scope, attempt.store)
-        hooks += [partial(hook, ctx, status) for hook in agent.hooks.at["on_end"]]
+    """Makes one try at the hooks that have not returned yet. If any fails, the step is parked for another."""
+    claim, status = attempt.claim, Status(attempt.claim.input["about"]["status"])
+    owed = [(slot, hook) for slot, hook in enumerate(_hooks(attempt, status)) if slot not in claim.journal]
+    # Each try begins with another, so that one which hangs does not keep the rest from running.
+    first = claim.step.failures % max(len(owed), 1)
+    retries: list[Park] = []
+    failed = False
 
-    def report(error: BaseException) -> None:
+    def report(error: Exception) -> bool:
+        """Tells whether it is tried again. The step's own events tell of the tries in between."""
         nonlocal failed
-        failed, message = True, attempt.store.settings.redact(f"An on_end hook failed: {describe(error)}")
+        failed, again = True, False
+        try:
+            failures.retry_if_allowed(attempt, error, attempt.runtime.end_hook_retries)
+        except Park as retry:
+            again = True
+            retries.append(retry)
+        then = "is tried again" if again else "is given up"
+        message = attempt.store.settings.redact(f"An on_end hook failed, and {then}: {describe(error)}")
         log.error("%s", message, exc_info=error)
-        attempt.emit("problem_reported", message=message)
+        if not (again and claim.step.failures):
+            attempt.emit("problem_reported", message=message)
+        return again
 
     def call_each() -> None:
-        for slot, hook in enumerate(hooks):
-            if slot in claim.journal:  # It returned before an earlier attempt lost its worker.
-                continue
+        for slot, hook in owed[first:] + owed[:first]:
             try:
                 hook()
             except (Exception, SystemExit) as error:
-                report(error)
+                attempt.check_wanted()
+                if report(error if isinstance(error, Exception) else RuntimeError(f"it raised {error!r}")):
+                    continue
             with attempt.progress() as progress:
                 progress.entries.append((slot, "on_end", {}))
             attempt.commit(attempt.committer.record)
@@ -50,8 +62,19 @@ def run(attempt: Attempt) -> Summary:
         attempt.supervise(call_each)
     except Exception as error:
         report(error)
+    if retries:
+        raise retries[0]
     attempt.commit(lambda progress: attempt.committer.finish(progress, None))
     return Summary(f"on_end: {status}", failed)
+
+
+def _hooks(attempt: Attempt, status: Status) -> list[Callable[[], object]]:
+    run, agents, scope = attempt.claim.run, _agents(attempt), _last_scope(attempt)
+    hooks: list[Callable[[], object]] = []
+    for agent in agents:
+        ctx = contexts.read_only(agent, run.model_copy(update={"agent": agent.name}), "", scope, attempt.store)
+        hooks += [partial(hook, ctx, status) for hook in agent.hooks.at["on_end"]]
+    return hooks
 
 
 def _agents(attempt: Attempt) -> list[Blueprint]:

@@ -78,6 +78,8 @@ class Runtime:
         self.playback: Playback | None = None
         self.blueprints_of: Callable[[Any], Iterable[Blueprint]] | None = None
         """Set for `Agent.invoke`, where no app lists the agents that may be started as child runs."""
+        self.end_hook_retries = 20
+        """With their back-off, about 13 minutes."""
         self._hosting = threading.Lock()
         self._only_queue = only_queue
         send = partial(outbound.send_wakeups, settings.namespace)

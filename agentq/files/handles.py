@@ -74,7 +74,17 @@ class RunFiles:
         raise NoSuchFile(f"The run has no file named {name!r}. Its list of files has the names that it knows.")
 
 
-class Files(RunFiles):
+class ReadFiles(RunFiles):
+    """The files of a run's tree, as a hook or an edge reads them. In async code, use the forms that begin with `a`."""
+
+    aread = awaitable(RunFiles.read)
+    aopen = awaitable(RunFiles.open)
+    aexists = awaitable(RunFiles.exists)
+    alist = awaitable(RunFiles.list)
+    adetails = awaitable(RunFiles.details)
+
+
+class Files(ReadFiles):
     """The files that a run shares with its whole tree, on any worker. In async code, use the forms that begin with `a`.
 
     A node that is entered again reads what it read before, even if the file has changed since.
@@ -113,11 +123,6 @@ class Files(RunFiles):
         """
         return references.to(self._find(name))
 
-    aread = awaitable(RunFiles.read)
-    aopen = awaitable(RunFiles.open)
-    aexists = awaitable(RunFiles.exists)
-    alist = awaitable(RunFiles.list)
-    adetails = awaitable(RunFiles.details)
     awrite = awaitable(write)
     adelete = awaitable(delete)
     aattach = awaitable(attach)

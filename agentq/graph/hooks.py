@@ -44,9 +44,9 @@ class Hooks:
     def on_end(self, ctx: ReadContext, status: Status) -> Any:
         """Runs once the run has ended, however it did: `status` is succeeded, failed or cancelled. Free things here.
 
-        It is a step of its own, so it runs after a cancel or a deadline too, and again only if its worker dies in it.
-        It also runs for a run that never started, and for each end of a run that is retried. It can read the storage
-        and the secrets. What it returns is ignored, and an error is only logged and reported as an event.
+        It is a step of its own, so it runs after a cancel or a deadline too. It also runs for a run that never started,
+        and for each end of a run that is retried. It can read the storage, the files and the secrets. If it raises, or
+        its worker dies in it, it is called again. Raise `RunFailed` to give up at once. The run's status stands.
         """
 
     def before_subgraph(self, ctx: ReadContext, input: Any) -> Any:

@@ -45,6 +45,7 @@ class Session:
         _own_files.add(self._files_url)
         self.runtime = Runtime(settings, agents, host.outbound, only_queue=host.settings.namespace)
         self.runtime.worker = "local"
+        self.runtime.end_hook_retries = 2  # A script waits for them.
         catalogue.publish(self.runtime.keeper_store, self.runtime.listings.values())
         host.runtimes[settings.namespace] = self.runtime
         self.client = Client.__new__(Client)  # Its constructor would read the settings again.

@@ -127,20 +127,63 @@ def test_a_run_neither_expires_nor_is_deleted_until_its_hook_has_finished(local,
         run.status()
 
 
-def test_a_hook_that_raises_or_hangs_changes_nothing_and_is_reported(local):
-    class Broken(Hooks):
-        async def on_end(self, ctx, status):
-            raise OSError("No such sandbox.")
+class Failing(Hooks):
+    def __init__(self, *errors):
+        self.errors, self.calls = errors, 0
 
-    client = local(boxed(Broken(), tidy := Tidy(blocked=True)), step_timeout_seconds=1)
+    async def on_end(self, ctx, status):
+        self.calls += 1
+        if self.calls <= len(self.errors):
+            raise self.errors[self.calls - 1]
+
+
+def test_only_a_hook_that_raised_is_tried_again_until_it_returns_or_is_given_up(local):
+    hooks = Failing(OSError("Away.")), Failing(), Failing(RunFailed("Gone.")), Failing(*[KeyError("box")] * 9)
+    client = local(boxed(*hooks))
+
     settled(client, run := client.submit("job", "go"))
-    tidy.may_return.set()
 
-    assert (run.result(), len(tidy.calls)) == ("go", 1)
+    assert (run.result(), [hook.calls for hook in hooks]) == ("go", [2, 1, 1, 3])
     assert [event.message for event in events_of(run, "problem_reported")] == [
-        "An on_end hook failed: OSError: No such sandbox.",
-        "An on_end hook failed: It did not finish within its time-out of 1 s.",
+        "An on_end hook failed, and is tried again: OSError: Away.",
+        "An on_end hook failed, and is given up: Gone.",
+        "An on_end hook failed, and is tried again: KeyError: 'box'",
+        "An on_end hook failed, and is given up: KeyError: 'box'",
     ]
+
+
+def test_a_hook_that_hangs_does_not_keep_the_next_from_running(local):
+    client = local(boxed(hanging := Tidy(blocked=True), tidy := Tidy()), step_timeout_seconds=0.5)
+    run = client.submit("job", "go")
+
+    until(lambda: tidy.calls)
+    hanging.may_return.set()
+
+    settled(client, run)
+    assert len(tidy.calls) == 1
+    assert "tried again: It did not finish within its time-out" in events_of(run, "problem_reported")[0].message
+
+
+def test_a_hook_reads_the_file_that_a_node_wrote_before_it_was_cancelled(local):
+    class Free(Hooks):
+        async def on_end(self, ctx, status):
+            freed.append(await ctx.files.aread("sandbox"))
+
+    def rent(ctx: Context, _: str) -> str:
+        ctx.files.write("sandbox", "box-7")
+        return ctx.ask("Go on?")
+
+    def parent(ctx: Context, _: str) -> str:
+        return ctx.run("job", "")
+
+    freed = []
+    client = local(Agent("parent", strategy=parent, hooks=Free()), Agent("job", strategy=rent, hooks=Free()))
+    until((run := client.submit("parent", "")).pending)
+
+    run.cancel()
+
+    settled(client, run)
+    assert freed == [b"box-7"] * 2
 
 
 def test_a_run_that_was_submitted_before_its_agent_had_the_hook_gets_it(local):
