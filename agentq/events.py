@@ -112,7 +112,8 @@ class ReplyKept(_Event):
     """A deploy reworded a prompt or a question that was already answered. The reply to the old wording stands."""
 
     type: Literal["reply_kept"] = "reply_kept"
-    kind: Literal["model", "question"]
+    kind: Literal["model", "question", "run"]
+    """`run` is a `ctx.run`, or a whole `ctx.map`."""
     call: int
     """Its place among the node's context calls, from 1."""
 

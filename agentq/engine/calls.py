@@ -39,12 +39,13 @@ T = TypeVar("T")
 class Calls:
     """The `Engine` of a node's context, and the `RunningCall` of a tool's."""
 
-    def __init__(self, agent: Blueprint, journal: Journal, path: str) -> None:
+    def __init__(self, agent: Blueprint, journal: Journal, path: str, function: Callable[..., object] | None) -> None:
         self._agent = agent
         self._journal = journal
         self._path = path
         self._attempt = journal.attempt
         self._steering = Steering(journal)
+        self.child_runs = ChildRuns(journal, function)
         self._run, self._step = journal.attempt.claim.run, journal.attempt.claim.step
 
     @property
@@ -67,10 +68,6 @@ class Calls:
     def open_files(self) -> Files:
         files = ToolFiles(self._journal) if self._step.kind == "tool" else NodeFiles(self._journal)
         return Files(files, files)
-
-    @property
-    def child_runs(self) -> ChildRuns:
-        return ChildRuns(self._journal)
 
     def report_problem(self, text: str) -> None:
         self._journal.emit("problem_reported", message=self._attempt.store.settings.redact(text))

@@ -1,7 +1,9 @@
 """`ctx.run` and `ctx.map`. Each child run is a `run` step, with a slot in the journal. A run is a map of one."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -9,9 +11,10 @@ from pydantic import BaseModel
 
 from agentq.context.scope import load
 from agentq.core import limits, masking, payloads, telemetry
-from agentq.core.codec import Json, Stored, ValueType, with_notes
+from agentq.core.codec import Json, Stored, ValueType, digest, with_notes
 from agentq.engine import children
 from agentq.engine.journal import Journal, unordered
+from agentq.engine.phrases import Phrases
 from agentq.errors import ConfigError, InvalidInput, NotFound, RunCancelled, RunFailed, describe, encodable
 from agentq.graph.blueprint import Blueprint
 from agentq.store import catalogue
@@ -29,16 +32,29 @@ class _Callee:
     """None for an agent of another app that is known only by its name."""
 
 
+@dataclass(frozen=True)
+class _Input:
+    sent: Stored
+    compared: Json
+    """What must be the same when the step is entered again."""
+
+    @classmethod
+    def of(cls, input: Any, callee: _Callee) -> "_Input":
+        sent = payloads.sent(input, callee.listing.input_schema, "input")
+        return cls(sent, unordered(sent["json"]) if _has_set(input) else _by_name(sent["json"]))
+
+
 class ChildRuns:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, function: Callable[..., object] | None) -> None:
         self._journal = journal
+        self._function = function
         self._runtime = journal.attempt.runtime
 
     def run(self, agent: object, input: Any) -> Any:
         callee = self._callee(agent)
-        sent = payloads.sent(input, callee.listing.input_schema, "input")
+        given = _Input.of(input, callee)
         while True:
-            (item,) = self._wait_for(callee, {"": sent}, 1).values()
+            (item,) = self._wait_for(callee, {"": given}, 1, is_keyed=True).values()
             if not (error := item.error):
                 return item.output
             child = f"The child run {item.run_id} of the agent {callee.listing.name!r}"
@@ -51,18 +67,20 @@ class ChildRuns:
         if type(concurrency) is not int or not 1 <= concurrency <= limits.FAN_OUT:
             raise ConfigError(f"ctx.map has concurrency={concurrency!r}. Use a number from 1 to {limits.FAN_OUT:,}.")
         callee, keyed = self._callee(agent), _keyed(inputs)
-        valid: dict[str, Stored] = {}
+        valid: dict[str, _Input] = {}
         items: dict[str, BatchResult[Any]] = {}
         for key, input in keyed.items():
             try:
-                valid[key] = payloads.sent(input, callee.listing.input_schema, "input")
+                valid[key] = _Input.of(input, callee)
             except InvalidInput as refusal:
                 error = RunError(code="invalid_input", message=describe(refusal))
                 items[key] = BatchResult(key, "", Status.FAILED, None, error)
-        items |= self._wait_for(callee, valid, concurrency)
+        items |= self._wait_for(callee, valid, concurrency, is_keyed=isinstance(inputs, Mapping))
         return [items[key] for key in keyed]
 
-    def _wait_for(self, callee: _Callee, inputs: Mapping[str, Stored], concurrency: int) -> dict[str, BatchResult[Any]]:
+    def _wait_for(
+        self, callee: _Callee, inputs: Mapping[str, _Input], concurrency: int, is_keyed: bool
+    ) -> dict[str, BatchResult[Any]]:
         listing, claim = callee.listing, self._journal.attempt.claim
 
         def start() -> list[Child]:
@@ -71,13 +89,33 @@ class ChildRuns:
                 tenant=parent.tenant, metadata=parent.metadata, parent=parent, trace=telemetry.carrier()
             )
             return [
-                children.run(claim.step.node, input=input, run=run, budget=listing.budget, key=masking.text(key))
+                children.run(claim.step.node, input=input.sent, run=run, budget=listing.budget, key=masking.text(key))
                 for key, input in inputs.items()
             ]
 
-        requests = [[listing.name, unordered(input["json"])] for input in inputs.values()]
-        endings = self._journal.wait_for("run", requests, start, concurrency=concurrency)
+        requests = [[listing.name, input.compared] for input in inputs.values()]
+        subjects = self._subjects(listing.name, inputs, is_keyed)
+        # Whether an output is of the type that is now wanted shows when it is loaded.
+        endings = self._journal.wait_for(
+            "run", requests, start, concurrency=concurrency, fits=lambda ending: True, subjects=subjects
+        )
         return {key: _item(callee, key, ending) for key, ending in zip(inputs, endings, strict=True)}
+
+    def _subjects(self, agent: str, inputs: Mapping[str, _Input], is_keyed: bool) -> list[str]:
+        """Which item each is: its key, and the values that the code has put among its own words."""
+        whole = [masking.value(input.compared) for input in inputs.values()]
+        values = [self._phrases.taken_from(input) for input in whole]
+        if not is_keyed:  # Where the values do not tell a list's items apart, the words do.
+            counts = Counter(digest(value) for value in values)
+            values = [
+                value if value and counts[digest(value)] == 1 else input
+                for value, input in zip(values, whole, strict=True)
+            ]
+        return [digest(agent, key, value, size=6) for key, value in zip(inputs, values, strict=True)]
+
+    @cached_property
+    def _phrases(self) -> Phrases:
+        return Phrases(self._function)
 
     def _callee(self, agent: object) -> _Callee:
         if self._journal.only_once:
@@ -100,6 +138,22 @@ class ChildRuns:
         except NotFound as unknown:
             raise ConfigError(f"{unknown} To run it as a child, add it to App(...).") from None
         return _Callee(listing, given.graph.finish.output if given else None)
+
+
+def _has_set(value: object) -> bool:
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    elif is_dataclass(value):
+        value = [getattr(value, field.name) for field in fields(value)]
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    return any(map(_has_set, value)) if isinstance(value, list | tuple) else isinstance(value, Set)
+
+
+def _by_name(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {name: _by_name(value[name]) for name in sorted(value)}
+    return [_by_name(part) for part in value] if isinstance(value, list) else value
 
 
 def _keyed(inputs: Inputs) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, NoReturn, TypeVar
 
 from agentq.context.history import History
@@ -11,7 +12,7 @@ from agentq.core.loop import on_shared_loop
 from agentq.core.signals import Misfit, Signal
 from agentq.engine import caught
 from agentq.engine.attempt import Attempt
-from agentq.engine.rewording import Fits, Rewordings
+from agentq.engine.rewording import Fits, Rewordings, about, request_of
 from agentq.errors import ConfigError, RunFailed
 from agentq.store import histories
 from agentq.store.records import Child, HistoryEntry, NewEvent
@@ -222,9 +223,14 @@ class Journal:
         in_sequence: bool = False,
         concurrency: int = 0,
         fits: Fits | None = None,
+        subjects: Sequence[str] = (),
     ) -> list[Json]:
-        """The results of the steps that `make` gives. The first time, it starts them and suspends this step."""
-        places = [self._take(kind, request, fits) for request in requests]
+        """The results of the steps that `make` gives. The first time, it starts them and suspends this step.
+
+        With `subjects`, one for each request, a deploy may reword only a request whose subject stays the same.
+        """
+        places = [self._take(kind, request, fits, subject) for request, subject in zip_longest(requests, subjects)]
+        self._rewordings.tell_as_one(slot for slot, _ in places)
         if all(slot in self._recorded for slot, _ in places):
             return [self._recorded[slot][1] for slot, _ in places]
         if any(slot in self._recorded for slot, _ in places):
@@ -248,17 +254,17 @@ class Journal:
         if self._busy:
             raise ConfigError(f"A {kind} call cannot be made inside another context call, such as once(). Move it out.")
 
-    def _take(self, kind: str, request: Json, fits: Fits | None = None) -> tuple[int, str]:
+    def _take(self, kind: str, request: Json, fits: Fits | None = None, subject: str | None = None) -> tuple[int, str]:
         self._check_may_call(kind)
         self.seal()
-        slot, asked = self._next, _label(kind, request)
+        slot, asked = self._next, about(_label(kind, request), subject)
         self._next += 1
         if slot not in self._recorded:
             if self._rewordings.has_given_away(asked):
                 self._mismatch(f"context call {slot} ({kind}) used to come earlier")
             self._keep_rewordings()
             self.hand_over_history()
-        elif (before := self._recorded[slot][0]) != asked:
+        elif request_of(before := self._recorded[slot][0]) != request_of(asked):
             was = before.partition(" ")[0]
             change = f"({kind}) now asks for something else" if was == kind else f"was {was} and is now {kind}"
             if not (fits and was == kind and self._code_has_changed and self._rewordings.accept(slot, asked, fits)):
@@ -274,7 +280,8 @@ class Journal:
         for count, (slot, asked) in enumerate(() if self.replaying else self._rewordings.take().items(), 1):
             with self.attempt.progress() as progress:
                 progress.entries.append((slot, asked, self._recorded[slot][1]))
-                self.attempt.emit("reply_kept", call=slot, kind=asked.partition(" ")[0])
+                if self._rewordings.needs_event(slot):
+                    self.attempt.emit("reply_kept", call=slot, kind=asked.partition(" ")[0])
             if count % _REWORDED_AT_ONCE == 0:
                 self.attempt.commit(self.attempt.committer.record)
 

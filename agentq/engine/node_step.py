@@ -40,7 +40,8 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
         return node.input.keep(value) if changed is value else node.input.store(changed)
 
     def work() -> Outcome:
-        ctx = Context(contexts.facts(agent, claim.run), path, cursor.scope, agent, Calls(agent, journal, path))
+        calls = Calls(agent, journal, path, node.function)
+        ctx = Context(contexts.facts(agent, claim.run), path, cursor.scope, agent, calls)
         given = value
         if agent.hooks.at["before_node"]:
             given = load(node.input, journal.entry(lambda: hooked(ctx)), f"the input of {path!r}")

@@ -40,7 +40,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
     agent = attempt.runtime.agent(claim.run.agent)
     call, tool, deferral = call_of(claim.input), fit(agent, claim.step, claim.input), Deferral(attempt)
     journal = Journal(attempt, agent.version)
-    calls = Calls(agent, journal, claim.step.node)
+    calls = Calls(agent, journal, claim.step.node, tool.function if tool else None)
     ctx = ToolContext(contexts.facts(agent, claim.run), claim.step.node, call.id, calls, deferral)
     approval, returned = Approval(journal, calls, tool, ctx) if tool else None, False
 

@@ -25,7 +25,7 @@ from agentq.llm.endpoints import Choice
 from agentq.tools.registry import ToolRegistry
 from agentq.tools.tool import AnyTool
 
-_LIBRARIES = (
+LIBRARIES = (
     *(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "scripts")),
     f"{Path(__file__).parents[1]}/",
 )
@@ -117,7 +117,7 @@ class Blueprint:
         files = {code.co_filename for item in functions if (code := getattr(item, "__code__", None))}
         # A node calls more than its own module, so every loaded module that is no library counts too.
         loaded = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-        own = {file for file in loaded if isinstance(file, str) and not file.startswith(_LIBRARIES)}
+        own = {file for file in loaded if isinstance(file, str) and not file.startswith(LIBRARIES)}
         return digest(
             sorted({*map(_file_digest, files), *map(_module_digest, own)}), list(self.nodes), _JOURNALS, size=6
         )
