@@ -10,7 +10,7 @@ import secrets
 from contextlib import suppress
 
 from agentq.core.codec import digest
-from agentq.errors import Conflict, NotFound, choices
+from agentq.errors import Conflict, NotFound
 from agentq.store import fleet
 from agentq.store.schema import KeyRecord, field
 from agentq.store.store import Store
@@ -53,7 +53,7 @@ def revoke(store: Store, name: str) -> None:
         named = (f"Its name is {other!r}." for other in known if _place(other) == key[1])
         raise NotFound(f"A key is revoked by its name. {next(named, 'This one is not in use.')}")
     if name not in known:
-        raise NotFound(f"No key is named {name[:100]!r}. {choices(name[:100], known)}")
+        raise NotFound(f"No key is named {name[:100]!r}. `agentq keys list` has their names.")
     _end(store, "HDEL", store.key("api_keys"), _place(name))
 
 

@@ -82,7 +82,6 @@ KEYS = {
     "index": "index:%s",  # A sorted set of runs, by their sequence numbers. See INDEXES.
     "sequence": "sequence",  # The last sequence number that a run was given.
     "threads_seen": "sequence:threads",  # That of the last run whose thread, if it has one, is known to be listed.
-    "waits_listed": "waits-listed",  # It exists while no wait that version 0.1 began is known to be unlisted.
     "expiring": "expiring",  # A sorted set of "<run or thread> <its indexes>", by when that expires.
     "with_secrets": "with-secrets",  # A set of the runs that have secrets.
     # The archive. See `lua/lib/archiving.lua`.
@@ -124,7 +123,7 @@ WORKING_KEYS = {
     *("message_batches", "message_batch", "batched_calls", "batched_request", "gathering", "batches_sent"),
     *("prices", "price_overrides", "unpriced"),
     *("files", "folders"),
-    *("idempotency", "thread_line", "index", "sequence", "threads_seen", "waits_listed", "expiring", "with_secrets"),
+    *("idempotency", "thread_line", "index", "sequence", "threads_seen", "expiring", "with_secrets"),
     *("limit", "limit_line", "newer_line", "gate", "rate", "pause", "down", "suspect"),
     *("leases", "timers", "chores", "lanes", "lane", "windows", "lines", "clock"),
     *("archiving", "unarchived", "thread_unarchived", "archived_threads", "archived_run", "archived_batch"),
@@ -205,6 +204,7 @@ FIELDS = {
     # Of the clock.
     "ticket": "ticket",  # The last that was given to a step in a line.
     "swept_at": "swept_at",
+    "waits_listed": "waits_listed",  # It is there while version 0.1 has had no chance to begin a wait.
     "stepped_from": "stepped_from",  # While a step back is repaired: the time before it, and how far the repair is.
     "cursor": "cursor",
     # Of a model's rate. Version 0.1 keeps "line:<priority>" and "next_by:<priority>" here too.

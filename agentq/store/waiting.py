@@ -38,16 +38,17 @@ def page(
 
 def catch_up(store: Store) -> None:
     """Lists the waits that version 0.1 began. It reads every unfinished run, if such a worker may have been up."""
+    mark = store.key("clock"), schema.field("waits_listed")
     has_old_worker = any(worker.format < schema.FORMAT_2 for worker in fleet.workers(store))
     if has_old_worker:
-        store.command("DEL", store.key("waits_listed"))
-    elif store.command("EXISTS", store.key("waits_listed")):
+        store.command("HDEL", *mark)
+    elif store.command("HEXISTS", *mark):
         return
     ids = runs.unfinished_ids(store)
     for start in range(0, len(ids), _AT_ONCE):
         _list_steps(store, ids[start : start + _AT_ONCE])
     if not has_old_worker:
-        store.command("SET", store.key("waits_listed"), 1)
+        store.command("HSET", *mark, 1)
 
 
 def _list_steps(store: Store, ids: Sequence[str]) -> None:

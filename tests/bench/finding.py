@@ -32,6 +32,7 @@ def finding_runs():
         for fleet, count in ((few, 1000), (many, 100_000)):
             middle, find = _fill(fleet, count), fleet.client.runs
             waiting = partial(find, waiting_for="start_time")
+            fleet.store.command("HDEL", fleet.store.key("clock"), "waits_listed")  # As after an upgrade from 0.1.
             figures[f"first_list_seconds_at_{count}"] = timed(waiting)
             pages[count] = {
                 "since": partial(find, since=middle),

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from agentq.store.sweeps import Sweeper
 from tests.compat import dumps
 from tests.compat.test_roll_out import old, run_old_client  # noqa: F401
 from tests.support.waiting import until
@@ -23,6 +24,15 @@ def test_the_waits_that_it_stored_are_listed_and_those_that_it_ends_are_not(flee
 
     run_old_client(fleet, old, CANCEL, ids["approval"])
     assert waiting(client, "person") == {ids["question"], ids["second turn"]}
+
+
+def test_the_waits_that_it_began_while_no_newer_worker_was_up_are_listed_once_one_is(fleet):
+    assert waiting(fleet.client, "person") == set()
+    ids = dumps.restore(fleet.store, Path(__file__).with_name("format-1.json"))
+
+    Sweeper(fleet.store).sweep({"name": "new", "queues": "", "agents": "", "concurrency": 1})
+
+    assert ids["approval"] in waiting(fleet.client, "person")
 
 
 def test_a_wait_that_its_worker_begins_after_a_list_was_read_is_in_the_next(fleet, old):  # noqa: F811

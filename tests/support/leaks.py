@@ -20,7 +20,6 @@ SHARED = (
     "catching-up",
     "removals",
     "api-keys",
-    "waits-listed",
     "archived-threads",
 )
 WHILE_BUSY = (

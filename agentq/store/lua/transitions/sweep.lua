@@ -106,15 +106,25 @@ local function unlist_expired()
   more = more or #expired == PAGE
 end
 
+-- A worker of version 0.1 does not list the waits that it begins, and one may have been up before the first of these.
+local function note_unlisted_waits(other, is_first)
+  local function has_runs(status)
+    return redis.call("EXISTS", key.index(schema.index.status(status))) == 1
+  end
+  if is_first and not (has_runs("queued") or has_runs("running") or has_runs("waiting")) then
+    redis.call("HSET", key.clock(), schema.field.waits_listed(), 1)
+  elseif is_first or not other.format then
+    redis.call("HDEL", key.clock(), schema.field.waits_listed())
+  end
+end
+
 -- Lists this worker as alive, and unlists one other if that is not. Gives whether this one is new to the list.
 local function report(presence, lease)
   presence.seen, presence.lease, presence.format = now, lease, schema.FORMAT
   local is_new = redis.call("HSET", key.workers(), presence.name, cjson.encode(presence)) == 1
   local name, stored = unpack(redis.call("HRANDFIELD", key.workers(), 1, "WITHVALUES"))
   local other = cjson.decode(stored)
-  if not other.format then -- A worker of version 0.1 does not list the waits that it begins.
-    redis.call("DEL", key.waits_listed())
-  end
+  note_unlisted_waits(other, is_new and redis.call("HLEN", key.workers()) == 1)
   if math.abs(now - other.seen) > other.lease then
     redis.call("HDEL", key.workers(), name)
   end
