@@ -58,7 +58,7 @@ async function refresh() {
 // A browser has only six connections to a server, so a page that is out of sight gives its stream up.
 function listen() {
   const address = !document.hidden && main.dataset.changes && new URL(main.dataset.changes, location).href;
-  if (stream?.url === address && stream.readyState !== EventSource.CLOSED) return;
+  if (stream && stream.url === address && stream.readyState !== EventSource.CLOSED) return;
   stream?.close();
   stream = address ? new EventSource(address) : undefined;
   for (const name of ["changed", "problem"]) stream?.addEventListener(name, refreshed);
