@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,7 +15,7 @@ from agentq.errors import ConfigError
 from agentq.llm.conversation import well_formed
 from agentq.llm.messages import Message, Part, ProviderBlock, Text
 from agentq.llm.model import Model
-from agentq.llm.providers import Claude
+from agentq.llm.providers import ANTHROPIC, Claude
 
 
 @dataclass(frozen=True)
@@ -132,10 +133,17 @@ def only_key(choice: Choice) -> str:
 
 def readable_by(endpoint: Endpoint, messages: Sequence[Message]) -> Sequence[Message]:
     """The conversation without what only other providers understand, and with what only they refused."""
-    own = (None, endpoint.provider)
-    if all(message.provider in own for message in messages):
+    provider, is_named = endpoint.provider, bool(endpoint.named_provider)
+
+    def is_own(message: Message) -> bool:
+        # Version 0.1 signed no reply, and only Claude's have a prefix. A model that names no provider may wrap Claude.
+        if message.provider is None and message.prefix and is_named:
+            return provider == ANTHROPIC
+        return message.provider in (None, provider)
+
+    if all(map(is_own, messages)):
         return messages
-    return well_formed([message if message.provider in own else _shared(message) for message in messages])
+    return well_formed([message if is_own(message) else _shared(message) for message in messages])
 
 
 def signed(message: Message, endpoint: Endpoint, had_choice: bool) -> Message:
@@ -146,11 +154,11 @@ def signed(message: Message, endpoint: Endpoint, had_choice: bool) -> Message:
 
 
 def _shared(message: Message) -> Message:
-    parts = [
-        Text(text=part.text) if isinstance(part, Text) else part
-        for part in message.parts
-        if not isinstance(part, ProviderBlock)
-    ]
+    """Citations cut a sentence into parts, which other providers would take for paragraphs."""
+    parts: list[Part] = []
+    for is_text, group in groupby(message.parts, lambda part: isinstance(part, Text | ProviderBlock)):
+        run = list(group)
+        parts += [Text(text=Message(role=message.role, parts=run).text)] if is_text else run
     return message.model_copy(
         update={"parts": parts, "prefix": None, "paused": False, "left_out": {}, "provider_data": {}}
     )

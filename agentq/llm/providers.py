@@ -18,6 +18,8 @@ from agentq.llm.model import DEFAULT_MODEL, ModelRequest, ReplyStream
 if TYPE_CHECKING:
     from agentq.llm.claude.clients import SdkClient
 
+ANTHROPIC = "anthropic"
+
 # What tells one of the SDK's clients from another, and is the same in every process. Tokens come and go.
 _ACCOUNT = ("base_url", "api_key", "aws_region", "aws_profile", "aws_access_key", "region", "project_id")
 _SELLERS = {"AnthropicBedrock": "aws", "AnthropicBedrockMantle": "aws", "AnthropicVertex": "google"}
@@ -70,7 +72,7 @@ class Claude:
     @property
     def provider(self) -> str:
         """Whose private blocks it reads."""
-        return "anthropic"
+        return ANTHROPIC
 
     @cached_property
     def account(self) -> str | None:
@@ -78,7 +80,9 @@ class Claude:
         if self.client is not None:
             own: str | None = digest([str(getattr(self.client, name, None)) for name in _ACCOUNT])
         else:
-            own = digest(self.api_key, self.base_url) if self.api_key or self.base_url else None
+            given = {"ANTHROPIC_API_KEY": self.api_key, "ANTHROPIC_BASE_URL": self.base_url}
+            unusual = [value if value != os.environ.get(name) else None for name, value in given.items()]
+            own = digest(*unusual) if any(unusual) else None
         return digest(own, "batch") if self.batch else own  # Batches have limits of their own.
 
     def complete(self, request: ModelRequest, stream: ReplyStream) -> Reply:

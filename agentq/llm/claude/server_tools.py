@@ -11,15 +11,16 @@ from agentq.llm.omissions import Place
 def unpaired(messages: Sequence[Message]) -> set[Place]:
     """The calls whose turn was broken off before their result, and the results whose call has been trimmed away.
 
-    The API refuses both. A call is still open while only results of the agent's own tools have come after it.
+    The API refuses both. A call is still open while only results of the agent's own tools have come after it, and
+    no reply of another provider.
     """
     found: set[Place] = set()
     open_calls: dict[str, Place] = {}
     for at, message in enumerate(messages):
+        if any(_breaks_off(messages[call.message], message) for call in open_calls.values()):
+            found.update(open_calls.values())
+            open_calls.clear()
         if message.role != "assistant":
-            if open_calls and not all(isinstance(part, ToolResult) for part in message.parts):
-                found.update(open_calls.values())
-                open_calls.clear()
             continue
         for index, part in enumerate(message.parts):
             if not (isinstance(part, ProviderBlock) and part.is_server_tool):
@@ -29,6 +30,12 @@ def unpaired(messages: Sequence[Message]) -> set[Place]:
             elif open_calls.pop(part.block["tool_use_id"], None) is None:
                 found.add(Place(at, index))
     return found
+
+
+def _breaks_off(calling: Message, later: Message) -> bool:
+    if later.role == "assistant":
+        return later.provider != calling.provider and None not in (later.provider, calling.provider)
+    return not all(isinstance(part, ToolResult) for part in later.parts)
 
 
 def container(messages: Sequence[Message]) -> str | None:

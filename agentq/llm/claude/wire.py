@@ -70,6 +70,7 @@ class Exchange:
         self._places: dict[int, Place] = {}
         self._refused: dict[Place, str] = {}
         self._call_ids: set[str] = set()
+        self._left_out_calls: set[str] = set()
         self._open_calls: dict[str, deque[str]] = defaultdict(deque)
         self.body = self._settings()
         self._prefix = hashlib.blake2b(
@@ -198,7 +199,8 @@ class Exchange:
                     blocks.append({"type": "text", "text": part.text} | citations)
                 case ToolCall():
                     caller = message.provider_data.get("callers", {}).get(part.id)
-                    blocks.append(self._call(part) | ({"caller": caller} if caller else {}))
+                    is_from_code = caller and caller.get("tool_id") not in self._left_out_calls
+                    blocks.append(self._call(part) | ({"caller": caller} if is_from_code else {}))
                 case ToolResult():
                     shown = [b for n, item in enumerate(part.media) for b in self._media(item, Place(at, index, n))]
                     # An error result holds text alone.
@@ -206,6 +208,7 @@ class Exchange:
                     blocks.append(self._result(part, [] if part.is_error else shown))
                 case ProviderBlock() if Place(at, index) in unpaired:
                     is_changed = True
+                    self._left_out_calls.add(part.block.get("id", ""))
                 case ProviderBlock() if is_changed and part.block["type"] in _THINKING:
                     pass
                 case ProviderBlock():
