@@ -15,7 +15,7 @@ from agentq.errors import describe
 from agentq.llm.messages import Message, Reply
 from agentq.llm.model import PAUSED, Model
 from agentq.llm.providers import Claude
-from agentq.testing import api_json, api_rules, batches, media_rules, platforms
+from agentq.testing import api_json, api_rules, batches, media_rules, platforms, recorded
 from agentq.testing.api_rules import Json
 from agentq.testing.faults import Fault, error_body
 
@@ -54,7 +54,7 @@ class MessagesServer:
         self.thinking = thinking
         self.delta_seconds = delta_seconds
         self.requests: list[Json] = []
-        """The body of every request, the refused ones too."""
+        """The body of every request, the refused ones too. A `system` that is a list of blocks also reads as text."""
         self.headers: list[dict[str, str]] = []
         """The headers of each of those, by their names in lower case."""
         self.refusals: list[str] = []
@@ -114,7 +114,7 @@ class MessagesServer:
 
     def _answer(self, request: Json, headers: dict[str, str]) -> tuple[Reply, list[Json]]:
         with self._lock:
-            self.requests.append(request)
+            self.requests.append(recorded.of(request))
             self.headers.append(headers)
         if refusal := self._refusal(request):
             self.refusals.append(refusal.message)

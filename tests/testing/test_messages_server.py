@@ -1,10 +1,12 @@
 """The loopback server refuses what the API refuses. If it did not, passing through it would prove nothing."""
 
 import base64
+import json
 
 import anthropic
 import pytest
 
+from agentq import Agent
 from agentq.testing import MessagesServer, ScriptedModel
 from tests.llm.files import PDF, SVG, jpeg, png
 
@@ -137,3 +139,18 @@ def test_a_request_just_within_a_limit_is_taken(send, content, options):
 def test_a_request_of_more_than_32_mb_is_refused(send):
     with pytest.raises(anthropic.APIStatusError, match="request_too_large"):
         send([TEXT | {"text": "x" * 32_000_000}])
+
+
+def test_a_system_prompt_that_has_a_cache_mark_still_reads_as_the_text_that_version_0_1_sent(api):
+    server = api(ScriptedModel("Hi."))
+    Agent("a", model=server.claude(), system="Be brief.").invoke("Go.")
+
+    system = server.requests[0]["system"]
+
+    assert system == "Be brief." and system != "Be long." and system.startswith("Be")
+    assert "brief" in system and "long" not in system
+    assert (
+        json.loads(json.dumps(system))
+        == system
+        == [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}]
+    )
