@@ -3,6 +3,7 @@ import os
 from contextlib import ExitStack, chdir
 from tempfile import TemporaryDirectory
 
+import certifi
 import pytest
 
 from agentq import Agent, App
@@ -64,9 +65,19 @@ def local():
         assert [key for client in clients for key in keys_without_expiry(client._core.store)] == []
 
 
+@pytest.fixture(scope="session")
+def one_authority(tmp_path_factory):
+    end = "-----END CERTIFICATE-----\n"
+    path = tmp_path_factory.mktemp("authorities") / "one.pem"
+    path.write_text(certifi.contents().partition(end)[0] + end)
+    return str(path)
+
+
 @pytest.fixture
-def api():
+def api(monkeypatch, one_authority):
     """`api(scripted_model)` gives a strict Messages server. The test fails if it had to refuse a request."""
+    # Each server gets a new SDK client, which would spend most of its test's time loading authorities for plain HTTP.
+    monkeypatch.setenv("SSL_CERT_FILE", one_authority)
     servers = []
     with ExitStack() as stack:
 

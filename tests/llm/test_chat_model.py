@@ -7,6 +7,8 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
 
 from agentq import (
     Agent,
@@ -23,6 +25,7 @@ from agentq import (
     ToolResult,
     ToolSpec,
 )  # fmt: skip
+from agentq.llm.chat import connections
 from agentq.llm.clients import ClientCache
 from agentq.llm.model import is_too_long
 from agentq.llm.omissions import Place
@@ -89,7 +92,7 @@ def test_bedrock_is_offered_no_tool_when_none_may_be_called(serve):
 def test_a_full_context_an_empty_account_and_a_dead_server_are_told_apart(serve, provider):
     dialect = PROVIDERS[provider][0]
     named = Fault(500, headers={dialect.id_header or "x-request-id": "req-1"}, retry_after=1.5)
-    server, model = serve(provider, ScriptedModel(dialect.too_long, dialect.out_of_credit, named))
+    server, model = serve(provider, ScriptedModel(dialect.too_long, dialect.out_of_credit, named), fresh=True)
 
     assert is_too_long(failure(model))
     assert failure(model).code == "model_spend_limit"
@@ -108,7 +111,7 @@ def test_a_server_without_the_responses_api_is_told_of_the_other_name(serve):
 
 def test_a_schema_that_the_provider_refuses_goes_into_the_prompt_from_then_on(serve):
     script = ScriptedModel(Fault(400, message="Unknown parameter: response_format"), default='{"n": 1}')
-    _, model = serve("openai-chat", script)
+    _, model = serve("openai-chat", script, fresh=True)
 
     assert [complete(model, output_schema=SCHEMA).text for _ in range(2)] == ['{"n": 1}'] * 2
     assert [(bool(sent.output_schema), "integer" in str(sent.system)) for sent in script.requests] == [
@@ -136,7 +139,9 @@ def test_thinking_goes_back_only_to_its_account_and_under_the_same_prompt(serve)
 
 
 def test_the_key_comes_from_dotenv_and_is_not_repeated_in_an_error(serve, tmp_path, monkeypatch):
-    server, model = serve("openai-chat", ScriptedModel(Fault(401, message="sk-in-dotenv is wrong.")), api_key=None)
+    server, model = serve(
+        "openai-chat", ScriptedModel(Fault(401, message="sk-in-dotenv is wrong.")), fresh=True, api_key=None
+    )
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OPENAI_API_KEY", "")
     (tmp_path / ".env").write_text("OPENAI_API_KEY=sk-in-dotenv\n")
@@ -158,9 +163,6 @@ def test_a_missing_key_an_unknown_provider_and_a_missing_region_name_their_fix(s
 
 
 def test_a_model_object_keeps_its_own_client_which_does_not_retry(serve):
-    from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.providers.openai import OpenAIProvider
-
     def with_key(key):
         return ChatModel(OpenAIChatModel("mine", provider=OpenAIProvider(base_url=server.url, api_key=key)))
 
@@ -209,10 +211,8 @@ def ping() -> str:
 
 
 def test_the_connections_of_accounts_that_were_not_used_lately_are_closed(serve, monkeypatch):
-    from agentq.llm.chat import connections
-
     monkeypatch.setattr(connections, "_connections", ClientCache(size=2))
-    server, model = serve("openai-chat", ScriptedModel(default="Hi."))
+    server, model = serve("openai-chat", ScriptedModel(default="Hi."), fresh=True)
 
     for number in (0, 1, 0, 2, 3, 4):
         complete(replace(model, api_key=f"key-{number}"))

@@ -25,6 +25,7 @@ from agentq import (
     Usage,
     tool,
 )  # fmt: skip
+from agentq.llm.chat import connections
 from agentq.testing import Fault, ScriptedModel, call, local_client
 from tests.llm import files
 from tests.strategies import every_kind
@@ -32,6 +33,10 @@ from tests.strategies.test_killed_worker import EXPECTED, answer
 from tests.support.ledger import ledger
 from tests.support.runs import failure_of, last_results, waits_for
 from tests.support.waiting import PATIENCE, events_of, until
+
+# The SDKs load in half the time while tests are collected, since the garbage collector is then off.
+for kind in ("openai", "google", "bedrock"):
+    connections.load(kind)
 
 ADAPTERS = ["claude", "openai-chat", "openai", "google", "bedrock"]
 # For claims that depend on the adapter, and not on the API behind it.
@@ -252,11 +257,11 @@ def test_a_history_with_calls_can_go_on_without_tools(start):
     assert start(call("stock", sku="A1"), "Done.", strategy=strategy, tools=[stock]).result(PATIENCE) == "Done."
 
 
-@pytest.mark.parametrize("provider", ["claude", "openai-chat"])
-def test_every_kind_of_strategy_gives_its_result(provider, serve, tmp_path, monkeypatch):
+def test_every_kind_of_strategy_gives_the_result_that_it_does_with_claude(serve, tmp_path, monkeypatch):
+    """`EXPECTED` is what test_killed_worker.py holds Claude to."""
     monkeypatch.setenv("TEST_LEDGER", str(tmp_path))
     ledger.open("gate")
-    _, model = serve(provider, ScriptedModel(default=lambda request: answer(without_schema(request), ledger)))
+    _, model = serve("openai-chat", ScriptedModel(default=lambda request: answer(without_schema(request), ledger)))
 
     def without_schema(request):
         return replace(request, system=request.system.split()[0])

@@ -33,11 +33,15 @@ class ProviderServer(ThreadingHTTPServer):
 
     def __init__(self, provider, model):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.provider, self.model = provider, model
+        self.provider = provider
         self.dialect, self.name = PROVIDERS[provider]
         self.url = f"http://127.0.0.1:{self.server_port}{self.dialect.suffix}"
+        self.connections = set()
+        self.begin(model)
+
+    def begin(self, model):
+        self.model, self.streams = model, set()
         self.requests, self.headers, self.refusals = [], [], []
-        self.connections, self.streams = set(), set()
 
     @property
     def open_streams(self):
