@@ -23,7 +23,11 @@ from agentq.errors import ConfigError, InvalidInput, choices
 
 DEV_URL_FILE = Path(".agentq/redis.url")
 _DEV_FILES = DEV_URL_FILE.with_name("files")
-MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+MODEL_KEYS = {
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    "openai": ("OPENAI_API_KEY",),
+    "google": ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+}
 DEV_ARCHIVE_FILE = Path(".agentq/archive.sqlite")
 _PREFIX = "AGENTQ_"
 _DAY = 86400.0
@@ -222,7 +226,7 @@ class Settings(BaseModel, frozen=True, allow_inf_nan=False):
 
     def redact(self, text: str) -> str:
         """`text` without the model's key, the settings' or the run's secrets, a callback token or a URL's password."""
-        secrets = [os.environ.get(name, "") for name in MODEL_KEYS]
+        secrets = [os.environ.get(name, "") for names in MODEL_KEYS.values() for name in names]
         secrets += [secret.get_secret_value() for secret in (self.api_token, self.webhook_secret) if secret]
         secrets += self.webhook_secret.get_secret_value().split() if self.webhook_secret else []
         secrets += self.secrets_key.get_secret_value().split() if self.secrets_key else []

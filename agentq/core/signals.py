@@ -34,6 +34,8 @@ class Park(Signal):
     """The model in whose line it waits for its turn, however long the delay."""
     cost: float | None = None
     """The milliseconds of that model's rate that its call will take."""
+    has_choice: bool = False
+    """It has another model to go to, so it leaves that line if this one fails."""
 
 
 class Misfit(Park):

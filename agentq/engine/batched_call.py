@@ -24,6 +24,7 @@ from agentq.llm.endpoints import Endpoint
 from agentq.llm.messages import Reply
 from agentq.llm.model import ModelRequest, check_stop_reason
 from agentq.llm.providers import Claude
+from agentq.llm.tokens import TYPICAL
 from agentq.store import message_batches
 from agentq.store.message_batches import NewCall
 from agentq.store.schema import Batched, BatchedCall, MessageBatch
@@ -87,7 +88,9 @@ class Rounds:
         self._earlier, self._outcomes, self._is_pending = earlier, outcomes, is_pending
         # One that was handed back unsent has lost its reservation.
         attempt.admitted_to = asked if outcomes or is_pending else None
-        return [asked, *(endpoint for endpoint in found if endpoint is not asked)]
+        # Earlier batched ones have had their turn. The step keeps only this one's outcomes, so they would alternate.
+        place = next(place for place, endpoint in enumerate(found) if endpoint is asked)
+        return [asked, *(endpoint for endpoint in found[:place] if not endpoint.is_batched), *found[place + 1 :]]
 
     def serves(self, endpoint: Endpoint) -> bool:
         return endpoint.is_batched or endpoint is self._attempt.admitted_to
@@ -184,6 +187,7 @@ class Rounds:
             attempt=step.attempt,
             model=endpoint.name,
             reading=asdict(exchange.reading),
+            input_tokens=TYPICAL.of_request(exchange.request),
         )
         if self._attempt.runtime.prices.at(self._attempt.claim.prices).gaps(pricing.of_endpoint(endpoint)):
             billing.note_unpriced(self._attempt, endpoint)

@@ -56,11 +56,14 @@ class Courier:
 
         self._had_work = True
         batch = MessageBatch.model_validate_json(taken.record)
+        was_keyless = batch.keyless
         with tidying.tidier.around():  # This calls model functions and `on_event` hooks.
             with self._renewing(taken, token):
                 errand = Errand(runtime, taken, token, batch)
                 delay = errand.run(self._account(taken, batch.group))
             errand.save(delay)
+        if was_keyless and batch.keyless:  # It is due again at once, for a worker that has its key.
+            self._looked_at = time.monotonic()
         return True
 
     @contextmanager

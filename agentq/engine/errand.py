@@ -22,6 +22,7 @@ from agentq.llm.claude.options import Block
 from agentq.llm.claude.refusals import Refusal
 from agentq.llm.claude.wire import Reading
 from agentq.llm.messages import Reply
+from agentq.llm.prices import Itemized
 from agentq.llm.providers import Claude
 from agentq.store import message_batches, scripts
 from agentq.store.message_batches import Result
@@ -56,7 +57,7 @@ class Errand:
         batch, earlier_problem = self._batch, self._batch.problem
         self._mask = masking.Mask([model.api_key] if model and model.api_key else ())
         try:
-            if batch.sending is None and not (model and group_of(self._taken.agent, model) == batch.group):
+            if batch.sending is None and not self._is_sent_with(model):
                 self._fail_all(
                     "The agent's model changed before its Message Batch was sent. "
                     "A model function must give the same account each time that it is asked for a run."
@@ -66,7 +67,7 @@ class Errand:
             else:
                 api = Batches(model._sdk_client(), model._options)
                 delay = self._poll(api) if batch.id else self._find(api) if batch.sending else self._send(api)
-                batch.problem, batch.misses = None, 0
+                batch.problem, batch.misses, batch.keyless = None, 0, None
                 return delay
         except Exception as error:
             if isinstance(error, ModelError) and batch.sending is None:  # Such as a missing key.
@@ -75,6 +76,9 @@ class Errand:
             if batch.problem != earlier_problem:
                 log.warning("A Message Batch of %r has met a problem. %s", self._taken.agent, batch.problem)
             batch.misses = batch.misses + 1 if isinstance(error, Refusal) and error.status == 404 else 0
+            if batch.misses and not self._is_sent_with(model) and self._is_unwanted:
+                self._go_without_account()  # With no secrets, the model function has given another account.
+                return 0
             if batch.misses >= _MOST_MISSES or self._age > _RESULTS_KEPT:
                 self._fail_all(f"The call's Message Batch is lost. {batch.problem}")
             return max(getattr(error, "retry_after", None) or 0, self._pause)
@@ -90,6 +94,13 @@ class Errand:
     def _is_still_ours(self) -> bool:
         """Saves the batch, and renews the lease."""
         return self.save(self._store.settings.lease_seconds)
+
+    def _is_sent_with(self, model: Claude | None) -> bool:
+        return model is not None and group_of(self._taken.agent, model) == self._batch.group
+
+    @property
+    def _is_unwanted(self) -> bool:
+        return all(call.standing == "unwanted" for call in self._calls())
 
     @property
     def _age(self) -> float:
@@ -175,7 +186,7 @@ class Errand:
         status = api.status(self._batch.id)
         if not status.has_ended:
             # The API cannot cancel one call of a batch.
-            if not status.is_cancelled and all(call.standing == "unwanted" for call in self._calls()):
+            if not status.is_cancelled and self._is_unwanted:
                 api.cancel(status.id)
                 return self._window / 5
             return self._pause
@@ -198,10 +209,29 @@ class Errand:
         return Result(id, outcome, ReplyBill(**dict(bill), reply=read))
 
     def _go_without_account(self) -> None:
-        """A run's own key is gone once the run has ended."""
-        if any(call.standing != "unwanted" for call in self._calls()):
+        """A run's own key goes when the run ends. Only a worker that has served the batch may still remember it."""
+        if not self._is_unwanted:
             raise ModelError("None of its runs gives the Claude that it was sent with, so its results cannot be read.")
-        self._give_all(None)
+        batch, now = self._batch, self._taken.now
+        batch.keyless = batch.keyless or now
+        if now - batch.keyless < millis(max(3 * self._window, 1)) or not self._is_still_ours():
+            return
+        log.warning(
+            "The Message Batch %s of %r cannot be cancelled or read, since its key went with its runs.",
+            batch.id,
+            self._taken.agent,
+        )
+        self._write_off()
+
+    def _write_off(self) -> None:
+        """Its calls count as others do that are cut off."""
+        prices, ids = self._prices.at(self._taken.prices), (call.id for call in list(self._calls()))
+        while page := list(islice(ids, _PAGE)):
+            results = []
+            for id, call in message_batches.find_calls(self._store, self._taken.id, page).items():
+                usage = Itemized(input_tokens=call.input_tokens, batched=True)
+                results.append(Result(id, bill=billing.bill_of(prices, call.model, None, usage, model_calls=0)))
+            self._deliver(results)
 
     def _outcome(self, error: Refusal | ModelError) -> Json:
         if isinstance(error, Refusal):

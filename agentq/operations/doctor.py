@@ -12,6 +12,7 @@ from agentq import archive
 from agentq.celery.broker import Broker
 from agentq.core import redis_url
 from agentq.errors import AgentqError, Unavailable
+from agentq.llm.providers import ANTHROPIC
 from agentq.operations import files_check, pricing
 from agentq.settings import MODEL_KEYS, Settings, load_provider_variables
 from agentq.store import catalogue, figures, fleet, message_batches, permissions
@@ -35,13 +36,15 @@ class Finding:
 
 def examine(settings: Settings) -> list[Finding]:
     """An error stops runs or can lose them at any time. A warning may be intended."""
-    findings = list(_url(redis_url.parse(settings.redis_url)))
+    findings, key_owners = list(_url(redis_url.parse(settings.redis_url))), {ANTHROPIC}
     with closing(Store(settings, lambda wakeups: None, connections=1)) as store:
         try:
             findings += _redis(store)
+            if any(finding.name == "workers" for finding in findings):  # It got as far as reading the fleet.
+                key_owners = _key_owners(store)
         except Unavailable as error:
             findings.append(_unavailable(error))
-    return [*findings, _model_key()]
+    return [*findings, *_model_keys(key_owners)]
 
 
 def _unavailable(error: AgentqError, name: str = "redis") -> Finding:
@@ -293,10 +296,19 @@ def _message_batches(store: Store) -> Iterator[Finding]:
             yield Finding("message batches", "warning", f"One of {agent} has met a problem. {problem}", fix)
 
 
-def _model_key() -> Finding:
-    load_provider_variables()
-    for name in MODEL_KEYS:
-        if os.environ.get(name):
-            return Finding("model key", "ok", f"{name} is set. It was not tried.")
-    fix = "Set it in the workers' environment or in .env. Clients and the server need none."
-    return Finding("model key", "warning", "ANTHROPIC_API_KEY is not set here.", fix)
+def _key_owners(store: Store) -> set[str]:
+    """Version 0.1 lists none, and has only Claude."""
+    owners = [listing.key_owners for listing in catalogue.read_all(store)] or [None]
+    return {owner for listed in owners for owner in ([ANTHROPIC] if listed is None else listed)}
+
+
+def _model_keys(owners: set[str]) -> Iterator[Finding]:
+    if not (wanted := [names for owner, names in MODEL_KEYS.items() if owner in owners]):
+        yield Finding("model key", "ok", "No published agent needs the variable of Anthropic, OpenAI or Gemini.")
+    for names in wanted:
+        load_provider_variables(names)
+        if found := next(filter(os.environ.get, names), None):
+            yield Finding("model key", "ok", f"{found} is set. It was not tried.")
+        else:
+            fix = "Set it in the workers' environment or in .env. Clients and the server need none."
+            yield Finding("model key", "warning", f"{names[0]} is not set here.", fix)

@@ -264,6 +264,7 @@ LIMITS = {
     "window": "window:%s:%s",  # By "<class>:<the tenant's digest>" and queue. A class is 0, or 6 for batches.
     "group": "group:%s:%s",  # By "<class>:<a digest of what its steps share>" and queue.
     "model": "model:%s",
+    "model_or_another": "model:%s or another",  # For the calls of a `Fallback`.
     "trial": "trial:%s",  # By a digest of the cause.
     "tenant": "tenant:%s",
     "tool": "tool:%s",
@@ -625,6 +626,8 @@ class BatchedCall(Record):
     model: str
     reading: dict[str, Json]
     """What the adapter needs to read the reply."""
+    input_tokens: int = 0
+    """An estimate, which is charged if its result can never be read."""
 
 
 class MessageBatch(Record):
@@ -645,6 +648,8 @@ class MessageBatch(Record):
     problem: str | None = None
     misses: int = 0
     """How often in a row the provider has not known it."""
+    keyless: int | None = None
+    """Since when no courier has had its key, which went with its runs."""
 
 
 class StepRecord(Record):
@@ -794,6 +799,8 @@ class CatalogueEntry(Record):
     price_needs: list[Need] | None = None
     prices: dict[str, dict[str, Json]] = {}
     """What its worker's settings have for those."""
+    key_owners: list[str] | None = None
+    """The providers whose key its models take from the environment."""
     max_steps: int
     retention: int
     thread_retention: int

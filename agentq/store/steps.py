@@ -129,7 +129,8 @@ class Committer:
                 return Admission(Park("model_pause", verdict.delay / 1000, "the model is down"))
             case "rate_limit":
                 reason, cost = "the model's rate limit", max(rate_costs.values())
-                return Admission(Park("rate_limit", verdict.delay / 1000, reason, model=model, cost=cost))
+                delay, has_choice = verdict.delay / 1000, bool(heeds_health)
+                return Admission(Park("rate_limit", delay, reason, model=model, cost=cost, has_choice=has_choice))
             case "refused":
                 return None
 
@@ -244,7 +245,7 @@ class Committer:
 def _gate(park: Park) -> str | None:
     """Steps that wait for the same thing stand in one line, so that only a few of them ask whether it has come."""
     if park.model is not None:
-        return limit("model", park.model)
+        return limit("model_or_another" if park.has_choice else "model", park.model)
     if park.code in ("misfit", "tool_server", "archive") and not park.tally and park.delay <= RECHECK_SECONDS:
         return limit("trial", digest(park.reason))
     return None

@@ -174,6 +174,38 @@ def test_a_paused_model_does_not_keep_a_run_from_one_that_recovers(local):
     assert second.tries == 1
 
 
+@pytest.mark.parametrize("fault", [{"retry_after": 3600}, DOWN])
+def test_calls_in_a_models_rate_line_move_on_when_it_fails_and_those_with_no_choice_stay(local, fault):
+    release = threading.Event()
+
+    def fail_later(request):
+        release.wait(PATIENCE)
+        raise ModelError("Overloaded.", transient=True, **fault)
+
+    first = Provider("first", fail_later)
+    agents = Agent("a", model=Fallback(first, Provider("second"), cooldown=3600)), Agent("lone", model=first)
+    client = local(*agents, rate_limits={"first": {"requests_per_minute": 1}})
+    runs = [client.submit("a", "Go.")]
+    until(lambda: first.requests)
+    lone = client.submit("lone", "Go.")
+    runs += [client.submit("a", "Go.") for _ in range(3)]
+    for run in (lone, *runs[1:]):
+        waits_for(run, "rate limit")
+
+    release.set()
+
+    assert [run.result(30) for run in runs] == ["second answers."] * 4  # Their turns are a minute apart.
+    assert (lone.status().ended, first.tries) == (False, 1)
+
+
+def test_a_key_that_is_the_workers_own_is_the_same_account_whether_or_not_it_is_spelt_out(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", url := "http://127.0.0.1:9")
+
+    assert Claude(api_key="dummy").account is Claude(api_key="dummy", base_url=url).account is None
+    assert Claude(api_key="another").account == Claude(api_key="another", base_url=url).account is not None
+
+
 def test_each_call_is_priced_as_the_model_that_answered_and_a_dollar_cap_needs_every_price(local):
     model = Fallback(Provider("first", fault=DOWN), Provider("second"))
     prices = {"first": {"input": 0, "output": 0}, "second": {"input": 1e6, "output": 1e6}}

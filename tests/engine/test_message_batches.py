@@ -7,6 +7,7 @@ from anthropic import AnthropicVertex
 
 from agentq import Agent, Budget, Claude, ConfigError, Context, Fallback, Hooks, Image, Message, Reply, Usage
 from agentq.core import limits
+from agentq.engine.courier import Courier
 from agentq.operations import doctor
 from agentq.store import message_batches
 from agentq.testing import Fault, ScriptedModel, call, replay
@@ -333,6 +334,61 @@ def test_a_fallback_makes_an_expired_call_directly(night):
     server.hold_batches = False
     later = client.submit("a", "r")
     assert (later.result(60), later.info().cost_usd) == ("Re: r", 0.5)
+
+
+def test_a_fallback_of_batched_models_that_both_fail_gives_up_after_the_retries(night):
+    server, client = night(
+        ScriptedModel(default=Fault(529)),
+        held=False,
+        claude=lambda server: Fallback(batched(server), batched(server, name="second")),
+        settings={"model_retries": 1},
+    )
+    run = client.submit("a", "q")
+
+    until(lambda: run.status().ended or len(server.requests) > 4)
+
+    assert [request["model"] for request in server.requests] == [Claude.name, "second"] * 2
+    assert failure_of(run).code == "model_unavailable"
+    assert [made.error.code for made in run.model_calls()] == ["model_unavailable"] * 4
+
+
+def test_a_fallback_from_a_model_that_is_down_to_a_batch_is_recorded_and_replayed(night):
+    def both(server):
+        return Fallback(server.claude(), batched(server))
+
+    server, client = night(ScriptedModel(Fault(529), echo), held=False, claude=both)
+    run = client.submit("a", "q")
+
+    assert (run.result(60), run.info().cost_usd, len(server.requests)) == ("Re: q", 0.5, 2)
+    assert [bool(made.error) for made in run.model_calls()] == [True, False]
+    assert replay(Agent("a", model=both(server)), run.export()) == "Re: q"
+
+
+@pytest.mark.parametrize("sender_lives", [True, False])
+def test_a_batch_whose_key_went_with_its_run_is_left_to_a_worker_that_has_it_or_else_is_estimated(
+    local, api, sender_lives, monkeypatch
+):
+    server, remembered, asked = api(ScriptedModel(default=echo), hold_batches=True), Courier._account, []
+    agent = Agent("a", model=lambda ctx: Claude(api_key=ctx.secrets["key"], base_url=server.url, batch=True))
+    client = local(agent, **SETTINGS)
+    run = client.submit("a", "q" * 4000, secrets={"key": "dummy-key-ann"})
+    batch = nth_batch(server)
+
+    def as_other_workers(*given):
+        asked.append(True)
+        return remembered(*given) if sender_lives and len(asked) > 2 and run.status().ended else None
+
+    monkeypatch.setattr(Courier, "_account", as_other_workers)
+    until(lambda: asked)
+    run.cancel()
+    asked.clear()
+    if sender_lives:
+        until(lambda: batch.cancelled_at or is_tidy(client))
+        batch.end()
+
+    until(lambda: is_tidy(client))
+    assert bool(batch.cancelled_at) == sender_lives
+    assert run.info().cost_usd == (0.5 if sender_lives else pytest.approx(0.25, rel=0.05))
 
 
 def test_a_reply_that_a_hook_rejects_is_not_given_to_the_retry(night):

@@ -10,15 +10,15 @@ from tests.operations.desk import support
 
 
 @contextmanager
-def _runtime(fleet):
-    app = App(support, redis_url=fleet.store.settings.redis_url, namespace=fleet.namespace)
+def _runtime(fleet, agent=support):
+    app = App(agent, redis_url=fleet.store.settings.redis_url, namespace=fleet.namespace)
     with closing(app.runtime) as runtime:
         yield runtime
     app.disconnect()
 
 
-def publish(fleet):
-    with _runtime(fleet) as runtime:
+def publish(fleet, agent=support):
+    with _runtime(fleet, agent) as runtime:
         catalogue.publish(runtime.store, runtime.listings.values())
 
 

@@ -4,11 +4,11 @@ from contextlib import closing
 import pytest
 from celery import Celery
 
-from agentq import Agent
+from agentq import Agent, ChatModel, Claude, Fallback
 from agentq.core.network import free_port
 from agentq.local.redis_server import RedisServer
 from agentq.operations import doctor
-from agentq.settings import Settings
+from agentq.settings import MODEL_KEYS, Settings
 from agentq.store import figures
 from agentq.store import fleet as fleet_store
 from agentq.store.schema import Priority
@@ -89,6 +89,23 @@ def test_the_key_is_looked_for_in_the_environment_and_in_dotenv(fleet, tmp_path,
     (tmp_path / ".env").write_text("ANTHROPIC_API_KEY=a-dummy-key\n")
     (finding,) = (finding for finding in doctor.examine(fleet.store.settings) if finding.name == "model key")
     assert finding.level == "ok" and "a-dummy-key" not in repr(finding)
+
+
+@pytest.mark.parametrize(
+    ("model", "missing"),
+    [
+        (ChatModel("openai:gpt-5.4"), ["OPENAI_API_KEY"]),
+        (Fallback(Claude(), ChatModel("google:gemini-3.1-pro-preview")), ["ANTHROPIC_API_KEY", "GOOGLE_API_KEY"]),
+        (Fallback(Claude(api_key="dummy"), ChatModel("openai-chat:mine", base_url="http://127.0.0.1:9")), []),
+        (lambda ctx: Claude(api_key=ctx.secrets["key"]), []),
+    ],
+)
+def test_only_the_keys_that_the_published_agents_read_are_asked_for(fleet, monkeypatch, model, missing):
+    for name in (name for names in MODEL_KEYS.values() for name in names):
+        monkeypatch.delenv(name, raising=False)
+    publish(fleet, Agent("a", model=model))
+
+    assert re.findall(r"\w+_KEY", problems(fleet.store.settings).get("model key", "")) == missing
 
 
 def test_doctor_and_status_name_a_queue_that_no_worker_takes_until_one_does(fleet, redis_url):

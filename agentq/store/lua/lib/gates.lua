@@ -1,7 +1,9 @@
 -- A gate is a limit that time opens, where no step's end will. One step of its line keeps a timer for all, and at each
 -- ring the gate gets an allowance that the steps at the front use up.
 --   model  a model's rate limit and pause. The allowance is a time, which each call's cost is taken from.
+--          Calls that have another model to go to stand in a line of their own, which all leave if this one fails.
 --   trial  a cause that only a worker can find gone, such as code that does not fit. The allowance is a number of steps.
+local health = require("health")
 local numbers = require("numbers")
 local rates = require("rates")
 local schema = require("schema")
@@ -15,9 +17,12 @@ local SOONEST, LATEST = 250, 1000
 -- Each step that is tried and does not come back earns this many more tries.
 local GROWTH, MOST_TRIED = 16, 1000
 local KEPT = 10000
+local ENOUGH_FOR_ALL = 1e15
 
+-- Also gives whether its steps have another to go to.
 local function model_of(id)
-  return string.match(id, "^model:(.*)$")
+  local one_of_several = string.match(id, "^model:(.*) or another$")
+  return one_of_several or string.match(id, "^model:(.*)$"), one_of_several ~= nil
 end
 
 local function add(id, name, amount)
@@ -49,10 +54,12 @@ function gates.next_ring(id)
 end
 
 function gates.ring(id)
-  local model = model_of(id)
+  local model, has_choice = model_of(id)
   if not model then
     local gone_on = math.max(tonumber(redis.call("HGET", key.gate(id), field.gone_on()) or 0), 0)
     allow(id, math.min(1 + GROWTH * gone_on, MOST_TRIED))
+  elseif has_choice and (rates.paused_for(model) > 0 or (health.down_for(model) or 0) > 0) then
+    allow(id, ENOUGH_FOR_ALL)
   elseif rates.paused_for(model) > 0 then
     gates.close(id)
   else

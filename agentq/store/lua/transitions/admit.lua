@@ -48,7 +48,8 @@ return function(commit, texts, model, wants, rate_costs, heeds_health)
   if down_for and down_for > 0 and heeds_health then
     return { outcome = "model_down", delay = down_for }
   end
-  local gate, debts, debt = schema.limit.model(model), nil, nil
+  local gate = heeds_health and schema.limit.model_or_another(model) or schema.limit.model(model)
+  local debts, debt
   if next(rate_costs) then
     debts, debt = rates.debts(model)
     local has_had_turn = step.passed == gate
