@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
-from ag_ui.core import RunAgentInput, UserMessage
+from ag_ui.core import ResumeEntry, RunAgentInput, UserMessage
 from fastapi import APIRouter, Body, Depends, Path, Query, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
@@ -75,17 +75,11 @@ async def ag_ui_run(chats: Chats, body: Document, if_busy: IfBusy = "queue") -> 
     chat, last = chats.open(request.thread_id), next(reversed(request.messages), None)
 
     def begin() -> tuple[Run[Any], Protocol] | Response:
-        if request.resume:
-            run = _asking(chat, request.resume[0].interrupt_id)
-            pending = {items.named(run.id, item.id): item for item in run.pending()}
-            entries = [entry for entry in request.resume if entry.interrupt_id in pending]
-            chat.answer(run, {each.interrupt_id: ag_ui.answer(each, pending[each.interrupt_id]) for each in entries})
+        run = _resumed(chat, request.resume) if request.resume else None
         # A steer that has joined a run is a user's message too, under an id of that run's.
-        elif isinstance(last, UserMessage) and not items.is_stored(last.id) and not chat.find(last.id):
+        if isinstance(last, UserMessage) and not items.is_stored(last.id) and not chat.find(last.id):
             run = chat.send(last.id, ag_ui.prompt(last), if_busy)
-        else:
-            return _attached(chat, request)
-        return run, AgUi(Turn(run.id), request)
+        return (run, AgUi(Turn(run.id), request)) if run else _attached(chat, request)
 
     return await chats.follow(begin)
 
@@ -157,6 +151,14 @@ async def chat_messages(
 async def stop_chat(chats: Chats, protocol: ProtocolName, thread: ThreadName) -> None:
     """Cancels the turn in progress, and those that wait behind it. Closing a stream stops nothing."""
     await asyncio.to_thread(chats.open(thread).stop)
+
+
+def _resumed(chat: Conversation, entries: list[ResumeEntry]) -> Run[Any]:
+    run = _asking(chat, entries[0].interrupt_id)
+    pending = {items.named(run.id, item.id): item for item in run.pending()}
+    due = (entry for entry in entries if entry.interrupt_id in pending)
+    chat.answer(run, {entry.interrupt_id: ag_ui.answer(entry, pending[entry.interrupt_id]) for entry in due})
+    return run
 
 
 def _attached(chat: Conversation, request: RunAgentInput) -> tuple[Run[Any], Protocol] | Response:

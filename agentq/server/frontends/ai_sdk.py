@@ -107,7 +107,9 @@ class AiSdk(Protocol):
     def ask(self, asks: Asks) -> Chunks:
         for id, item, call in asks:
             yield from self._call(call, may_begin_step=False)
-            if item.kind != "question":
+            had = self._had_calls.get(call.id)
+            # To ask again would undo an answer that the person has given during this response.
+            if item.kind != "question" and not (had and had.approval and had.approval.id == id):
                 request = {"type": "tool-approval-request", "toolCallId": call.id, "approvalId": id}
                 # They are what will run, which a hook or a default may have made other than the model's.
                 descriptor = {"approvalDescriptor": {"arguments": item.arguments}}
