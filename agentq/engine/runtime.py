@@ -26,7 +26,6 @@ from agentq.store import catalogue, event_log
 from agentq.store.catalogue import Listing
 from agentq.store.prices import FleetPrices
 from agentq.store.records import Echo, millis
-from agentq.store.schema import FORMAT_2
 from agentq.store.store import Store
 from agentq.store.sweeps import Sweeper
 
@@ -174,7 +173,7 @@ class Runtime:
             echo=bool(agent.hooks.at["on_event"]),
             end_hook_timeout=millis(self.settings.step_timeout_seconds) if agent.hooks.at["on_end"] else None,
             graph=outline(agent.graph),
-            format=FORMAT_2 if self.store.has_archive else format_of(agent),
+            format=format_of(agent),
         )
 
     def _echo(self, committed: list[Echo]) -> None:
