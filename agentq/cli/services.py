@@ -11,7 +11,7 @@ import agentq
 from agentq.cli import options, terminal
 from agentq.cli.exits import Code, Stop
 
-_SERVER_PACKAGES = ("fastapi", "starlette", "uvicorn", "jinja2", "sse_starlette", "python_multipart")
+_SERVER_PACKAGES = ("fastapi", "starlette", "uvicorn", "jinja2", "sse_starlette", "python_multipart", "ag_ui")
 
 
 class Pool(StrEnum):
@@ -68,7 +68,7 @@ def serve(host: options.Host = "127.0.0.1", port: options.Port = 8000) -> None:
     if missing := [package for package in _SERVER_PACKAGES if find_spec(package) is None]:
         raise Stop(
             f"`agentq serve` needs the `server` extra ({missing[0]} is missing). "
-            "Install agentq again with it: pip install '.[server]' in its checkout."
+            "Add it with: pip install 'agentq-celery[server]'."
         )
     from agentq.server.main import serve
 

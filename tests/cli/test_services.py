@@ -121,12 +121,13 @@ def test_doctor_fails_only_for_an_error(agentq, host, tmp_path):
     assert [finding["fix"] for finding in away.json if finding["level"] == "error"]
 
 
-def test_serve_names_a_missing_extra(agentq, monkeypatch):
-    monkeypatch.setitem(sys.modules, "uvicorn", None)
+@pytest.mark.parametrize("package", ["uvicorn", "ag_ui"])
+def test_serve_names_a_missing_extra(agentq, monkeypatch, package):
+    monkeypatch.setitem(sys.modules, package, None)
 
     outcome = agentq("serve")
 
-    assert (outcome.code, "needs the `server` extra" in outcome.err) == (2, True)
+    assert (outcome.code, "pip install 'agentq-celery[server]'" in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize("words", ["flower --port", "dev --flower-port"])

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from anthropic import Anthropic, AnthropicBedrock, AnthropicVertex, AsyncAnthropic
@@ -202,6 +203,15 @@ def test_a_clouds_missing_package_is_named_with_its_extra(api, clients, monkeypa
     monkeypatch.setitem(sys.modules, "botocore.auth", None)
 
     with pytest.raises(ModelError, match=r"Install agentq-celery\[bedrock\]"):
+        model.complete(HELLO, Unheard())
+
+
+def test_googles_missing_package_is_named_with_its_extra_too(api, monkeypatch):
+    expired, url = SimpleNamespace(expired=True), api(ScriptedModel()).url
+    model = Claude(client=AnthropicVertex(region="global", project_id="p", credentials=expired, base_url=url))
+    monkeypatch.setitem(sys.modules, "google.auth.transport.requests", None)
+
+    with pytest.raises(ModelError, match=r"agentq-celery\[vertex\]"):
         model.complete(HELLO, Unheard())
 
 

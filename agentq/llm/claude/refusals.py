@@ -107,10 +107,11 @@ def translated(client: anthropic.Anthropic) -> Iterator[None]:
     except anthropic.WorkloadIdentityError as error:
         reason = f"No token for the model API could be had: {error}"
         raise ModelError(reason, "model_auth", transient=(error.status_code or 0) >= 500) from None
-    except ImportError as error:
-        advice = "Install agentq-celery[bedrock] or agentq-celery[vertex] on the workers."
-        raise ModelError(f"The {type(client).__name__} client lacks a package: {error}. {advice}") from None
     except Exception as error:
+        # The SDK wraps a failed import of Google's library in an error of its own.
+        if missing := next((cause for cause in (error, error.__cause__) if isinstance(cause, ImportError)), None):
+            advice = "Install agentq-celery[bedrock] or agentq-celery[vertex] on the workers."
+            raise ModelError(f"The {type(client).__name__} client lacks a package: {missing}. {advice}") from None
         if not _is_about_credentials(error):
             raise
         transient = bool(getattr(error, "retryable", False)) or type(error).__name__ == "TransportError"
