@@ -99,7 +99,7 @@ class Calls:
         return self._journal.remember(kind, request, compute)
 
     def access_memory(self, method: str, *arguments: Json) -> Json:
-        memory = RedisMemory(self._attempt.store) if self._agent.memory is None else self._agent.memory
+        memory = RedisMemory(self._attempt.store, self._run.id) if self._agent.memory is None else self._agent.memory
 
         def access() -> Json:
             result = resolve(getattr(memory, method)(self._run.tenant, *arguments))

@@ -7,11 +7,11 @@ from typing import BinaryIO
 
 from agentq.core import limits
 from agentq.core.codec import Json
-from agentq.core.signals import Park, back_off
+from agentq.core.signals import Abandoned, Park, back_off
 from agentq.engine.attempt import Attempt
 from agentq.engine.journal import Journal
 from agentq.errors import InvalidInput, Unavailable
-from agentq.files import names, references, sources
+from agentq.files import names, references, removal, sources
 from agentq.files.blobs import Blobs
 from agentq.files.sources import Source
 from agentq.files.view import View
@@ -51,7 +51,11 @@ class StepFiles(View):
         file = (
             FileRecord(id=files.new_id(), name=name) if source is None else sources.upload(blobs, folder, name, source)
         )
-        outcome = attempt.commit(lambda progress: attempt.committer.put_file(progress, folder, file, only_own))
+        try:
+            outcome = attempt.commit(lambda progress: attempt.committer.put_file(progress, folder, file, only_own))
+        except Abandoned:
+            removal.tidy(self._store, [folder])  # Its run may have been erased during the upload.
+            raise
         if problem := _PAST_LIMIT.get(outcome):
             raise limits.PastLimit(
                 f"The file {name!r} is past a limit: the run's files {problem}. Split the work among runs.", "files"

@@ -533,6 +533,10 @@ def forget_folder(store: Store, *, folder: str) -> None: ...
 
 
 @transition
+def set_memory(store: Store, *, run_id: str, tenant: str, texts: Texts) -> None: ...
+
+
+@transition
 def start_archiving(store: Store, *, agents: Sequence[str], retention: int) -> None: ...
 
 

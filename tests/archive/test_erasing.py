@@ -1,10 +1,11 @@
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 
 from agentq import Agent, Client, ConfigError, Context, InvalidInput, Message, NotFound
-from agentq.store import copying, raw_keys
+from agentq.store import copying, raw_keys, removals
 from tests.archive.kit import boss, leave_redis, live_runs, settle, sql, store_of
 from tests.support.runs import echoing, keys_of
 from tests.support.waiting import PATIENCE, until
@@ -155,6 +156,31 @@ def test_a_copy_that_is_under_way_does_not_bring_an_erased_run_back(archiving, p
     assert client.erase(tenant="acme").runs == 1
 
     assert sql(client, "SELECT count(*) FROM agentq_runs UNION SELECT count(*) FROM agentq_entries") == [(0,)]
+
+
+@pytest.mark.parametrize("where", ["memory", "files"])
+def test_a_step_that_outlasts_the_erasure_of_its_tenant_stores_nothing(local, request, where):
+    began, erased, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def slow(ctx: Context, text: str) -> str:
+        ctx.files.write("early.txt", b"early")
+        began.set()
+        erased.wait(PATIENCE)
+        try:
+            ctx.memory.set(text, text) if where == "memory" else ctx.files.write("late.txt", text.encode())
+        finally:
+            ended.set()
+        return text
+
+    client = local(Agent("slow", strategy=slow))
+    client.submit("slow", MARKER, tenant="acme")
+    assert began.wait(PATIENCE)
+    client.erase(tenant="acme", by="ann")
+    erased.set()
+
+    assert ended.wait(PATIENCE) and places_of(MARKER, client, request) == set()
+    (removal,) = removals.read(store_of(client), tenant="acme")
+    assert removal.by == "ann" and "runs=1" in removal.what and not list(removals.read(store_of(client), "other"))
 
 
 def test_nothing_is_erased_by_a_client_that_lacks_the_archive_or_names_nothing(archiving, sqlite_url):

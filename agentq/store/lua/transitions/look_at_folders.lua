@@ -29,7 +29,8 @@ return function(folders)
   local due = folders or redis.call("ZRANGE", key.folders(), "-inf", numbers.now, "BYSCORE", "LIMIT", 0, PAGE)
   local abandoned = {}
   for _, folder in ipairs(due) do
-    if is_abandoned(folder) then
+    -- One that is not listed may be an archived run's.
+    if redis.call("ZSCORE", key.folders(), folder) and is_abandoned(folder) then
       table.insert(abandoned, folder)
     end
   end
