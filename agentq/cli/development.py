@@ -59,10 +59,11 @@ def keep_up(target: str | None, count: int, concurrency: int | None, port: int |
         workers = stack.enter_context(Workers(arguments, store, _DRAIN_SECONDS + 5, env=environment))
         monitor = stack.enter_context(_flower(port)) if port else None
         workers.start([f"dev-{number}" for number in range(1, count + 1)] if app else [])
+        hosted = ", ".join(app.runtime.agents) if app else ""
         facts = [
             ("Redis", f"{_LOOPBACK}:{redis.port}, with its data in {_FOLDER}"),
             ("Archive", store.archive.address if store.has_archive else "none: install agentq-celery[archive] for one"),
-            ("Workers", f"{count}, hosting {', '.join(app.agents)}" if app else "none: name a module to start some"),
+            ("Workers", f"{count}, hosting {hosted}" if app else "none: name a module to start some"),
             *([("Flower", _flower_address(monitor, port))] if monitor and port else []),
         ]
         terminal.show_table(facts)
