@@ -85,7 +85,9 @@ class ModelError(RunFailed):
     ) -> None:
         super().__init__(message, code)
         self.transient = transient
+        """Whether the call is worth another try."""
         self.retry_after = retry_after
+        """The seconds that the provider asked to wait, if it did."""
 
 
 def choices(name: str, known: Iterable[str]) -> str:

@@ -64,11 +64,15 @@ class _Options(TypedDict, total=False):
 
 
 class BatchOptions(_Options, total=False):
+    """The keywords of `submit_many`."""
+
     on_progress: Callable[[int], object] | None
     """Is told how many items have been stored so far."""
 
 
 class SubmitOptions(_Options, total=False):
+    """The keywords of `submit`, `invoke` and `stream`."""
+
     thread: str | None
     """The conversation that it continues. A thread's runs take turns, and share one history."""
     if_busy: runs.Busy | None

@@ -53,6 +53,7 @@ class Context(ReadContext, StartsRuns):
     """
 
     storage: Storage
+    """Typed values that last for the run. A write commits with the node, or not at all."""
 
     def __init__(self, run: RunFacts, node: str, scope: Scope, agent: Definition, engine: Engine) -> None:
         own = scope.model_copy(update={"storage": dict(scope.storage)})
@@ -64,10 +65,14 @@ class Context(ReadContext, StartsRuns):
         self._child_runs = engine.child_runs
         self._history = engine.open_history(scope.head)
         self.attempt = engine.attempt_number
+        """Which attempt at this node it is, from 1."""
         self.storage = Storage(self._scope.storage, engine.fetch)
         self.llm = LLM(self, agent, engine, self._scope, self._history)
+        """Calls the model, and has the system prompt, the history and the tools that it is sent."""
         self.environment = Environment(engine, self._scope)
+        """Runs tool calls, each as a task of its own."""
         self.memory = Memory(engine)
+        """Values that all of the tenant's runs share. A write takes effect at once."""
 
     @cached_property
     def files(self) -> Files:

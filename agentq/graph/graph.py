@@ -189,6 +189,7 @@ class Graph(Generic[In, Out]):
 
 
 Strategy: TypeAlias = "Graph[A, B] | Callable[[Context, A], B] | Executes[A, B]"
+"""What an agent does: a `Graph`, a function of `(ctx, input)`, or an object with such an `execute` method."""
 AsyncStrategy: TypeAlias = "Callable[[Context, A], Awaitable[B]] | Executes[A, Awaitable[B]]"
 
 

@@ -19,6 +19,8 @@ _REJECTED = "An earlier attempt at the next task was rejected, with this feedbac
 
 
 class RetryResult(BaseModel, Generic[B]):
+    """What `subgraph_with_retry` gives, also when no attempt was accepted."""
+
     output: B
     """That of the last attempt, accepted or not."""
     success: bool
