@@ -8,6 +8,7 @@ from typer import Option, confirm
 import agentq
 from agentq.cli import options, terminal
 from agentq.cli.exits import Stop
+from agentq.core.money import dollars
 
 _WHEN = "A day or a month in UTC such as 2030-01-31 or 2030-01, a time, or so long ago, such as 30d."
 _HEADS = {
@@ -50,7 +51,7 @@ def usage(
             (
                 *(getattr(row, name) or "-" for name in names),
                 *(f"{getattr(row, name):,}" for name in ("runs", *_HEADS)),
-                f"${row.cost_usd:,.4f}",
+                dollars(row.cost_usd),
             )
             for row in rows
         ]

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import agentq
 from agentq.cli import options, phrases, reading, terminal
 from agentq.cli.exits import Code, Stop
+from agentq.core.money import dollars
 
 if TYPE_CHECKING:
     from agentq.client.batch import Batch
@@ -110,7 +111,7 @@ def show_status(batch: Batch[Any], json: bool) -> None:
 def _row(batch: BatchInfo) -> tuple[object, ...]:
     unfinished = sum(count for status, count in batch.counts.items() if not status.ended)
     figures = (batch.size, batch.counts[agentq.Status.SUCCEEDED], batch.counts[agentq.Status.FAILED], unfinished)
-    cost = "unknown" if batch.cost_usd is None else f"${batch.cost_usd:.4f}"
+    cost = "unknown" if batch.cost_usd is None else dollars(batch.cost_usd)
     return batch.id, batch.agent, batch.tenant or "", phrases.moment(batch.created_at), *figures, cost
 
 

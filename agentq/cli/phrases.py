@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from agentq.cli import terminal
+from agentq.core.money import dollars
 
 if TYPE_CHECKING:
     from agentq.client.batch_views import BatchInfo
@@ -38,7 +39,7 @@ def spending(run: RunSummary) -> str:
 
 
 def model_use(run: RunSummary | BatchInfo) -> str:
-    cost = "cost unknown" if run.cost_usd is None else f"${run.cost_usd:.4f}"
+    cost = "cost unknown" if run.cost_usd is None else dollars(run.cost_usd)
     calls = terminal.counted(run.model_calls, "model call")
     count = run.usage.web_searches
     searches = f"{count:,} web search{'' if count == 1 else 'es'}, " if count else ""
@@ -47,7 +48,7 @@ def model_use(run: RunSummary | BatchInfo) -> str:
 
 def budget(budget: BudgetInfo) -> str:
     tokens = [] if budget.tokens is None else [f"{budget.spent_tokens:,} of {budget.tokens:,} tokens"]
-    return ", ".join(tokens + ([] if budget.usd is None else [f"${budget.spent_usd:.4f} of ${budget.usd:g}"]))
+    return ", ".join(tokens + ([] if budget.usd is None else [f"{dollars(budget.spent_usd)} of ${budget.usd:g}"]))
 
 
 def tokens(run: RunSummary | BatchInfo) -> str:

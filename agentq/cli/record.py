@@ -9,6 +9,7 @@ from typer import Argument
 
 import agentq
 from agentq.cli import options, phrases, reading, terminal
+from agentq.core.money import dollars
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -60,7 +61,7 @@ def model_calls(
             (
                 *(call.number, call.step, call.node, call.model, _took(call.started_at, call.ended_at)),
                 *(f"{call.usage.input_tokens:,}", f"{call.usage.output_tokens:,}"),
-                "-" if call.cost_usd is None else f"${call.cost_usd:.4f}",
+                "-" if call.cost_usd is None else dollars(call.cost_usd),
                 call.error.code if call.error else call.reply.stop_reason if call.reply else "",
             )
             for call in calls

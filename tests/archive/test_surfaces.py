@@ -7,8 +7,10 @@ from datetime import date
 
 import pytest
 
+from agentq.core.money import dollars
 from agentq.server.viewer import chart
-from tests.archive.kit import PRICES, boss, leave_redis
+from agentq.store import short_ids
+from tests.archive.kit import PRICES, boss, leave_redis, lose_redis
 from tests.cli.conftest import agentq  # noqa: F401
 from tests.server.serving import serving, settings_of
 from tests.support.waiting import PATIENCE
@@ -32,13 +34,23 @@ def test_the_commands_sum_usage_in_three_forms_and_erase(client, agentq, monkeyp
     table, as_json = agentq("usage", "--since", "1d").out, agentq("usage", "--by", "tenant,agent", "--json").json
     rows = list(csv.DictReader(io.StringIO(agentq("usage", "--csv").out)))
 
-    assert re.search(rf"acme +4 +4 .* \${client.usage()[1].cost_usd:.4f}", table)
+    assert re.search(rf"acme +4 +4 .* {re.escape(dollars(client.usage()[1].cost_usd))}", table)
     assert "\x1b" not in table
     assert [(row["tenant"], row["agent"]) for row in as_json[2:]] == [("acme", "boss"), ("acme", "echo")]
     assert [(row["tenant"][:3], row["runs"]) for row in rows] == [("'=H", "2"), ("acm", "4")]
     assert "Say what to erase" in agentq("erase").err
     assert re.match(r"Erased the tenant 'acme':\n4 +runs\n1 +threads", agentq("erase", "--tenant", "acme").out)
     assert agentq("erase", "--tenant", "acme", "--thread", "t").out.startswith("Nothing is stored of the thread 't' of")
+
+
+def test_an_archived_run_or_batch_is_found_by_its_short_id_and_only_for_its_tenant(client):
+    batch = client.submit_many("echo", ["Go."], tenant="acme")
+    (item,) = batch.results(PATIENCE)
+    lose_redis(client)
+
+    for kind, id in (("run", item.run_id), ("batch", batch.id)):
+        stores = [client._core.store.of_tenant(tenant) for tenant in (None, "acme", "globex")]
+        assert [short_ids.completed(store, kind, short_ids.short(id)) for store in stores] == [[id], [id], []]
 
 
 def test_the_server_gives_usage_shows_archived_runs_and_erases(client):

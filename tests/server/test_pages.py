@@ -6,6 +6,7 @@ from html import escape, unescape
 import pytest
 
 from agentq import Agent, tool
+from agentq.core.money import dollars
 from agentq.testing import ScriptedModel, call
 from tests.server.agents import ended, pending, submit
 from tests.support.waiting import until
@@ -99,6 +100,25 @@ def test_a_run_is_found_by_its_id_and_an_unknown_one_is_explained(http):
     assert http.get(f"{run}/export").json()["input"] == "Go."
 
 
+@pytest.mark.parametrize(
+    ("amount", "shown"), [(0, "$0.0000"), (1234.5, "$1,234.5000"), (0.00004, "$0.000040"), (3e-9, "$0.0000000030")]
+)
+def test_a_small_cost_keeps_two_digits(amount, shown):
+    assert dollars(amount) == shown
+
+
+@pytest.mark.parametrize("prefix", ["//elsewhere.example", "https://elsewhere.example", "/a/../b", '/"><b>', "/"])
+def test_a_prefix_that_is_not_a_plain_path_is_ignored(http, prefix):
+    assert http.get("/runs", headers={"X-Forwarded-Prefix": prefix}).headers["Location"] == "/"
+
+
+def test_a_prefix_may_be_the_name_of_one_of_the_servers_own_paths(http):
+    run, headers = submit(http, "shout").removeprefix("/v1"), {"X-Forwarded-Prefix": "/runs/"}
+
+    assert f'href="/runs{run}/steps"' in http.get(run, headers=headers).text
+    assert http.get("/openapi.json", headers=headers).status_code == 200
+
+
 def test_text_from_callers_models_and_tools_stays_text_on_every_page(serve):
     @tool(approval=True)
     def pay(to: str) -> str:
@@ -108,12 +128,12 @@ def test_text_from_callers_models_and_tools_stays_text_on_every_page(serve):
     http = serve(Agent("a", tools=[pay], model=model))
     run = submit(http, "a", HOSTILE, tenant=HOSTILE, thread=HOSTILE, metadata={HOSTILE: HOSTILE})
     id = pending(http, run)["id"]
-    waiting = page(http, run)
+    waiting, inbox = page(http, run), http.get("/inbox").text
     press(http, run, "approve", id=id)
     ended(http, run)
     lists = [http.get("/", params={name: HOSTILE}).text for name in ("agent", "tenant", "status", "batch", "after")]
 
-    for text in (waiting, page(http, run), http.get("/").text, *lists):
+    for text in (waiting, inbox, page(http, run), http.get("/").text, *lists):
         assert escape("<b id=own>{{ 7 * 7 }}") in text and "<b id=own" not in text
     assert "\\u202e" in waiting and "\u202e" not in waiting
 

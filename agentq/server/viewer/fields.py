@@ -73,8 +73,7 @@ class Field:
         is_whole = re.fullmatch(r"[+-]?[0-9]{1,300}", text)
         is_decimal = re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", text)
         if is_whole or (self.kind == "number" and is_decimal and math.isfinite(float(text))):
-            # A Decimal is sent as its text, which keeps every digit.
-            return text if self.takes_words else int(text) if is_whole else float(text)
+            return int(text) if is_whole else float(text)
         wanted = "a whole number in digits, such as 3" if self.kind == "integer" else "a number in digits, such as 2.5"
         raise InvalidInput(f"{self.label} must be {wanted}.", self.name)
 
@@ -121,8 +120,10 @@ def _field(key: str | None, label: str, schema: Schema, definitions: Schema, is_
         kind = _FORMATS.get(schema.get("format", ""), "line" if "format" in schema else "text")
     elif types == {"integer"}:
         kind = "integer"
-    elif types <= {"integer", "number"} or (types == {"number", "string"} and any("pattern" in it for it in given)):
+    elif types <= {"integer", "number"}:
         kind = "number"
+    elif types == {"number", "string"}:  # A Decimal, which keeps every digit if it is sent as text.
+        kind = "line"
     takes_words = bool(types & {"string", "None"})
     choices = [option for found in options for option in found] if kind == "choice" else []
     return Field(key, label, kind, schema, is_optional, len(given) < len(members), takes_words, choices)

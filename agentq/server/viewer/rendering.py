@@ -97,14 +97,10 @@ def _url(prefix: str, path: str, /, **query: Any) -> str:
     return f"{prefix}{path}?{urlencode({name: it for name, it in query.items() if it}, doseq=True)}".rstrip("?")
 
 
-def _flower_search(run: str, step: str = "", has_task: bool = True) -> str:
+def _flower_search(run: str, step: str = "") -> str:
     """Flower's address takes no free search, only a `name`, so the search follows one that matches nothing."""
-    if not step:
-        wanted = run
-    elif has_task:
-        wanted = f"kwargs:run={run} kwargs:step={step}"
-    else:
-        wanted = f'"run={run} step={step}."'  # Those of its tool calls.
+    # A step's own tasks, and those of the steps that it started.
+    wanted = f'kwargs:run={run} kwargs:step={step} OR "run={run} step={step}."' if step else run
     return f"/tasks?name={quote(f'{run} OR {wanted}')}"
 
 

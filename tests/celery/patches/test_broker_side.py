@@ -17,6 +17,7 @@ from celery.app.amqp import AMQP
 from celery.app.task import Context
 from celery.backends.redis import RedisBackend
 from flower.api.tasks import GetQueueLengths
+from flower.utils import search
 from flower.views.broker import BrokerView
 from kombu import Connection, Queue, pools
 from kombu.connection import ConnectionPool
@@ -198,6 +199,11 @@ def test_a_channel_hears_when_the_connection_that_it_polls_is_dropped(broker, qu
         channel.client.connection.disconnect()
 
         assert not channel._in_poll
+
+
+def test_flower_still_reads_keyword_arguments_for_its_search_in_kwargs_pairs():
+    """tests/browser/test_viewer.py has the search itself."""
+    assert "_kwargs_pairs(" in inspect.getsource(search.SearchDocument.from_task)
 
 
 def test_flower_still_builds_its_queue_view_in_get_broker():

@@ -1,10 +1,9 @@
 // Sends the controls' forms without leaving the page, so that a refusal appears beside the text that it is about.
 import { refreshed } from "./live.js";
-import { CONTROL, explain, hold, steadily } from "./steady.js";
+import { CONTROL, explain, hold, sending, steadily } from "./steady.js";
 
 const UNKNOWN = "The server did not answer, so this may or may not have been done. Look before you try again.";
 const toast = document.getElementById("toast");
-const sending = new WeakSet();
 let toastTimer;
 
 function say(text) {
@@ -16,6 +15,9 @@ function say(text) {
 // Gives the reason for a refusal, or nothing.
 async function post(form, button) {
   const body = new URLSearchParams(new FormData(form, button));
+  // Arguments may be larger than a form can be, so they are sent back only if they were edited.
+  const editor = form.elements.arguments;
+  if (editor && editor.value === editor.defaultValue) body.delete("arguments");
   try {
     const response = await fetch(form.getAttribute("action"), { method: "POST", body, redirect: "manual" });
     if (response.type === "opaqueredirect") return "";
@@ -27,25 +29,23 @@ async function post(form, button) {
 }
 
 async function send(form, button) {
-  const notice = form.closest(".notice"), unit = form.closest(".pending") ?? form;
+  const notice = form.closest(".notice"), item = form.closest(".pending"), unit = item ?? form;
   if (sending.has(unit) || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
   sending.add(unit);
-  unit.classList.add("sent");
   const refusal = await post(form, button);
-  if (refusal) {
-    unit.classList.remove("sent");
-    sending.delete(unit);
-  } else {
-    say(form.dataset.done);
-    if (unit === form) form.reset();
-  }
   if (notice) steadily(() => explain(form, refusal));
-  await refreshed();
-  if (refusal && !(notice && form.isConnected)) say(refusal);
-  if (!refusal) {
-    hold(unit.querySelectorAll("button"));
+  if (refusal) {
     sending.delete(unit);
+    await refreshed();
+    if (!notice || !form.isConnected) say(refusal);
+    return;
   }
+  say(form.dataset.done);
+  form.reset();
+  steadily(() => item?.remove());
+  await refreshed();
+  hold(form.querySelectorAll("button"));
+  sending.delete(unit);
 }
 
 document.addEventListener("submit", (event) => {

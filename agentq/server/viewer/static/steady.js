@@ -3,6 +3,8 @@ const SETTLE_MILLIS = 1000;
 const timers = new WeakMap();
 
 export const CONTROL = "main form[data-done]";
+// The forms, and the pending items, that have a post on its way.
+export const sending = new WeakSet();
 
 // Makes a change to the page. A button that it adds or moves may land under the pointer, and so takes no click yet.
 export function steadily(change) {
@@ -36,10 +38,10 @@ export function explain(form, text) {
 // Whether a node that the server no longer sends stays: an explanation, or a pending item with text that was not sent.
 export function keepsItsPlace(node) {
   if (node.matches?.("[data-own]")) return true;
-  if (!node.matches?.(".pending:not(.sent)")) return false;
+  if (!node.matches?.(".pending")) return false;
   const fields = [...node.querySelectorAll("input, textarea")];
   if (fields.every((field) => field.value === field.defaultValue)) return false;
-  node.classList.add("closed");
+  if (!sending.has(node)) node.classList.add("closed");
   return true;
 }
 
