@@ -1,10 +1,11 @@
-"""An agent whose first model is a `Claude`, and whose second is a `ChatModel`. Both servers are the test's."""
+"""An agent with two models, whose servers are the test's. The second is a `ChatModel` if it is given an address."""
 
 import os
 
 from agentq import Agent, App, ChatModel, Claude, Fallback
 
-second = ChatModel("openai-chat:second", base_url=os.environ["TEST_SECOND_URL"], api_key="stand-in-key")
+url = os.environ.get("TEST_SECOND_URL")
+second = ChatModel("openai-chat:second", base_url=url, api_key="stand-in-key") if url else Claude("second")
 
 
 def look() -> str:

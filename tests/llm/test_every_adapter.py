@@ -6,12 +6,11 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from agentq import (
     Agent,
     Budget,
-    Context,
     Document,
     Fallback,
     Image,
@@ -106,21 +105,19 @@ def test_parallel_calls_run_and_the_thinking_before_them_goes_back(start):
     assert "The script decides." in json.dumps(start.server.requests[1])
 
 
-@pytest.mark.parametrize(
-    ("output", "written", "value"),
-    [
-        (Place, {"city": "Oslo", "people": 7}, {"city": "Oslo", "people": 7}),
-        (list[int] | None, "[1, 2]", [1, 2]),
-    ],
-    ids=["object", "union"],
-)
-def test_an_output_is_asked_for_by_its_schema_and_repaired(start, output, written, value):
-    run = start('{"city": 3}', written, output=output)
+@pytest.mark.parametrize("output", [Place, list[int] | None], ids=["object", "union"])
+def test_an_output_is_asked_for_by_its_schema(complete, output):
+    complete("{}", output_schema=TypeAdapter(output).json_schema())
 
-    assert run.result(PATIENCE) == value
-    first = start.script.requests[0]
-    assert "integer" in json.dumps(first.output_schema or first.system)
-    assert first.output_schema or output is not Place
+    (request,) = complete.script.requests
+    assert "integer" in json.dumps(request.output_schema or request.system)
+    assert request.output_schema or output is not Place
+
+
+@each_adapter
+@pytest.mark.parametrize(("output", "value"), [(Place, {"city": "Oslo", "people": 7}), (list[int] | None, [1, 2])])
+def test_a_wrong_output_is_repaired(start, output, value):
+    assert start('{"city": 3}', json.dumps(value), output=output).result(PATIENCE) == value
 
 
 @each_adapter
@@ -154,6 +151,13 @@ def test_an_image_that_a_tool_gave_and_the_provider_refuses_is_left_out(start):
     assert "Something is left out here" in run.result(PATIENCE)
 
 
+def test_usage_is_read_with_its_cached_tokens_among_the_input(complete):
+    used = Usage(input_tokens=1000, output_tokens=100, cache_read_tokens=400)
+
+    assert complete(Reply(message=Message.assistant("Hi."), usage=used)).usage.model_dump() == used.model_dump()
+
+
+@each_adapter
 def test_usage_is_priced_and_a_spent_budget_holds_the_run_until_a_top_up(provider, serve, local):
     used = Usage(input_tokens=1000, output_tokens=100, cache_read_tokens=400)
     calling = Reply(message=Message.assistant("", [call("stock", sku="A1")]), stop_reason="tool_use", usage=used)
@@ -177,6 +181,14 @@ def test_a_rate_limit_holds_the_next_call(provider, serve, local):
     assert len(server.requests) == 1
 
 
+def test_a_429_tells_its_wait_and_the_sdk_does_not_sleep_it_out(complete):
+    with pytest.raises(ModelError) as raised:
+        complete(Fault(429, retry_after=3600))
+
+    assert (raised.value.retry_after, len(complete.server.requests)) == (3600, 1)
+
+
+@each_adapter
 def test_a_429_is_one_request_and_its_wait_holds_no_worker(start):
     run = start(Fault(429, retry_after=3600))
     waits_for(run, "429")
@@ -205,11 +217,20 @@ def test_a_cancel_closes_the_stream(start):
     until(lambda: not start.server.open_streams, "the stream being closed")
 
 
+def ended_by(reason):
+    usage = Usage(input_tokens=1, output_tokens=16_000)
+    return Reply(message=Message.assistant("Half"), stop_reason=reason, usage=usage)
+
+
+@pytest.mark.parametrize("reason", ["max_tokens", "refusal"])
+def test_a_reply_that_is_cut_or_refused_says_so(complete, reason):
+    assert complete(ended_by(reason)).stop_reason == reason
+
+
+@each_adapter
 @pytest.mark.parametrize(("reason", "code"), [("max_tokens", "model_truncated"), ("refusal", "model_refused")])
 def test_a_reply_that_is_cut_or_refused_is_no_answer(start, reason, code):
-    usage = Usage(input_tokens=1, output_tokens=16_000)
-
-    assert failure_of(start(Reply(message=Message.assistant("Half"), stop_reason=reason, usage=usage))).code == code
+    assert failure_of(start(ended_by(reason))).code == code
 
 
 @pytest.mark.parametrize(
@@ -248,13 +269,14 @@ def test_odd_schemas_ids_and_names_are_sent_in_forms_that_providers_take(complet
     assert (reply.stop_reason, reply.tool_calls[0].arguments) == ("tool_use", {"größe": 3})
 
 
-def test_a_history_with_calls_can_go_on_without_tools(start):
-    def strategy(ctx: Context, prompt: str) -> str:
-        ctx.llm.append(Message.tool(ctx.environment.execute_tools(ctx.llm.call(prompt).tool_calls)))
-        ctx.llm.tools = []
-        return ctx.llm.call("Sum it up.").text
+def test_a_history_with_calls_can_go_on_without_tools(complete):
+    called = complete(call("stock", sku="A1"), tools=[ToolSpec("stock", "Counts.", {"type": "object"})]).message
+    result = ToolResult(call_id=called.tool_calls[0].id, name="stock", text="7 of A1")
 
-    assert start(call("stock", sku="A1"), "Done.", strategy=strategy, tools=[stock]).result(PATIENCE) == "Done."
+    assert (
+        complete("Done.", Message.user("Go."), called, Message.tool([result]), Message.user("Sum up.")).text == "Done."
+    )
+    assert "7 of A1" in json.dumps(complete.server.requests[0])
 
 
 def test_every_kind_of_strategy_gives_the_result_that_it_does_with_claude(serve, tmp_path, monkeypatch):
