@@ -30,6 +30,8 @@ def info(store: Store, run: RunRecord) -> RunInfo:
         waiting_for=[wait.reason for wait in _waits(store, run, steps)],
         budgets=[BudgetInfo.of(runs.budget_figures(store, id)) for id in budgets(store, run)],
     )
+    if run.joined:
+        found = found.model_copy(update={"paused": bool(runs.acting(store, run).paused)})
     if found.error and (traceback := trail.traceback(store, run)):
         return found.model_copy(update={"error": found.error.model_copy(update={"traceback": traceback})})
     return found

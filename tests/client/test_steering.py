@@ -143,6 +143,8 @@ def test_cancelling_a_steer_that_has_joined_stops_the_run_and_keeps_the_message(
     go_on(run)
     until(joined.pending)
 
+    joined.pause()
+    assert (joined.info().paused, run.info().paused) == (True, True)
     assert joined.cancel() is Status.CANCELLED
     with pytest.raises(RunCancelled):
         run.result(PATIENCE)
