@@ -225,7 +225,7 @@ class Chaos:
                 report.lost.append(f"{job.run.id} ({job.kind}): {error}")
         calls = self.notes("calls")
         report.calls, report.model_errors = len(calls), self.model.errors
-        report.recorded_repeats, report.unrecorded_repeats = chaos_audit.repeats(calls, events)
+        report.recorded_repeats, report.unrecorded_repeats = chaos_audit.repeats(calls, events, self.notes("failures"))
         ended = {entry["child"] for entry in self.fleet.ledger.entries("worker ended")}
         report.crashes = len(ended - self.ended_on_purpose)
 

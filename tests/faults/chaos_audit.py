@@ -4,8 +4,12 @@ from collections import Counter, defaultdict
 from itertools import dropwhile, takewhile
 
 
-def repeats(calls, events):
+def repeats(calls, events, failures=()):
     """Gives how many calls were made again although they had been recorded, and how many because they had not."""
+    calls = list(calls)
+    for failure in failures:  # A `Fallback` makes a call that failed again within the same attempt.
+        if calls.count(failure) > 1:
+            calls.remove(failure)
     recorded_by = defaultdict(list)
     for event in events:
         if event.type in ("tool_finished", "model_finished"):

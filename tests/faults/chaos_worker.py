@@ -7,7 +7,7 @@ import random
 import time
 from importlib import import_module
 
-from agentq import App, Claude, Hooks
+from agentq import App, Claude, Hooks, ModelError
 from tests.faults import agents, chaos_agents, traps
 from tests.support.ledger import ledger
 
@@ -31,7 +31,7 @@ def reach(name, ctx):
 
 class RemembersTheCaller(Hooks):
     def before_model(self, ctx, request):
-        _caller.set([ctx])
+        _caller.set(ctx)
 
 
 class NotedClaude:
@@ -40,9 +40,12 @@ class NotedClaude:
 
     def complete(self, request, stream):
         name, turn, _ = chaos_agents.follow(request)
-        if callers := _caller.get():  # A `Fallback` that moves on is still making the same call.
-            note("calls", callers.pop(), name=f"{name} {turn}")
-        return Claude(self.name).complete(request, stream)
+        note("calls", _caller.get(), name=f"{name} {turn}")
+        try:
+            return Claude(self.name).complete(request, stream)
+        except ModelError:
+            note("failures", _caller.get(), name=f"{name} {turn}")
+            raise
 
 
 hooks = RemembersTheCaller()

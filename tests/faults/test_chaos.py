@@ -35,6 +35,12 @@ def test_the_audit_tells_a_repeat_of_recorded_work_from_one_of_unfinished_work(m
     assert chaos_audit.repeats(calls, events) == expected
 
 
+def test_the_audit_allows_one_more_call_in_an_attempt_for_each_that_failed():
+    call = {"run": "r", "step": "1", "name": "a", "attempt": 1}
+
+    assert [chaos_audit.repeats([call] * made, stream("model_finished"), [call])[0] for made in (2, 3)] == [0, 1]
+
+
 def stream(*types, **fields):
     usual = {"run_id": "r", "step": "1", "attempt": 1, "time": 0, "code": "callback"}
     return [SimpleNamespace(type=type, **usual | fields) for type in types]
