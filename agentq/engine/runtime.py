@@ -20,7 +20,7 @@ from agentq.engine.relay import Relay
 from agentq.errors import ConfigError, Unavailable
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.outline import outline
-from agentq.llm import endpoints, keys
+from agentq.llm import endpoints
 from agentq.settings import Settings
 from agentq.store import catalogue, event_log
 from agentq.store.catalogue import Listing
@@ -163,7 +163,7 @@ class Runtime:
             priced=not self.prices.own.gaps(needs),
             price_needs=needs,
             prices={need.model: own_prices[need.model].model_dump() for need in needs if need.model in own_prices},
-            key_owners=keys.read_from_environment(endpoints.known(agent.model)),
+            key_owners=endpoints.key_owners(agent.model),
             max_steps=agent.max_steps,
             retention=millis(agent.retention or self.settings.run_retention_seconds),
             thread_retention=millis(self.settings.thread_retention_seconds),

@@ -12,6 +12,7 @@ from agentq.core.callables import Callback
 from agentq.core.codec import digest
 from agentq.core.run_context import RunContext
 from agentq.errors import ConfigError
+from agentq.llm.chat_model import ChatModel
 from agentq.llm.conversation import well_formed
 from agentq.llm.messages import Message, Part, ProviderBlock, Text
 from agentq.llm.model import Model
@@ -129,6 +130,18 @@ def only_key(choice: Choice) -> str:
     """The key of the endpoint whose pause is a reason not to start the agent's runs. Empty if they have a choice."""
     models = known(choice)
     return Endpoint(models[0], choice.name).key if len(models) == 1 else ""
+
+
+def key_owners(choice: Choice) -> list[str]:
+    """The providers of its models that were given no key. A `ChatModel` with a server of its own may need none."""
+    return sorted(
+        {
+            model.provider
+            for model in known(choice)
+            if (isinstance(model, Claude) and model.client is None and not model.api_key)
+            or (isinstance(model, ChatModel) and isinstance(model.model, str) and not (model.api_key or model.base_url))
+        }
+    )
 
 
 def readable_by(endpoint: Endpoint, messages: Sequence[Message]) -> Sequence[Message]:
