@@ -83,6 +83,7 @@ class Tree:
             found, ahead = [], runs.ids(self._store, indexes.names(parent=run.id))
             for number, id in enumerate(ahead):
                 ahead += runs.ids(self._store, indexes.names(parent=id))
+                restoring.runs(self._store, [id])
                 entries = self._store.command("XRANGE", self._store.key("events", id), "-", "+")
                 found += [(_order(cursor.decode()), number, id, cursor.decode()) for cursor, _ in entries]
             self._rebuilt = [

@@ -10,7 +10,7 @@ from agentq.store.store import Store
 
 WAITS = (
     "person", "held", "paused", "budget", "callback", "task", "child_run", "sleep", "start_time", "retry",
-    "rate_limit", "model_pause", "tool_cap", "tenant_cap", "tool_server", "suspect",
+    "rate_limit", "model_pause", "tool_cap", "tenant_cap", "tool_server", "message_batch", "suspect",
 )  # fmt: skip
 """The codes of `step_waiting` that runs are listed by, with `held` for `misfit`."""
 
