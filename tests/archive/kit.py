@@ -49,7 +49,8 @@ def leave_redis(client):
     store = store_of(client)
     lasting = tuple(store.key(name, "") for name in ("idempotency", "archived_run", "archived_batch"))
     for key in map(bytes.decode, store.redis.scan_iter(store.key("named", "*"), count=5000)):
-        if store.redis.pttl(key) >= 0 and not key.startswith(lasting):
+        # An unfinished run's stream of pointers has a year.
+        if 0 <= store.redis.pttl(key) < 300 * 86_400_000 and not key.startswith(lasting):
             store.redis.delete(key)
     for key in (store.key("expiring"), store.key("folders")):
         for member in store.redis.zrange(key, 0, -1):
