@@ -65,6 +65,20 @@ def test_a_model_call_that_is_made_again_shows_once(chat, ledger):
     ]
 
 
+def test_without_deltas_a_reply_is_held_until_it_is_whole(site, js, ledger, protocol):
+    page = Page(js, f"{protocol}?deltas=false", site.url, "shop", f"held-{protocol}")
+    page.begin("send", "flaky held")
+    until(lambda: [run for run in runs_of(site, page) if events_of(run, "text_delta")])
+    watcher = Page(js, protocol, site.url, "shop", page.thread)
+    watcher.begin("load")
+    watcher.shows("text: held 1 ")
+    assert page.lines == ["user: flaky held"]
+
+    ledger.open("held")
+
+    assert page.rests() == ["user: flaky held", "reasoning: Thought 2.", "text: held 2 is whole."]
+
+
 def test_a_branch_that_is_retried_takes_nothing_of_its_neighbours_away(chat, ledger):
     page = chat("both")
     page.begin("send", "Go.")

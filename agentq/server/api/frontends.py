@@ -29,6 +29,7 @@ router = APIRouter(prefix="/agents/{name}", route_class=Route, tags=["front ends
 
 Model = TypeVar("Model", bound=BaseModel)
 IfBusy = Annotated[Busy, Query(description="What a new message does while another turn is in progress.")]
+Deltas = Annotated[bool, Query(description="False holds each reply until it is whole, so none is taken back.")]
 ProtocolName = Literal["ag-ui", "ai-sdk"]
 ThreadName = Annotated[str, Path(description="The chat's id, which is the thread's name.")]
 # The protocols' own documents describe these. Their types would take names in ours that are in use.
@@ -51,10 +52,10 @@ class _Chats:
     def open(self, thread: str) -> Conversation:
         return Conversation(self.given.client._sync, self.agent, thread, self.tenant)
 
-    async def follow(self, begin: Callable[[], tuple[Run[Any], Protocol] | Response]) -> Response:
+    async def follow(self, begin: Callable[[], tuple[Run[Any], Protocol] | Response], deltas: bool) -> Response:
         def stream() -> TurnStream | Response:
             begun = begin()
-            return begun if isinstance(begun, Response) else TurnStream(*begun)
+            return begun if isinstance(begun, Response) else TurnStream(*begun, deltas)
 
         found = await asyncio.to_thread(stream)
         return found if isinstance(found, Response) else respond(self.given, found)
@@ -69,7 +70,7 @@ Chats = Annotated[_Chats, Depends(_chats)]
 
 @router.post("/ag-ui", response_class=Response, responses=RESPONSES)
 @needs("submit", "approve")
-async def ag_ui_run(chats: Chats, body: Document, if_busy: IfBusy = "queue") -> Response:
+async def ag_ui_run(chats: Chats, body: Document, if_busy: IfBusy = "queue", deltas: Deltas = True) -> Response:
     """Takes AG-UI's `RunAgentInput`. With no new message and no `resume`, it picks the thread up where it stands."""
     request = _checked(RunAgentInput, body)
     chat, last = chats.open(request.thread_id), next(reversed(request.messages), None)
@@ -81,12 +82,12 @@ async def ag_ui_run(chats: Chats, body: Document, if_busy: IfBusy = "queue") -> 
             run = chat.send(last.id, ag_ui.prompt(last), if_busy)
         return (run, AgUi(Turn(run.id), request)) if run else _attached(chat, request)
 
-    return await chats.follow(begin)
+    return await chats.follow(begin, deltas)
 
 
 @router.post("/ai-sdk", response_class=Response, responses=RESPONSES)
 @needs("submit", "approve")
-async def ai_sdk_chat(chats: Chats, body: Document, if_busy: IfBusy = "queue") -> Response:
+async def ai_sdk_chat(chats: Chats, body: Document, if_busy: IfBusy = "queue", deltas: Deltas = True) -> Response:
     """Takes what the AI SDK's `DefaultChatTransport` sends: a new message, or answers in the assistant's last one."""
     request = _checked(ChatRequest, body)
     chat, last = chats.open(request.id), request.messages[-1]
@@ -107,7 +108,7 @@ async def ai_sdk_chat(chats: Chats, body: Document, if_busy: IfBusy = "queue") -
             run = chat.send(last.id, last.prompt(), if_busy)
         return run, AiSdk(Turn(run.id))
 
-    return await chats.follow(begin)
+    return await chats.follow(begin, deltas)
 
 
 @router.get(
@@ -120,6 +121,7 @@ async def ai_sdk_resume(
     chats: Chats,
     thread: ThreadName,
     message: Annotated[str, Query(description="The id of the page's last message, whose turn may have ended.")] = "",
+    deltas: Deltas = True,
 ) -> Response:
     """The turn in progress, from its beginning."""
     chat = chats.open(thread)
@@ -128,7 +130,7 @@ async def ai_sdk_resume(
         run = (chat.find(message) if message else None) or chat.active()
         return (run, AiSdk(Turn(run.id))) if run else Response(status_code=204)
 
-    return await chats.follow(begin)
+    return await chats.follow(begin, deltas)
 
 
 @router.get("/{protocol}/{thread:path}/messages")

@@ -10,7 +10,7 @@ from agentq.client.run import Run
 from agentq.client.views import Pending
 from agentq.core.codec import Json
 from agentq.server.api.following import Source, message
-from agentq.server.frontends.items import Call, Item, named
+from agentq.server.frontends.items import Call, Item, Said, named
 from agentq.server.frontends.turn import Turn
 from agentq.server.problems import Problem
 from agentq.store import runs
@@ -53,7 +53,9 @@ class Protocol(ABC):
 
 
 class TurnStream(Source):
-    def __init__(self, run: Run[Json], protocol: Protocol) -> None:
+    def __init__(self, run: Run[Json], protocol: Protocol, deltas: bool) -> None:
+        """Without `deltas`, a reply is shown only once it can no longer be discarded."""
+        self._deltas = deltas
         self._run, self._store, self._protocol, self._turn = run, run._store, protocol, protocol.turn
         self._reader = EventReader(self._store, run.id, None, children=True)
         self.channel, self.more_channels = self._reader.channel, self._reader.more_channels
@@ -83,7 +85,9 @@ class TurnStream(Source):
         elif asks := self._asks(run):
             last = self._protocol.ask(asks)
         self.done = last is not None
-        return encoded(self._protocol.show(self._turn.take_changes())) + encoded(last or iter(()))
+        changed = self._turn.take_changes()
+        shown = [item for item in changed if self._deltas or not isinstance(item, Said) or item.is_kept]
+        return encoded(self._protocol.show(shown)) + encoded(last or iter(()))
 
     def _asks(self, run: RunRecord) -> Asks:
         """What to put to a person now. Both protocols end the response for that, so it waits for a quiet moment."""
