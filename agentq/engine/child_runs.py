@@ -1,5 +1,6 @@
 """`ctx.run` and `ctx.map`. Each child run is a `run` step, with a slot in the journal. A run is a map of one."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, fields, is_dataclass
@@ -17,11 +18,11 @@ from agentq.engine.journal import Journal, unordered
 from agentq.engine.phrases import Phrases
 from agentq.errors import ConfigError, InvalidInput, NotFound, RunCancelled, RunFailed, describe, encodable
 from agentq.graph.blueprint import Blueprint
-from agentq.store import catalogue
+from agentq.store import catalogue, runs
 from agentq.store.catalogue import Listing
 from agentq.store.outcomes import BatchResult, RunError
 from agentq.store.records import Child
-from agentq.store.schema import Status
+from agentq.store.schema import BUDGET_MEASURES, FAILS_WHEN_SPENT, Status, field
 from agentq.tools.child_runs import Inputs
 
 
@@ -75,8 +76,18 @@ class ChildRuns:
             except InvalidInput as refusal:
                 error = RunError(code="invalid_input", message=describe(refusal))
                 items[key] = BatchResult(key, "", Status.FAILED, None, error)
-        items |= self._wait_for(callee, valid, concurrency, is_keyed=isinstance(inputs, Mapping))
-        return [items[key] for key in keyed]
+        while True:
+            items |= self._wait_for(callee, valid, concurrency, is_keyed=isinstance(inputs, Mapping))
+            valid = {key: valid[key] for key in valid if (failed := items[key].error) and failed.code == "budget_spent"}
+            # A budget that they all share is no fault of an item's. A retry starts those that it stopped anew.
+            if not valid or not self._journal.remember("budget", None, self._look_at_budgets)["spent"]:
+                return [items[key] for key in keyed]
+            problem = f"Its budget was spent with {len(valid):,} of a map's items left. To go on, top it up and retry."
+            self._journal.raise_unless_retried(RunFailed(problem, "budget_spent"))
+
+    def _look_at_budgets(self) -> Json:
+        attempt = self._journal.attempt
+        return {"spent": any(_fails_runs(runs.budget_figures(attempt.store, id)) for id in attempt.claim.run.budgets)}
 
     def _wait_for(
         self, callee: _Callee, inputs: Mapping[str, _Input], concurrency: int, is_keyed: bool
@@ -140,11 +151,17 @@ class ChildRuns:
         return _Callee(listing, given.graph.finish.output if given else None)
 
 
+def _fails_runs(budget: Mapping[str, int]) -> bool:
+    caps = {measure: budget.get(field("cap", measure), math.inf) for measure in BUDGET_MEASURES}
+    is_spent = any(budget.get(field("spent", measure), 0) >= cap for measure, cap in caps.items())
+    return is_spent and field("cap", FAILS_WHEN_SPENT) in budget
+
+
 def _has_set(value: object) -> bool:
     if isinstance(value, BaseModel):
         value = dict(value)
     elif is_dataclass(value):
-        value = [getattr(value, field.name) for field in fields(value)]
+        value = [getattr(value, each.name) for each in fields(value)]
     if isinstance(value, Mapping):
         value = list(value.values())
     return any(map(_has_set, value)) if isinstance(value, list | tuple) else isinstance(value, Set)

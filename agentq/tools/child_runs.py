@@ -67,7 +67,8 @@ class StartsRuns:
             for item in ctx.map(extractor, names, concurrency=20):
                 print(item.key, item.error or item.output)
 
-        An item that fails, is cancelled or has an invalid input has an `error`, and fails nothing else.
+        An item that fails, is cancelled or has an invalid input has an `error`, and fails nothing else. If the run's
+        own budget has `when_spent="fail"` and stops items, this raises `RunFailed` with the code `budget_spent`.
 
         Args:
             agent: An `Agent`, or the name of one.

@@ -173,6 +173,30 @@ def test_items_share_their_parents_budget_and_its_class(local):
     assert [(child.top_batch, child.format) for child in started] == [(batch.id, 2)] * 3
 
 
+def test_a_map_fails_with_a_shared_budget_but_not_with_an_items_own(local):
+    tiny = Budget(tokens=1, when_spent="fail")
+
+    def talk(ctx: Context, calls: int) -> int:
+        return len([ctx.llm.call("Go.") for _ in range(calls)])
+
+    def parent(ctx: Context, child: str) -> list[Any]:
+        return [item.error.code if item.error else item.output for item in ctx.map(child, [1, 2, 1], concurrency=1)]
+
+    model = ScriptedModel(default="Yes.")
+    free, capped = Agent("free", strategy=talk, model=model), Agent("capped", strategy=talk, model=model, budget=tiny)
+    client = local(Agent("parent", strategy=parent), free, capped)
+    own = client.submit("parent", "capped", budget=Budget(tokens=10**6, when_spent="fail"))
+    shared = client.submit("parent", "free", budget=tiny)
+
+    assert own.result(PATIENCE) == [1, "budget_spent", 1]
+    with pytest.raises(RunFailed, match="2 of a map's items left") as caught:
+        shared.result(PATIENCE)
+    assert caught.value.code == "budget_spent"
+    shared.top_up(Budget(tokens=10**6))
+    shared.retry()
+    assert (shared.result(PATIENCE), shared.info().model_calls) == ([1, 2, 1], 4)
+
+
 def test_a_retry_starts_anew_only_the_child_whose_failure_was_not_handled(local):
     calls = Counter()
 
