@@ -32,10 +32,11 @@ from agentq.server.credentials import Lock
 from agentq.server.memory import Memory
 from agentq.server.origins import Origins
 from agentq.server.prefix import Prefixed
-from agentq.server.services import Services
+from agentq.server.services import Services, services_of
 from agentq.server.viewer import rendering
 from agentq.server.viewer.routes import ROUTERS
 from agentq.settings import Settings
+from agentq.store.connection import address
 from agentq.store.listener import Listener
 from agentq.store.store import Store
 
@@ -97,7 +98,9 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 async def _explain(request: Request, error: Exception) -> Response:
-    problem = problems.of(error)
+    problem, given = problems.of(error), services_of(request)
+    if given.caller is STRANGER and problem.status == 503 and address(given.settings) in problem.detail:
+        problem.detail = "Redis is not available. Try again."  # Where it is, is not for anyone to know.
     if (
         problem.status in (500, 503)
         and "text/event-stream" in request.headers.get("accept", "")

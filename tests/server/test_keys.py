@@ -6,7 +6,9 @@ import httpx2
 import pytest
 
 from agentq import App
+from agentq.core import network
 from agentq.server import credentials
+from agentq.settings import Settings
 from agentq.store import api_keys, removals
 from tests.compat import dumps
 from tests.server.agents import agents, ended, pending, problem, submit
@@ -249,6 +251,18 @@ def test_a_server_with_no_token_closes_at_the_first_key_and_no_loss_of_keys_open
             problem(restarted.get("/v1/runs"), 401)
         site.store.redis.delete(site.store.key("api_keys"))
         problem(http.get("/v1/runs"), 401)
+
+
+def test_while_redis_is_away_nobody_gets_in_and_no_stranger_learns_where_it_is():
+    port, key = network.free_port(), f"aq_{'0' * 16}_{'0' * 64}"
+    with serving(Settings(redis_url=f"redis://127.0.0.1:{port}/0")) as http:
+        answers = [
+            http.get("/v1/runs"),
+            http.get("/v1/runs", headers={"Authorization": f"Bearer {key}"}),
+            http.post("/login", data={"token": key}, headers=OWN_PAGE),
+        ]
+
+    assert {(answer.status_code, str(port) in answer.text) for answer in answers} == {(503, False)}
 
 
 def test_a_callback_needs_its_token_and_no_key_takes_its_place(local):
