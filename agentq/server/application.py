@@ -22,13 +22,13 @@ from agentq.server.api import (
     controls,
     files,
     following,
-    frontends,
     record,
     runs,
     streams,
     threads,
 )
 from agentq.server.credentials import Lock
+from agentq.server.frontends import routes as frontends
 from agentq.server.memory import Memory
 from agentq.server.origins import Origins
 from agentq.server.prefix import Prefixed
