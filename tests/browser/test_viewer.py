@@ -1,3 +1,4 @@
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -54,6 +55,20 @@ def test_an_operator_signs_in_watches_a_live_run_approves_a_call_and_finds_its_t
         expect(page.locator("#tasks-table")).to_contain_text("tool.refund")
         expect(page.locator("#tasks-table")).not_to_contain_text("support.faq")
         page.go_back()
+        page.locator("#timeline").get_by_role("link", name="refund").first.click()
+        expect(page.locator("#tasks-table tbody tr")).to_contain_text(
+            ["tool.refund"] * 2
+        )  # Before its wait, and after.
+        expect(page.locator("#tasks-table")).not_to_contain_text("support.")
+        page.goto(f"{address(http, run)}/steps")
+        links = page.get_by_role("link", name=re.compile("Step .* in Flower"))
+        expect(links).to_have_count(len(run.steps()))
+        links.first.click()
+        expect(page.locator("#tasks-table tbody tr")).to_have_text([re.compile("support.triage")])
+        page.goto(f"{address(http, run)}/steps")
+        page.locator(".steps li", has_text="resolve/execute").first.get_by_role("link", name="in Flower").click()
+        expect(page.locator("#tasks-table tbody tr")).to_have_text([re.compile(r"tool\.(order|carrier|notes)")] * 4)
+        page.goto(address(http, run))
         page.get_by_role("link", name="w1@test").click()
         expect(page.get_by_role("heading", name="w1@test")).to_be_visible()
 
