@@ -5,6 +5,7 @@ strict: true
 use_directory_urls: false
 hooks: [scripts/site/api.py, scripts/site/github.py]
 watch: [README.md, agentq]
+extra_css: [site.css]
 
 validation:
   omitted_files: warn
@@ -50,7 +51,7 @@ plugins:
         python:
           paths: [.]
           options:
-            extensions: [scripts/site/twins.py]
+            extensions: [scripts/site/attributes.py]
             filters: ["!^_", "!^(of|model_config|model_post_init)$"]
             inherited_members: true
             members_order: source

@@ -238,9 +238,11 @@ class Agent(Generic[Out]):
     ) -> Stream[Out]:
         """Starts it as `invoke` does. Iterate for the events, and use `.run` to answer it or to get its result.
 
+        ```python
         for event in agent.stream("Tell me a story."):
             if event.type == "text_delta":
                 print(event.text, end="")
+        ```
         """
         return Stream(self._submit(input, options), timeout, children)
 

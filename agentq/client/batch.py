@@ -30,8 +30,10 @@ def item_id(batch: str, key: str) -> str:
 class Batch(Generic[T]):
     """What `Client.submit_many` and `Client.batch` give.
 
+    ```python
     for item in client.submit_many("extract", invoices, output=Invoice).results():
         print(item.key, item.error or item.output)
+    ```
     """
 
     def __init__(self, core: Core, id: str, output: Any = Any) -> None:

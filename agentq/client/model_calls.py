@@ -21,8 +21,10 @@ from agentq.store.trail import CallRecord
 class ModelCall(BaseModel):
     """One request that was sent to a model, and what came of it. `run.model_calls()` gives them.
 
+    ```python
     for call in run.model_calls():
         print(call.request.system, call.request.messages[-1].text, call.reply and call.reply.text)
+    ```
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)

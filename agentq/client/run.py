@@ -39,8 +39,10 @@ _HOW = {"approval": "approve or deny it", "question": "answer it", "interrupt": 
 class Run(Generic[T]):
     """What `Client.submit` and `Client.get` give. Each method reads Redis, and raises `NotFound` once the run expires.
 
+    ```python
     run = client.submit("extract", text, output=Invoice)
     invoice = run.result(timeout=60)
+    ```
 
     Every control takes `by`, the name of whoever used it, and the run's events keep that name.
     """

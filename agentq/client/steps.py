@@ -42,8 +42,10 @@ class StepAttempt(BaseModel):
 class Step(BaseModel):
     """One visit to a node, or one tool call. `run.steps()` gives them.
 
+    ```python
     for step in run.steps():
         print(step.id, step.name, step.status, [attempt.error for attempt in step.attempts])
+    ```
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)

@@ -87,7 +87,9 @@ class Route(Generic[Out]):
     def transform(self, function: Callable[..., T]) -> Route[T]:
         """Passes on `function(value)` or `function(ctx, value)`, which is checked against the target's type.
 
+        ```python
         triage.transform(lambda case: case.summary).to(quick)
+        ```
         """
         return self._then(Stage(callback(function, "transform", yields=True), "transform", False, Any))
 

@@ -81,9 +81,11 @@ class Callback(Protocol):
 class ToolContext(RunContext, StartsRuns):
     """What a tool knows of its call and its run. A tool gets it through a parameter of this type.
 
+    ```python
     @tool
     def charge(ctx: ToolContext, cents: int) -> str:
         return ctx.dependency(Bank).charge(ctx.tenant, cents, key=ctx.idempotency_key)
+    ```
     """
 
     def __init__(self, run: RunFacts, node: str, call_id: str, call: RunningCall, callback: Callback) -> None:

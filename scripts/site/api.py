@@ -18,6 +18,8 @@ TOPICS = {
     "client": ("The client", ("client", "store")),
     "errors": ("Errors", ("errors",)),
 }
+# These open their pages. The rest follow in the order of their names, and the async forms last.
+LEADING = ("Agent", "App", "Graph", "tool", "Context", "Claude", "ChatModel", "Fallback", "Client", "Run")
 # Users meet these as attributes, results and keywords, and do not import them.
 UNEXPORTED = (
     "client.client.SubmitOptions",
@@ -56,7 +58,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 def pages() -> dict[str, str]:
     package = griffe.load("agentq")
     blocks = {topic: [f"# {title}"] for topic, (title, _) in TOPICS.items()}
-    for name in sorted(importlib.import_module("agentq").__all__, key=lambda name: name.startswith("Async")):
+    for name in sorted(importlib.import_module("agentq").__all__, key=_place):
         blocks[_topic(package[name].canonical_path)].append(_entry(name, f"agentq.{name}"))
     for path in UNEXPORTED:
         blocks[_topic(path)].append(_entry(path, path.rpartition(".")[2], merge_init_into_class=False))
@@ -79,6 +81,10 @@ def _entry(path: str, heading: str, **options: bool) -> str:
         options |= {"show_if_no_docstring": False, "inherited_members": path != "App"}
     labels = {"heading": heading, "toc_label": heading.rpartition(".")[2]}
     return f"::: agentq.{path}\n    options: {json.dumps(labels | options)}"
+
+
+def _place(name: str) -> tuple[int, bool]:
+    return (LEADING.index(name) if name in LEADING else len(LEADING)), name.startswith("Async")
 
 
 def _topic(path: str) -> str:
