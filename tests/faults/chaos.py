@@ -165,7 +165,7 @@ class Chaos:
         store = self.fleet.store
         lanes = _patiently(lambda: store.command("HKEYS", store.key("lanes")))
         indexes = [store.key("leases"), *(store.key("lane", lane.decode()) for lane in lanes)]
-        return set(store.command("ZUNION", len(indexes), *indexes))
+        return set(_patiently(lambda: store.command("ZUNION", len(indexes), *indexes)))
 
     def signal_a_worker(self, sent):
         def all_are_up():
@@ -200,7 +200,7 @@ class Chaos:
 
     def drop_connections(self):
         for kind in ("normal", "pubsub"):
-            self.fleet.store.command("CLIENT", "KILL", "TYPE", kind)
+            _patiently(partial(self.fleet.store.command, "CLIENT", "KILL", "TYPE", kind))
 
     def audit(self):
         report, events, ends = self.report, [], defaultdict(list)
