@@ -98,12 +98,15 @@ nav:
           - local-model.md
           - fallback.md
           - message-batches.md
+          - adapters.md
       - Test:
           - testing.md
           - replay.md
       - Enqueue runs:
           - celery.md
+          - schedule.md
           - batches.md
+          - input-files.md
           - chat.md
           - frontends.md
           - webhooks.md
@@ -113,18 +116,25 @@ nav:
           - rate-limits.md
           - usage.md
       - Look into a run:
+          - troubleshooting.md
           - viewer.md
           - record.md
+          - pausing.md
           - forks.md
       - Operate a fleet:
           - redis.md
           - deploy.md
           - security.md
           - safe-deploys.md
+          - upgrading.md
           - archive.md
-          - operations.md
+          - erasing.md
+          - flower.md
+          - traces.md
   - Explanation:
+      - re-entry.md
       - reliability.md
+      - failovers.md
       - fairness.md
       - values.md
       - workers.md
@@ -136,9 +146,14 @@ nav:
       - context.md
       - models.md
       - client.md
+      - events.md
+      - errors.md
       - cli.md
+      - worker-options.md
       - http.md
       - settings.md
+      - metrics.md
+      - doctor.md
       - limits.md
       - Python API:
           - Public modules: api.md
