@@ -81,7 +81,7 @@ _TABLES: dict[str, type[BaseModel]] = {"rate_limits": RateLimit, "prices": Price
 
 
 class Settings(BaseModel, frozen=True, allow_inf_nan=False):
-    """What `App` and `Client` take as keywords, as in `Client(namespace="shop")`. docs/settings.md explains each.
+    """What `App` and `Client` take as keywords, as in `Client(namespace="shop")`. See docs/reference/settings.md.
 
     One that is not given is read from its AGENTQ_* variable, then `.env`, then `agentq.toml`. An unknown or invalid one
     raises `ConfigError`, which names its source and never repeats its value.

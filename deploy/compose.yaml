@@ -18,7 +18,7 @@ x-agentq: &agentq
 x-redis-url: &redis-url
   AGENTQ_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in deploy/.env}@redis:6379/0
 
-# A volume that the workers and the server share. See docs/files.md for a bucket.
+# A volume that the workers and the server share. See docs/how-to/files.md for a bucket.
 x-files-url: &files-url
   AGENTQ_FILES_URL: /var/lib/agentq/files
 

@@ -158,7 +158,7 @@ def test_secrets_are_redacted_from_text_and_absent_from_a_repr():
 
 
 def test_the_table_in_the_docs_lists_every_setting_with_its_default():
-    page = (ROOT / "docs/settings.md").read_text().split("## All settings")[1].split("\n## ")[0]
+    page = (ROOT / "docs/reference/settings.md").read_text().split("## All settings")[1].split("\n## ")[0]
     rows = re.findall(r"^\| `(\w+)` \| (?:`(.*?)`|unset) \| \S", page, re.MULTILINE)
 
     documented = [(name, json.loads(default or "null")) for name, default in rows]

@@ -1,4 +1,4 @@
-"""The archive's tables. docs/archive.md describes the first three for analysts, and the rest are agentq's own.
+"""The archive's tables. docs/how-to/archive.md describes the first three for analysts, and the rest are agentq's own.
 
 A change needs a migration in `migrations/versions/`, and a higher `VERSION`. It may only add, since older code goes on
 using a newer archive during a roll-out.

@@ -32,7 +32,7 @@ def test_the_migrations_make_the_tables_that_the_code_uses_however_many_start_at
 
 
 def test_the_docs_name_every_column_that_is_for_analysts():
-    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/archive.md").read_text()))
+    named = set(re.findall(r"`(\w+)`", (ROOT / "docs/how-to/archive.md").read_text()))
     for table in (tables.runs, tables.model_calls, tables.tool_calls):
         assert {table.name, *table.columns.keys()} - named == set()
 

@@ -1,1 +1,1 @@
-"""Benchmarks. `make bench` runs them all, and docs/performance.md has the method and the figures."""
+"""Benchmarks. `make bench` runs them all, and docs/explanation/performance.md has the method and the figures."""

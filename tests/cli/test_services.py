@@ -46,7 +46,7 @@ def test_help_imports_no_heavy_library():
 
 
 def test_the_docs_name_every_command_option_and_exit_code():
-    page = (ROOT / "docs/cli.md").read_text()
+    page = (ROOT / "docs/reference/cli.md").read_text()
 
     def names(command, path):
         yield from (f"`{path}" for _ in path[:1])

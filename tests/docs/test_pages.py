@@ -91,7 +91,7 @@ def test_a_missing_file_or_heading_is_a_broken_link(tmp_path):
     assert list(broken_links(page)) == ["page.md#gone", "gone.png"]
 
 
-@pytest.mark.parametrize("page", ["architecture.md", "CONTRIBUTING.md"])
+@pytest.mark.parametrize("page", ["explanation/architecture.md", "CONTRIBUTING.md"])
 def test_every_file_and_folder_that_a_page_on_the_code_names_exists(page):
     paths = set(re.findall(r"`([\w/]+(?:\.py|\.lua|/))`", (ROOT / "docs" / page).read_text()))
 

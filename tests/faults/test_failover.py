@@ -204,7 +204,7 @@ def test_a_forked_child_cuts_none_of_its_parents_sockets(own_servers, tmp_path):
 
 
 def test_a_sentinel_user_with_only_the_documented_commands_follows_a_failover(own_servers, tmp_path):
-    rules = re.search(r"On a Sentinel, agentq needs `(.*?)`", (ROOT / "docs/redis.md").read_text())[1]
+    rules = re.search(r"On a Sentinel, agentq needs `(.*?)`", (ROOT / "docs/how-to/redis.md").read_text())[1]
     old, new = replicated(own_servers, tmp_path, 1)
     sentinel = Sentinel(own_servers, tmp_path, old, password="admin-secret", down_after=30_000)
     sentinel.admin.execute_command("ACL", "SETUSER", "asker", "on", ">its-secret", *rules.split())

@@ -35,7 +35,9 @@ def errors(url, **settings):
 
 
 def documented_acl(namespace):
-    block = re.search(r"ACL SETUSER agentq on >PASSWORD (.*?)```", (ROOT / "docs/redis.md").read_text(), re.DOTALL)
+    block = re.search(
+        r"ACL SETUSER agentq on >PASSWORD (.*?)```", (ROOT / "docs/how-to/redis.md").read_text(), re.DOTALL
+    )
     return block[1].replace("agentq", namespace).split()
 
 

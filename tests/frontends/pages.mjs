@@ -1,4 +1,4 @@
-// A page for each protocol: its real client, set up by the lines in docs/frontends.md. Python sends one expression a line.
+// A page for each protocol: its real client, set up by the lines in docs/how-to/frontends.md. Python sends one expression a line.
 import { createInterface } from "node:readline";
 import { HttpAgent } from "@ag-ui/client";
 import { Chat } from "@ai-sdk/react";

@@ -254,7 +254,7 @@ def test_a_misspelt_hook_or_a_class_in_place_of_an_instance_is_refused():
 
 
 def test_the_docs_list_every_event_with_its_fields():
-    page = (Path(__file__).parents[2] / "docs/events.md").read_text().partition("| `type` |")[2]
+    page = (Path(__file__).parents[2] / "docs/reference/events.md").read_text().partition("| `type` |")[2]
     documented = {name: set(re.findall(r"\w+", fields)) for name, fields in re.findall(r"\n\| `(\w+)` \|(.*?)\|", page)}
     common = {"type", "run_id", "cursor", "time", "node", "step", "attempt"}
 

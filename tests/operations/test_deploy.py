@@ -1,4 +1,4 @@
-"""No container engine, cluster or systemd runs here. See docs/deploy.md for what these tests do instead."""
+"""No container engine, cluster or systemd runs here. See docs/how-to/deploy.md for what these tests do instead."""
 
 import json
 import os

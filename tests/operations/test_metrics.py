@@ -124,7 +124,7 @@ def test_a_run_that_waits_for_a_person_is_no_backlog_and_a_running_step_is(local
 
 def test_the_docs_list_every_metric(fleet):
     served = re.findall(r"^# TYPE (\w+)", metrics.render(fleet.store).decode(), re.MULTILINE)
-    documented = re.findall(r"^\| `(agentq_\w+)` \|", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE)
+    documented = re.findall(r"^\| `(agentq_\w+)` \|", (ROOT / "docs/reference/metrics.md").read_text(), re.MULTILINE)
 
     assert sorted(documented) == sorted(served)
 

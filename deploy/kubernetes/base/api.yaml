@@ -13,7 +13,7 @@ spec:
       containers:
         - name: agentq
           args: [serve, --host, 0.0.0.0, --port, "8000"]
-          # AGENTQ_FILES_URL and its bucket's credentials, if runs have files. See docs/deploy.md.
+          # AGENTQ_FILES_URL and its bucket's credentials, if runs have files. See docs/how-to/deploy.md.
           envFrom:
             - secretRef: {name: agentq-files, optional: true}
           env:

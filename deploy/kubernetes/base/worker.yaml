@@ -17,7 +17,7 @@ spec:
       containers:
         - name: agentq
           args: [worker, -A, workers.app]
-          # AGENTQ_FILES_URL and its bucket's credentials, if runs have files. See docs/deploy.md.
+          # AGENTQ_FILES_URL and its bucket's credentials, if runs have files. See docs/how-to/deploy.md.
           envFrom:
             - secretRef: {name: agentq-files, optional: true}
           env:
