@@ -40,6 +40,9 @@ def test_the_commands_sum_usage_in_three_forms_and_erase(client, agentq, monkeyp
     assert [(row["tenant"][:3], row["runs"]) for row in rows] == [("'=H", "2"), ("acm", "4")]
     assert "Say what to erase" in agentq("erase").err
     assert re.match(r"Erased the tenant 'acme':\n4 +runs\n1 +threads", agentq("erase", "--tenant", "acme").out)
+    agentq("thread", "delete", "t", "--tenant", SLY, "--by", "ann")
+    assert re.search(r"ann +deleted a thread\n.* erased a tenant: runs=4", agentq("removals").out)
+    assert [row["by"] for row in agentq("removals", "--tenant", SLY, "--json").json] == ["ann"]
     assert agentq("erase", "--tenant", "acme", "--thread", "t").out.startswith("Nothing is stored of the thread 't' of")
 
 
