@@ -8,7 +8,7 @@ local threads = require("threads")
 local key = schema.key
 local interrupts = {}
 
-local INTERRUPTED = { code = "cancelled", message = "A newer run of its thread interrupted it." }
+local INTERRUPTED = "A newer run of its thread interrupted it."
 
 local function first_in_line(space)
   while true do
@@ -21,17 +21,20 @@ local function first_in_line(space)
   end
 end
 
--- `sequence` is that of the newer run. Each run that is cancelled leaves its opening message in the thread.
-function interrupts.clear_line(space, sequence)
+-- `sequence` and `id` are those of the newer run. A chore that version 0.1 has left has no `id`.
+-- Each run that is cancelled leaves its opening message in the thread.
+function interrupts.clear_line(space, sequence, id)
+  local newer = id and records.find_run(id)
+  local failure = { code = "cancelled", message = INTERRUPTED, by = newer and newer.submitted_by or nil }
   local run = first_in_line(space)
   while run and run.sequence < tonumber(sequence) do
     if chores.must_pause() then
-      return chores.leave("interrupt", space, sequence)
+      return chores.leave("interrupt", space, sequence, id)
     end
     if not run.head or run.head == threads.head(space) then -- It has added nothing yet.
       threads.add_opening(run)
     end
-    runs.finish_alone(run, "cancelled", nil, INTERRUPTED)
+    runs.finish_alone(run, "cancelled", nil, failure)
     run = first_in_line(space)
   end
   local root = run and not run.started and records.load_step(run, records.ROOT)

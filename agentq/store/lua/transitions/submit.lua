@@ -118,7 +118,7 @@ local function submit(new, texts)
   if not in_turn then
     runs.begin(run)
   elseif new.busy == "interrupt" then
-    interrupts.clear_line(run.space, run.sequence)
+    interrupts.clear_line(run.space, run.sequence, run.id)
   elseif run.steer then
     local ahead = records.find_run(in_turn)
     if ahead then
