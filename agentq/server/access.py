@@ -77,7 +77,7 @@ class Guard:
             answer = partial(self._app, scope, receive)
             if key is None:
                 await answer(send_with_headers)
-            elif not await self._revocations.while_valid(shared, key, answer, send_with_headers):
+            elif not await self._revocations.while_valid(scope["services"], key, answer, send_with_headers):
                 await refuse(HTTPException(401, revoking.REFUSAL))
             return None
 

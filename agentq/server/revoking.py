@@ -12,7 +12,7 @@ from agentq.errors import Unavailable
 from agentq.server import problems
 from agentq.server.api import following
 from agentq.server.credentials import KeyUse
-from agentq.server.services import Services
+from agentq.server.services import IfRevoked, Services
 
 REFUSAL = "This key has been revoked, or its login is over."
 # A login that expires publishes nothing, and neither does a Redis user that may not.
@@ -40,7 +40,7 @@ class Revocations:
             finally:
                 del self._open[request]
         if request.cancelled_caught:
-            await response.break_off()
+            await response.break_off(services.if_revoked)
         return response.has_begun or not request.cancelled_caught
 
     async def _watch(self, services: Services) -> None:
@@ -76,8 +76,8 @@ class _Response:
         if body := message.get("body"):
             self._is_between_events = body.endswith(b"\n\n")
 
-    async def break_off(self) -> None:
+    async def break_off(self, if_revoked: IfRevoked) -> None:
         """A stream is told why. Any other response stays unfinished, and so loses its connection."""
-        if self._is_stream:
-            why = following.message("problem", problems.make(401, REFUSAL).model_dump(exclude_none=True))
+        if self._is_stream and if_revoked.last_message:
+            why = if_revoked.last_message(problems.make(401, REFUSAL))
             await self._send({"type": "http.response.body", "body": why if self._is_between_events else b""})

@@ -1,6 +1,7 @@
 """What the routes are given."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -10,9 +11,17 @@ from agentq.client.client import AsyncClient
 from agentq.client.run import AsyncRun
 from agentq.server.credentials import Lock
 from agentq.server.memory import Memory
+from agentq.server.problems import Problem
 from agentq.settings import Settings
 from agentq.store.listener import Listener
 from agentq.store.store import Store
+
+
+@dataclass
+class IfRevoked:
+    """How one request's stream says why it ends, should its key be revoked. Each protocol has its own way."""
+
+    last_message: Callable[[Problem], bytes] | None = None
 
 
 @dataclass(frozen=True)
@@ -26,10 +35,11 @@ class Services:
     lock: Lock
     caller: Caller
     """The client and the store see only this caller's tenant."""
+    if_revoked: IfRevoked = field(default_factory=IfRevoked)
 
     def acting_for(self, caller: Caller) -> "Services":
-        client = self.client._acting_for(caller)
-        return replace(self, caller=caller, client=client, store=self.store.of_tenant(caller.tenant))
+        client, store = self.client._acting_for(caller), self.store.of_tenant(caller.tenant)
+        return replace(self, caller=caller, client=client, store=store, if_revoked=IfRevoked())
 
 
 def services_of(request: Request) -> Services:

@@ -395,3 +395,18 @@ def test_a_key_keeps_a_page_to_its_tenant_and_its_role(js, protocol, local):
 
     (run,) = [client.get(run.id) for run in client.runs().runs]
     assert (run.result(PATIENCE), events_of(run, "answered")[0].by) == ("refunded 5", "cat")
+
+
+def test_a_page_whose_key_is_revoked_in_mid_reply_is_told_so(js, protocol, local, ledger):
+    client = local(*AGENTS)
+    key = api_keys.create(client._core.store, "ann", "submitter", "acme")
+    with serving(settings_of(client)) as http:
+        page = Page(js, protocol, str(http.base_url), "shop", "talk", key)
+        page.begin("send", "slow gate")
+        page.shows("text: gate 1 ")
+
+        api_keys.revoke(client._core.store, "ann")
+
+        page.rests()
+        ledger.open("gate")
+        assert page.error == "This key has been revoked, or its login is over."

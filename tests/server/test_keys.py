@@ -132,6 +132,36 @@ def test_the_keys_name_is_the_by_of_what_it_does_whatever_it_says(site):
     assert site.http.post(f"{other}/cancel", json=forged, headers=BEARER).json()["error"]["by"] == "someone else"
 
 
+def test_the_runs_that_a_key_interrupts_are_cancelled_by_it(site):
+    first, second = site.user("submitter", "acme"), site.user("submitter", "acme")
+    ahead = [submit(first, "echo", thread="busy", start_at=600) for _ in range(2)]
+
+    ended(second, submit(second, "echo", thread="busy", if_busy="interrupt"))
+
+    assert [first.get(run).json()["error"]["by"] for run in ahead] == [second.name] * 2
+    assert events(first, ahead[0])[-1]["by"] == second.name
+
+
+def chat_turn(protocol, thread, text):
+    if protocol == "ag-ui":
+        return {"threadId": thread, "runId": "r", "messages": [{"id": "m", "role": "user", "content": text}]}
+    return {"id": thread, "messages": [{"id": "m", "role": "user", "parts": [{"type": "text", "text": text}]}]}
+
+
+@pytest.mark.parametrize("protocol", ["ai-sdk", "ag-ui"])
+def test_a_chats_ids_never_cross_tenants_and_a_turn_may_not_name_another(site, protocol):
+    users, path = {tenant: site.user("submitter", tenant) for tenant in ("red", "blue")}, f"/v1/agents/echo/{protocol}"
+
+    for tenant, user in users.items():
+        assert user.post(path, json=chat_turn(protocol, protocol, f"From {tenant}.")).status_code == 200
+
+    for tenant, user in users.items():
+        stored = user.get(f"{path}/{protocol}/messages").text
+        assert [other for other in users if f"From {other}." in stored] == [tenant]
+    problem(users["red"].post(f"{path}?tenant=blue", json=chat_turn(protocol, protocol, "Hi.")), 403)
+    problem(users["red"].get(f"{path}/{protocol}/messages?tenant=blue"), 404)
+
+
 def test_a_resume_is_an_approvers_past_an_interrupt_and_a_submitters_after_a_pause(site):
     submitter, approver = site.user("submitter"), site.user("approver")
     run = submit(submitter, "careful")
@@ -175,6 +205,19 @@ def test_a_tenants_admin_erases_only_its_own_and_its_keys_go_too(site):
     assert admin.post("/v1/erase", json={"tenant": "leaving"}).json()["api_keys"] == 1
     problem(admin.get("/v1/runs"), 401)
     assert other.get(theirs).status_code == 200
+
+
+def test_a_key_that_erases_its_own_tenant_is_told_what_went(site, monkeypatch):
+    admin, other = site.user("admin", "closing"), site.user("submitter", "watching")
+
+    with other.stream("GET", f"{submit(other, 'echo', start_at=600)}/events") as stream:
+
+        def until_the_server_has_noticed(*unused):
+            api_keys.revoke(site.store, other.name)
+            stream.read()
+
+        monkeypatch.setattr(removals, "note", until_the_server_has_noticed)
+        assert admin.post("/v1/erase", json={"tenant": "closing"}).json().get("api_keys") == 1
 
 
 def test_revoking_a_key_ends_its_streams_waits_and_logins_and_no_others(site):

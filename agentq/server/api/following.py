@@ -72,6 +72,7 @@ def respond(given: Services, source: Source) -> Response:
         except AgentqError as error:  # The status line has gone out already.
             yield source.problem(problems.of(error))
 
+    given.if_revoked.last_message = source.problem
     # The library's ping could land between two chunks of one message.
     return EventSourceResponse(explained(), headers=source.headers, ping=0)
 

@@ -52,6 +52,11 @@ class _Chats:
     def open(self, thread: str) -> Conversation:
         return Conversation(self.given.client._sync, self.agent, thread, self.tenant)
 
+    def open_to_send(self, thread: str) -> Conversation:
+        """As with any submit, naming another tenant is refused, where a read would find nothing."""
+        self.given.caller.own(self.tenant)
+        return self.open(thread)
+
     async def follow(self, begin: Callable[[], tuple[Run[Any], Protocol] | Response], deltas: bool) -> Response:
         def stream() -> TurnStream | Response:
             begun = begin()
@@ -73,7 +78,7 @@ Chats = Annotated[_Chats, Depends(_chats)]
 async def ag_ui_run(chats: Chats, body: Document, if_busy: IfBusy = "queue", deltas: Deltas = True) -> Response:
     """Takes AG-UI's `RunAgentInput`. With no new message and no `resume`, it picks the thread up where it stands."""
     request = _checked(RunAgentInput, body)
-    chat, last = chats.open(request.thread_id), next(reversed(request.messages), None)
+    chat, last = chats.open_to_send(request.thread_id), next(reversed(request.messages), None)
 
     def begin() -> tuple[Run[Any], Protocol] | Response:
         run = _resumed(chat, request.resume) if request.resume else None
@@ -90,7 +95,7 @@ async def ag_ui_run(chats: Chats, body: Document, if_busy: IfBusy = "queue", del
 async def ai_sdk_chat(chats: Chats, body: Document, if_busy: IfBusy = "queue", deltas: Deltas = True) -> Response:
     """Takes what the AI SDK's `DefaultChatTransport` sends: a new message, or answers in the assistant's last one."""
     request = _checked(ChatRequest, body)
-    chat, last = chats.open(request.id), request.messages[-1]
+    chat, last = chats.open_to_send(request.id), request.messages[-1]
     continued = next((each for each in request.messages if each.id == request.message_id), last)
 
     def begin() -> tuple[Run[Any], Protocol]:
