@@ -9,7 +9,6 @@ from typer import Argument, Option
 import agentq
 from agentq.cli import options, phrases, terminal
 from agentq.cli.exits import Stop
-from agentq.errors import InvalidInput
 
 
 class Role(StrEnum):
@@ -35,7 +34,7 @@ def create(
 
     try:
         controls.who(name)
-    except InvalidInput:
+    except agentq.InvalidInput:
         raise Stop(f"{name!r:.60} cannot name a key. Use a short, printable name, such as billing-service.") from None
     submission.Options.of({"tenant": tenant})
     with agentq.Client() as client:
