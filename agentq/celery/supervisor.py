@@ -82,6 +82,8 @@ class Supervisor:
         self._guests_at = 0.0
 
     def start(self) -> None:
+        # The guardian watches from the first pulse on, and the very first step may keep the interpreter's lock.
+        self._pulse()
         # The thread that takes messages also fires the timers, and only while it is connected.
         self._worker.timer.call_after(0, self._note_up)
         self._worker.timer.call_repeatedly(self._app.tick, self._note_consuming)

@@ -2,6 +2,7 @@
 
 import signal
 import time
+from unittest.mock import MagicMock
 
 import psutil
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from agentq import RunFailed
 from agentq.celery.broker import Broker
 from agentq.celery.keeper import EXIT_TOO_MANY_STUCK
+from agentq.celery.supervisor import Supervisor
 from agentq.store import fleet as presences
 from tests.faults.rig import logged
 from tests.support.waiting import PATIENCE, until
@@ -153,6 +155,15 @@ def test_a_worker_in_which_no_thread_can_run_is_killed_and_its_log_shows_the_cul
 
     assert worker.process.wait(PATIENCE) == -signal.SIGKILL
     assert "in keep_the_interpreter" in worker.log.read_text()
+
+
+def test_the_guardian_watches_before_the_worker_can_take_its_first_step():
+    worker = MagicMock()
+    worker.app.tick = 3600  # The supervisor's own thread gets no turn.
+
+    Supervisor(worker, keeper=None).start()
+
+    worker.guardian.pulse.assert_called_once()
 
 
 def test_an_outage_of_redis_is_not_taken_for_being_stuck(rig_on, server):
