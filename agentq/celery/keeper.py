@@ -18,7 +18,7 @@ from agentq.celery.patches import worker_state
 from agentq.celery.patches.requests import LeasedRequest
 from agentq.celery.patches.worker_state import active_requests
 from agentq.core import tidying
-from agentq.engine.courier import Courier
+from agentq.engine.model_calls.courier import Courier
 from agentq.engine.runtime import Revocable, Runtime
 from agentq.errors import Unavailable
 from agentq.files import removal

@@ -12,7 +12,7 @@ from agentq.client import files
 from agentq.core import limits, payloads, secrets
 from agentq.core.budget import Budget, measures
 from agentq.core.codec import Json, digest, notes
-from agentq.engine import webhooks
+from agentq.engine.notices import webhooks
 from agentq.errors import InvalidInput, choices, describe
 from agentq.llm.openings import opening_message
 from agentq.store import catalogue, prices, runs

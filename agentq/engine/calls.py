@@ -16,10 +16,11 @@ from agentq.core import telemetry
 from agentq.core.codec import Json, Stored, ValueType, digest, encode, with_notes
 from agentq.core.loop import resolve
 from agentq.core.signals import Park
-from agentq.engine import children, handoffs, long_results, model_call, rewording
+from agentq.engine import children, handoffs, long_results, rewording
 from agentq.engine.child_runs import ChildRuns
 from agentq.engine.files import NodeFiles, ToolFiles
 from agentq.engine.journal import Journal, unordered
+from agentq.engine.model_calls import model_call
 from agentq.engine.steering import Steering
 from agentq.errors import RunFailed, describe
 from agentq.files.handles import Files

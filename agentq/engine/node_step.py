@@ -12,12 +12,13 @@ from agentq.core.callables import defining
 from agentq.core.codec import Stored, ValueType, notes
 from agentq.core.loop import resolve
 from agentq.core.signals import Misfit
-from agentq.engine import contexts, failures, model_call, steering, tracebacks
+from agentq.engine import contexts, failures, steering, tracebacks
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
 from agentq.engine.failures import Summary
 from agentq.engine.handoffs import HandOff
 from agentq.engine.journal import Journal
+from agentq.engine.model_calls import model_call
 from agentq.errors import ModelError, RunFailed, describe
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.graph import parent

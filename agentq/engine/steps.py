@@ -7,19 +7,21 @@ from functools import partial
 
 from agentq.core import telemetry, threads
 from agentq.core.signals import Park
-from agentq.engine import archiving, dispatcher, end_hooks, failures, node_step, notices, spans, tool_step, unsealing
+from agentq.engine import dispatcher, failures, node_step, spans, unsealing
 from agentq.engine.attempt import Attempt
-from agentq.engine.batched_call import AwaitBatch
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Suspend
+from agentq.engine.model_calls.batched_call import AwaitBatch
+from agentq.engine.notices import archiving, delivery, end_hooks
 from agentq.engine.runtime import Runtime
+from agentq.engine.tool_calls import tool_step
 from agentq.store import steps
 from agentq.store.records import millis
 from agentq.store.schema import ARCHIVE_STEP
 
 log = logging.getLogger("agentq")
 
-_HANDLERS = {"node": node_step.run, "tool": tool_step.run, "notice": notices.run}
+_HANDLERS = {"node": node_step.run, "tool": tool_step.run, "notice": delivery.run}
 
 
 def perform(

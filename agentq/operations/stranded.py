@@ -10,8 +10,9 @@ from agentq.context.scope import Cursor, Outcome, Scope
 from agentq.core.callables import defining
 from agentq.core.codec import with_notes
 from agentq.core.signals import Misfit, Park
-from agentq.engine import fitting, node_step, tool_step
+from agentq.engine import fitting, node_step
 from agentq.engine.runtime import Runtime
+from agentq.engine.tool_calls import tool_step
 from agentq.errors import NotFound, RunFailed
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.kinds import FunctionNode

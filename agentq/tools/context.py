@@ -65,7 +65,7 @@ SENT = object()
 
 
 class Callback(Protocol):
-    """How a call's work can end elsewhere. `engine/deferral.py` provides it."""
+    """How a call's work can end elsewhere. `engine/tool_calls/deferral.py` provides it."""
 
     @property
     def tool(self) -> str: ...

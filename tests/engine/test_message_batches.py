@@ -7,7 +7,7 @@ from anthropic import AnthropicVertex
 
 from agentq import Agent, Budget, Claude, ConfigError, Context, Fallback, Hooks, Image, Message, Reply, Usage
 from agentq.core import limits
-from agentq.engine.courier import Courier
+from agentq.engine.model_calls.courier import Courier
 from agentq.operations import doctor
 from agentq.store import message_batches
 from agentq.testing import Fault, ScriptedModel, call, replay

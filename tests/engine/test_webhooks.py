@@ -8,7 +8,7 @@ import pytest
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from agentq import Agent, Context, InvalidInput, RunFailed, Status
-from agentq.engine import notices, webhooks
+from agentq.engine.notices import delivery, webhooks
 from agentq.operations import metrics
 from agentq.store import catalogue, fleet, runs
 from tests.operations.programs import samples
@@ -188,7 +188,7 @@ def test_during_a_rotation_either_secret_verifies_a_request(local, receiver):
 
 
 def test_failures_are_logged_and_counted_by_the_receivers_host_and_never_its_path(local, receiver, caplog, monkeypatch):
-    monkeypatch.setattr(notices, "_TRIES", 1)
+    monkeypatch.setattr(delivery, "_TRIES", 1)
     caplog.set_level(logging.DEBUG, "httpx2")
     receiver.answers = [(500, {})] * 2
     client = local(echoing(), **receiver.settings)

@@ -10,7 +10,7 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 import pytest
 
-from agentq.engine import posting, webhooks
+from agentq.engine.notices import posting, webhooks
 from agentq.store import figures
 from agentq.store.fleet import workers
 from tests.operations.programs import DESK

@@ -5,7 +5,7 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 
 from agentq.client.model_calls import ModelCall
-from agentq.engine.approval import edited_arguments
+from agentq.engine.tool_calls.approval import edited_arguments
 from agentq.server.api.record import whole_call
 from agentq.server.permissions import needs
 from agentq.server.routing import BoundedRoute

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from agentq.engine.approval import DENIED, edited_arguments
+from agentq.engine.tool_calls.approval import DENIED, edited_arguments
 from agentq.events import Event
 from agentq.llm.messages import Message, ToolResult
 

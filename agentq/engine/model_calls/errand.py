@@ -12,8 +12,8 @@ from itertools import islice
 
 from agentq.core import masking
 from agentq.core.codec import Json
-from agentq.engine import billing
-from agentq.engine.batched_call import group_of
+from agentq.engine.model_calls import billing
+from agentq.engine.model_calls.batched_call import group_of
 from agentq.engine.runtime import Runtime
 from agentq.errors import ModelError, describe, encodable
 from agentq.llm.claude import batches

@@ -57,7 +57,7 @@ def deliver(settings: Settings, run: RunRecord, notice: str, url: str, about: Ma
     # These are slow to import, and a client only checks URLs.
     from standardwebhooks.webhooks import Webhook
 
-    from agentq.engine import posting
+    from agentq.engine.notices import posting
 
     secrets = settings.webhook_secret.get_secret_value().split() if settings.webhook_secret else []
     check(url, settings.webhook_hosts if secrets else ())

@@ -7,9 +7,10 @@ from functools import partial
 from agentq.context.base import ReadContext
 from agentq.core.codec import digest
 from agentq.core.signals import Park, back_off
-from agentq.engine import billing, fallback, files, recording, resending, spans, unsealing
+from agentq.engine import files, spans, unsealing
 from agentq.engine.attempt import Attempt
-from agentq.engine.batched_call import Rounds
+from agentq.engine.model_calls import billing, fallback, recording, resending
+from agentq.engine.model_calls.batched_call import Rounds
 from agentq.errors import ModelError
 from agentq.graph.blueprint import Blueprint
 from agentq.llm import endpoints, keys, omissions

@@ -13,7 +13,7 @@ from agentq.context.scope import Cursor, Scope
 from agentq.core import secrets, tidying
 from agentq.core.signals import Abandoned
 from agentq.engine import contexts
-from agentq.engine.batched_call import group_of
+from agentq.engine.model_calls.batched_call import group_of
 from agentq.engine.runtime import Runtime
 from agentq.errors import Unavailable
 from agentq.graph.blueprint import Blueprint
@@ -52,7 +52,7 @@ class Courier:
         if taken is None:
             self._looked_at = time.monotonic()
             return False
-        from agentq.engine.errand import Errand  # It loads the SDK.
+        from agentq.engine.model_calls.errand import Errand  # It loads the SDK.
 
         self._had_work = True
         batch = MessageBatch.model_validate_json(taken.record)

@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING
 from agentq.core import masking
 from agentq.core.codec import Json, digest
 from agentq.core.signals import Signal
-from agentq.engine import billing, files, pricing, recording, spans
+from agentq.engine import files, pricing, spans
 from agentq.engine.attempt import Attempt
+from agentq.engine.model_calls import billing, recording
 from agentq.errors import ModelError, RunFailed
 from agentq.llm import keys
 from agentq.llm.claude.options import CONFIDENTIAL

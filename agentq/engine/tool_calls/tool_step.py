@@ -10,13 +10,13 @@ from agentq.core.callback_tokens import masked
 from agentq.core.codec import Json
 from agentq.core.signals import Misfit, NotRun
 from agentq.engine import contexts, failures, files, long_results, tracebacks
-from agentq.engine.approval import Approval
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
-from agentq.engine.deferral import Deferral, Waiting, call_of
 from agentq.engine.failures import Summary
 from agentq.engine.journal import Journal
 from agentq.engine.playback import PlayedResult
+from agentq.engine.tool_calls.approval import Approval
+from agentq.engine.tool_calls.deferral import Deferral, Waiting, call_of
 from agentq.errors import ToolError, choices, describe
 from agentq.graph.blueprint import Blueprint
 from agentq.llm.messages import ToolCall, ToolResult

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from agentq.core.signals import Park, back_off
-from agentq.engine import billing
 from agentq.engine.attempt import Attempt
+from agentq.engine.model_calls import billing
 from agentq.errors import ModelError
 from agentq.llm.endpoints import Endpoint
 from agentq.llm.model import ModelRequest, UnusableReply

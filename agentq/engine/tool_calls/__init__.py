@@ -1,0 +1,1 @@
+"""One call to a tool, from its approval to its result."""
