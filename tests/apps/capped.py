@@ -2,4 +2,4 @@
 
 from agentq import Agent, App, Budget
 
-app = App(Agent("capped", budget=Budget(usd=10)))
+app = App(Agent("capped", model="house-model", budget=Budget(usd=10)))

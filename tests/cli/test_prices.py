@@ -121,20 +121,20 @@ def test_the_doctor_names_each_model_that_lacks_a_price_until_it_has_one(agentq,
         ctx.llm.model = "chosen-later"
         return ctx.llm.call(text).text
 
-    searching = Claude(server_tools=[{"type": "web_search_20250305", "name": "web_search"}])
+    searching = Claude("searcher", server_tools=[{"type": "web_search_20250305", "name": "web_search"}])
     client = host(Agent("a", model=model("claude-haiku-4-5"), strategy=switch), Agent("b", model=searching))
     cost(client)
 
-    chosen, default = price_problems(agentq)
-    assert "'chosen-later'" in chosen["detail"] and "runs of b" in default["detail"]
-    assert "`agentq prices refresh`, or `agentq prices set claude-sonnet-5-6 --input USD" in default["fix"]
+    chosen, declared = price_problems(agentq)
+    assert "'chosen-later'" in chosen["detail"] and "runs of b" in declared["detail"]
+    assert "`agentq prices refresh`, or `agentq prices set searcher --input USD" in declared["fix"]
 
-    for name in ("chosen-later", "claude-sonnet-5-6"):
+    for name in ("chosen-later", "searcher"):
         agentq("prices", "set", name, *SET)
     (searches,) = price_problems(agentq)
     assert "--web-search USD" in searches["fix"]
 
-    agentq("prices", "set", "claude-sonnet-5-6", *SET, "--web-search", 3)
+    agentq("prices", "set", "searcher", *SET, "--web-search", 3)
     assert price_problems(agentq) == []
 
 
@@ -156,11 +156,11 @@ def test_an_agents_own_cap_in_dollars_may_rest_on_the_fleets_price(agentq, fleet
         monkeypatch.setenv(name, fleet.environment[name])
     fleet.start("tests.apps.capped", environment=api(model()).environment)
 
-    with pytest.raises(InvalidInput, match="The price of 'claude-sonnet-5-6' is not known"):
+    with pytest.raises(InvalidInput, match="The price of 'house-model' is not known"):
         fleet.client.submit("capped", "Go.")
     assert [finding["level"] for finding in price_problems(agentq)] == ["error"]
 
-    agentq("prices", "set", "claude-sonnet-5-6", *SET)
+    agentq("prices", "set", "house-model", *SET)
     assert cost(fleet.client, "capped") == pytest.approx(3)
-    with pytest.raises(ConfigError, match="is not known"), App(Agent("a", budget=Budget(usd=1))).local():
+    with pytest.raises(ConfigError, match="is not known"), App(Agent("a", model=model(), budget=Budget(usd=1))).local():
         pass

@@ -4,6 +4,7 @@ import pytest
 
 from agentq import Usage
 from agentq.llm.claude import usage
+from agentq.llm.model import DEFAULT_MODEL
 from agentq.llm.prices import Book, Gap, Itemized, Need
 from agentq.settings import Price
 
@@ -33,6 +34,10 @@ BOOK = Book({"plain": Price(input=2, output=4), "whole": Price(input=2, output=4
 )
 def test_a_call_costs_the_sum_of_its_parts_or_is_unknown_if_one_has_no_price(model, used, cost):
     assert BOOK.cost(model, used) == (cost and pytest.approx(cost))
+
+
+def test_the_installed_data_has_every_price_of_the_default_model():
+    assert BOOK.gaps([Need(model=DEFAULT_MODEL, extras=("web_search", "cache_write_1h"))]) == []
 
 
 def test_fast_mode_has_its_own_listed_price():

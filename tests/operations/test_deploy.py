@@ -74,7 +74,7 @@ def test_the_manifests_own_commands_pass_their_probes_and_run_a_job(read, tmp_pa
         until(lambda: json.loads(fetch(f"{runs}/{run}", token)[1]).get("output") == "We open at nine.", "the reply")
 
         findings = doctor.examine(Settings(redis_url=environments["api"]["AGENTQ_REDIS_URL"]))
-        assert [finding.name for finding in findings if finding.level != "ok"] == ["prices"]  # The default model's.
+        assert [finding.name for finding in findings if finding.level != "ok"] == []
         if read is manifests.kubernetes_containers:
             assert list(values_as_keda_reads_them(machine)) == [0, 0]
 
