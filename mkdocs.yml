@@ -141,6 +141,7 @@ nav:
       - explanation/performance.md
       - explanation/architecture.md
   - Reference:
+      - reference/glossary.md
       - reference/agents.md
       - reference/strategies.md
       - reference/context.md
