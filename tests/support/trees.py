@@ -53,8 +53,8 @@ def metered(store, killed_after=None):
 class Grower:
     """Plays the workers of the agent `a`. No message is sent."""
 
-    def __init__(self, redis_url, namespace=None):
-        self.client = Client(redis_url, namespace=namespace or f"g{uuid.uuid4().hex[:8]}")
+    def __init__(self, redis_url, namespace=None, **settings):
+        self.client = Client(redis_url, namespace=namespace or f"g{uuid.uuid4().hex[:8]}", **settings)
         self.store = self.client._core.store
         self.store._send = lambda wakeups: None
         self.listing = App(Agent("a")).runtime.listings["a"]
