@@ -3,23 +3,21 @@
 import logging
 import re
 import uuid
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from contextvars import ContextVar
+from contextlib import closing
 from itertools import groupby
 from typing import Any
 
 from celery import chord
 from celery.canvas import Signature
 from kombu import Connection
-from kombu.exceptions import BatchPublishError
 
 from agentq.celery.patches import flower
 from agentq.celery.patches.backend import OwnBackend, unwatched
+from agentq.celery.patches.outbox import OwnOutbox
 from agentq.celery.patches.pools import OwnPool, OwnProducers
 from agentq.celery.patches.signature import WakeupSignature
 from agentq.celery.patches.task_events import TaskEvents
-from agentq.celery.patches.transport import RECONNECT, BrokerConnection, Transport
+from agentq.celery.patches.transport import RECONNECT, BrokerConnection
 from agentq.core import redis_url
 from agentq.errors import describe
 from agentq.settings import Settings
@@ -29,8 +27,6 @@ from agentq.store.records import Wakeup
 from agentq.store.schema import Keys
 
 log = logging.getLogger("agentq")
-
-_batching: ContextVar[Any] = ContextVar("batching", default=None)
 
 
 class _Messaging(OwnProducers):
@@ -44,7 +40,7 @@ class _Messaging(OwnProducers):
         return message
 
 
-class Broker(OwnPool, OwnBackend):
+class Broker(OwnPool, OwnOutbox, OwnBackend):
     """A Celery app on the Redis that the settings name. Building it connects to nothing."""
 
     def __init__(self, settings: Settings) -> None:
@@ -65,7 +61,7 @@ class Broker(OwnPool, OwnBackend):
             broker_connection_max_retries=None,
             broker_connection_retry_on_startup=True,
             broker_channel_error_retry=True,
-            # The sweep sends again what was not sent.
+            # A step that cannot send a result or a link is tried again as a whole.
             task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
             result_backend_thread_safe=True,
             result_backend_always_retry=True,
@@ -93,15 +89,15 @@ class Broker(OwnPool, OwnBackend):
     def send_wakeups(self, namespace: str, wakeups: list[Wakeup]) -> None:
         """Never raises: what a run owes is in its record, and a sweep sends what this could not."""
         try:
-            try:
-                self._send(namespace, wakeups)
-            except BatchPublishError as error:
-                if not isinstance(error.__cause__, Transport.connection_errors):
-                    raise
-                # The connection was lost under the messages, as in a failover. One that comes twice does no harm.
-                self._send(namespace, wakeups)
+            with unwatched(), self.outbox():
+                for body, group in groupby(wakeups, key=lambda wakeup: wakeup.body):
+                    signatures = [self._signature(namespace, wakeup) for wakeup in group]
+                    if body is not None:
+                        signatures = [chord(signatures, self._signature(namespace, body), app=self)]
+                    for signature in signatures:
+                        signature.apply_async()
         except Exception as error:
-            if re.search("permissions? to access .*channel", str(error.__cause__ or error)):
+            if re.search("permissions? to access .*channel", str(error)):
                 permissions.warn_of_channels(namespace)
                 return
             log.warning("A wake-up could not be sent, and is left to the sweep: %s", self.settings.redact(repr(error)))
@@ -119,27 +115,9 @@ class Broker(OwnPool, OwnBackend):
         except Exception as error:
             return self.settings.redact(describe(error))
 
-    def _send(self, namespace: str, wakeups: list[Wakeup]) -> None:
-        with unwatched(), self._in_one_round_trip():
-            for body, group in groupby(wakeups, key=lambda wakeup: wakeup.body):
-                signatures = [self._signature(namespace, wakeup) for wakeup in group]
-                if body is not None:
-                    signatures = [chord(signatures, self._signature(namespace, body), app=self)]
-                for signature in signatures:
-                    signature.apply_async()
-
-    def producer_or_acquire(self, producer: Any = None) -> Any:
-        # A chord does not pass on the producer that it is given.
-        return super().producer_or_acquire(producer or _batching.get())
-
-    @contextmanager
-    def _in_one_round_trip(self) -> Iterator[None]:
-        with self.producer_or_acquire() as producer, producer.batch():
-            token = _batching.set(producer)
-            try:
-                yield
-            finally:
-                _batching.reset(token)
+    def disconnect(self) -> None:
+        super().disconnect()
+        self.redis.connection_pool.disconnect()
 
     def _signature(self, namespace: str, wakeup: Wakeup) -> Signature:
         parent = self.current_worker_task

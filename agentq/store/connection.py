@@ -19,7 +19,7 @@ from agentq.settings import Settings
 from agentq.store.failover.one_address import OneAddress, replica_count
 from agentq.store.failover.primary import Primary
 from agentq.store.failover.sentinels import NoPrimary, Sentinels
-from agentq.store.patches import Demoted, Pool, converse, packed
+from agentq.store.patches import Demoted, Pool, converse, packed, pipelined
 
 _CONFIRM_SECONDS = 2
 # The lowest that Redis's limits on a request can be set.
@@ -100,11 +100,7 @@ class Link:
         )
 
     def _unconfirmed(self, command: bytes) -> Any:
-        def exchange(connection: AbstractConnection) -> Any:
-            connection.send_packed_command([command])
-            return connection.read_response()
-
-        return converse(self.redis.connection_pool, exchange)
+        return pipelined(self.redis.connection_pool, [command])[0]
 
     def _confirmed(self, command: bytes) -> Any:
         def exchange(connection: AbstractConnection) -> Any:

@@ -1,6 +1,6 @@
 """Every override or use of a part of redis-py that it does not document."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from socket import socket
 from typing import Any, Protocol, TypeVar
 
@@ -86,3 +86,18 @@ def converse(pool: redis.ConnectionPool, exchange: Callable[[AbstractConnection]
         return answer
     finally:
         pool.release(connection)
+
+
+def pipelined(pool: redis.ConnectionPool, commands: Sequence[bytes]) -> list[Any]:
+    """The replies to `packed` commands, in one round trip. Redis runs them all, even if one is refused."""
+
+    def exchange(connection: AbstractConnection) -> list[Any]:
+        connection.send_packed_command([b"".join(commands)])
+        try:
+            return [connection.read_response() for _ in commands]
+        except redis.ResponseError:
+            if len(commands) > 1:
+                connection.disconnect()  # type: ignore[no-untyped-call]  # Other replies may be still to come.
+            raise
+
+    return converse(pool, exchange)

@@ -4,8 +4,7 @@ import base64
 import json
 import uuid
 
-from kombu.transport.redis import Channel
-
+from agentq.celery.patches.outbox import Outbox
 from tests.faults.agents import OPENING, answer, nested_answer
 from tests.support.waiting import events_of, until
 
@@ -14,8 +13,8 @@ def test_when_every_message_comes_twice_nothing_runs_twice(rig, monkeypatch):
     rig.configure(lease_seconds=10)
     for _ in range(2):
         rig.worker(faults="twice")
-    put = Channel._put
-    monkeypatch.setattr(Channel, "_put", lambda *args, **options: [put(*args, **options) for _ in range(2)])
+    publish = Outbox.publish
+    monkeypatch.setattr(Outbox, "publish", lambda *args, **options: [publish(*args, **options) for _ in range(2)])
 
     started = {
         agent: rig.submit(agent, [f"{agent}1", f"{agent}2"], [f"{agent}3", f"helper:{agent}4"], agent=agent)

@@ -1,17 +1,15 @@
 """The module that these tests' workers run. Every fault is injected from here, and none from agentq's own code."""
 
-import copy
 import gc
 import os
 import signal
 import threading
-import uuid
 from importlib import import_module
 
 from celery import current_task, signals
-from kombu.transport.redis import Channel
 
 from agentq import Agent, App, Context, Hooks, ModelError, Reply, Unavailable
+from agentq.celery.patches.outbox import Outbox
 from agentq.store.connection import Link
 from agentq.testing import ScriptedModel
 from tests.faults import agents, traps
@@ -76,15 +74,14 @@ class Victim(App):
             traps.reach(point)
 
 
-def deliver_twice(put):
-    def put_twice(self, queue, message, **options):
-        twin = copy.deepcopy(message)
-        twin["properties"]["delivery_tag"] = uuid.uuid4().hex
-        put(self, queue, message, **options)
-        put(self, queue, twin, **options)
-        ledger.note("doubled")
+def deliver_twice(publish):
+    def publish_twice(self, body, exchange, **options):
+        publish(self, body, exchange, **options)
+        if not exchange:
+            publish(self, body, exchange, **options)
+            ledger.note("doubled")
 
-    return put_twice
+    return publish_twice
 
 
 def lose_replies(execute):
@@ -117,7 +114,7 @@ if "long-pops" in faults:
 if "stops-at-a-message" in faults:
     signals.task_received.connect(lambda **unused: os.kill(os.getpid(), signal.SIGTERM), weak=False)
 if "twice" in faults:
-    Channel._put = deliver_twice(Channel._put)
+    Outbox.publish = deliver_twice(Outbox.publish)
 if "lost-replies" in faults:
     Link.evaluate = lose_replies(Link.evaluate)
 if "restarts" in faults:

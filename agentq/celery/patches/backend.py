@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import Any
 
 from celery import Celery, states
-from celery.backends.redis import RedisBackend
+from celery.backends.redis import CHORD_CLEANUP_LUA, CHORD_PART_RETURN_LUA, RedisBackend
 
+from agentq.celery.patches import outbox
 from agentq.celery.patches.signature import WakeupSignature
 from agentq.core import redis_url
-from agentq.store.connection import connect
+from agentq.store.patches import packed, pipelined
 
 log = logging.getLogger("agentq")
 
@@ -37,7 +38,7 @@ class Backend(RedisBackend):  # type: ignore[misc]
     @cached_property
     def client(self) -> Any:
         """Celery would parse the URL in its own way, and has no bound on a wait."""
-        return connect(self.app.settings)
+        return self.app.redis
 
     def on_task_call(self, producer: Any, task_id: str) -> None:
         if not _unwatched.get():
@@ -52,15 +53,13 @@ class Backend(RedisBackend):  # type: ignore[misc]
         return self._count_part(request)
 
     def set_chord_size(self, group_id: str, chord_size: int) -> None:
-        """Celery's own two commands, in one round trip."""
-
-        def send() -> None:
-            with self.client.pipeline(transaction=False) as pipeline:
-                pipeline.delete(self.get_key_for_group(group_id, ".c"))
-                pipeline.set(self.get_key_for_group(group_id, ".s"), chord_size, ex=self.chord_expires or None)
-                pipeline.execute()
-
-        self.ensure(send, ())
+        """Celery's own two commands. For a chord of wake-ups, they go with its messages."""
+        if sending := outbox.current.get():
+            expiry = ("EX", self.chord_expires) if self.chord_expires else ()
+            sending.add("DEL", self.get_key_for_group(group_id, ".c"))
+            sending.add("SET", self.get_key_for_group(group_id, ".s"), chord_size, *expiry)
+        else:
+            super().set_chord_size(group_id, chord_size)
 
     def _count_part(self, request: Any) -> None:
         """Counts with Celery's own scripts and keys, so the other parts may be counted in Celery's way.
@@ -71,18 +70,20 @@ class Backend(RedisBackend):  # type: ignore[misc]
         parts, offset, size, seen, group, claim = (self.get_key_for_group(request.group, end) for end in suffixes)
         # A failed call shows as failed in Flower, but it must not keep the body from waking the dispatcher.
         result = self.encode([1, request.id, states.SUCCESS, None])
-        *_, is_last = self._chord_part_return_script(
-            keys=[parts, offset, size, seen, group, claim],
-            args=[request.id, result, 1, request.group_index, self.chord_expires or 0, 0, _CLAIM_SECONDS, request.id],
-        )
+        keys = (parts, offset, size, seen, group, claim)
+        expires = self.chord_expires or 0
+        arguments = (request.id, result, 1, request.group_index, expires, 0, _CLAIM_SECONDS, request.id)
+        count = packed("EVAL", CHORD_PART_RETURN_LUA, len(keys), *keys, *arguments)
+        ((*_, is_last),) = pipelined(self.client.connection_pool, [count])
         if not is_last:
             return
         try:
-            WakeupSignature(request.chord, app=self.app).apply_async()
+            with self.app.outbox() as sending:
+                WakeupSignature(request.chord, app=self.app).apply_async()
+                sending.add("EVAL", CHORD_CLEANUP_LUA, 5, claim, parts, offset, size, seen, request.id, _DONE_SECONDS)
         except Exception as error:
             problem = self.app.settings.redact(repr(error))
             log.warning("A chord's body could not be sent, and is left to the sweep: %s", problem)
-        self._chord_cleanup_script(keys=[claim, parts, offset, size, seen], args=[request.id, _DONE_SECONDS])
 
 
 class OwnBackend(Celery):  # type: ignore[misc]

@@ -213,15 +213,45 @@ def test_flower_still_builds_its_queue_view_in_get_broker():
 
 
 def test_wakeups_whose_connection_is_lost_under_them_are_sent_once_more(broker, queue, admin, monkeypatch):
-    execute, failures = redis.client.Pipeline.execute, [redis.ConnectionError()]
+    send, failures = redis.Connection.send_packed_command, [redis.ConnectionError()]
 
-    def lose_the_first(*args, **options):
-        if failures:
+    def lose_the_first(connection, command, *more, **options):
+        if failures and queue.encode() in bytes(command[0]):
             raise failures.pop()
-        return execute(*args, **options)
+        return send(connection, command, *more, **options)
 
-    monkeypatch.setattr(redis.client.Pipeline, "execute", lose_the_first)
+    monkeypatch.setattr(redis.Connection, "send_packed_command", lose_the_first)
 
     broker.send_wakeups(queue, [Wakeup(run=queue, step="0", kind="tool", name="a", queue=queue, priority=0, stamp=1)])
 
     assert not failures and admin.llen(queue) == 1
+
+
+@pytest.mark.parametrize("priority", [0, 3, 6])
+def test_the_outbox_writes_a_message_and_its_event_as_kombu_does(broker, queue, admin, priority):
+    wakeup = Wakeup(run=queue, step="0", kind="tool", name="é", queue=queue, priority=priority, stamp=1, first=True)
+
+    def sent(events):
+        """Where the message and the event went, and what they hold besides what differs each time."""
+        (lane,) = admin.keys(f"{queue}*")
+        heard = until(lambda: (heard := events.get_message()) and is_ours(heard) and heard, "the event")
+        message, event = json.loads(admin.rpop(lane)), json.loads(heard["data"])
+        event["body"] = body_of(event) | {"timestamp": 0, "clock": 0}
+        for each in (message, event):
+            each["properties"]["delivery_tag"] = type(each["properties"]["delivery_tag"])
+        return lane, message, heard["channel"], event
+
+    def body_of(message):
+        return json.loads(base64.b64decode(message["body"]))
+
+    def is_ours(heard):
+        return heard["type"] == "pmessage" and queue in str(body_of(json.loads(heard["data"])))
+
+    with admin.pubsub() as events:
+        events.psubscribe("*celeryev/*")
+        until(events.get_message, "the subscription")
+        broker._signature(queue, wakeup).apply_async()
+        theirs = sent(events)
+        broker.send_wakeups(queue, [wakeup])
+
+        assert sent(events) == theirs
