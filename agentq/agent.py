@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import math
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, Union, Unpack, overload
@@ -21,8 +19,7 @@ from agentq.core import limits
 from agentq.core.budget import Budget
 from agentq.core.callables import Callback, check_options
 from agentq.core.run_context import Dependencies
-from agentq.errors import ConfigError, RunWaiting, choices
-from agentq.events import Event
+from agentq.errors import ConfigError, choices
 from agentq.graph import checks
 from agentq.graph.blueprint import Blueprint, reachable
 from agentq.graph.graph import AsyncStrategy, Graph, Strategy
@@ -30,6 +27,8 @@ from agentq.graph.hooks import HookChain, Hooks
 from agentq.llm import endpoints
 from agentq.llm.endpoints import Fallback
 from agentq.llm.model import DEFAULT_MODEL, Model, ModelRequest
+from agentq.local import invoking
+from agentq.local.invoking import AsyncStream, Stream
 from agentq.nodes import Prompt
 from agentq.settings import Settings
 from agentq.tools.context import run_agent
@@ -40,8 +39,7 @@ from agentq.tools.tool import AnyTool, ApprovalRule, EnabledRule, Tool
 
 if TYPE_CHECKING:
     from agentq.client.client import SubmitOptions
-    from agentq.client.run import AsyncRun, Run
-    from agentq.client.views import BudgetInfo
+    from agentq.client.run import Run
     from agentq.local.session import Session
 
 Out = TypeVar("Out", default=Any)
@@ -211,27 +209,11 @@ class Agent(Generic[Out]):
             RunWaiting: If the run needs a person or a top-up. Its `run` can give either.
             TimeoutError: After `timeout`. The run is cancelled.
         """
-        run = self._submit(input, options)
-        try:
-            with _cancelled_if_left(run):
-                for event in run.events(timeout=timeout):
-                    _raise_if_waiting(run, event)
-        finally:
-            _await_end_hooks(run)
-        return run.result()
+        return invoking.result(self._submit(input, options), timeout)
 
     async def ainvoke(self, input: Any, *, timeout: float | None = None, **options: Unpack[SubmitOptions]) -> Out:
         """`invoke`, for async code. Cancelling the task cancels the run."""
-        from agentq.client.run import AsyncRun
-
-        run = await asyncio.to_thread(self._submit, input, options)
-        try:
-            with _cancelled_if_left(run):
-                async for event in AsyncRun(run).events(timeout=timeout):
-                    _raise_if_waiting(run, event)
-        finally:
-            await asyncio.to_thread(_await_end_hooks, run)
-        return await AsyncRun(run).result()
+        return await invoking.aresult(await asyncio.to_thread(self._submit, input, options), timeout)
 
     def stream(
         self, input: Any, *, timeout: float | None = None, children: bool = False, **options: Unpack[SubmitOptions]
@@ -274,53 +256,6 @@ class Agent(Generic[Out]):
                     self._output = Union[*outputs]
             self._session.host_children(lambda child: hosted([child]))
         return self._session.client.submit(self.name, input, output=self._output, **options)
-
-
-class Stream(Generic[Out]):
-    """The events of the run `run`, as they come. After the last one, iterating raises `RunFailed` if the run failed."""
-
-    def __init__(self, run: Run[Out], timeout: float | None, children: bool = False) -> None:
-        self.run = run
-        self._timeout = timeout
-        self._children = children
-
-    def __iter__(self) -> Iterator[Event]:
-        yield from self.run.events(timeout=self._timeout, children=self._children)
-        _await_end_hooks(self.run)
-        self.run.result()  # A failure is raised, so that a loop over the events cannot miss it.
-
-
-class AsyncStream(Generic[Out]):
-    """`Stream`, for `async for`. Await it to start the run without reading an event."""
-
-    def __init__(self, submit: Callable[[], Run[Out]], timeout: float | None, children: bool) -> None:
-        self._submit = submit
-        self._timeout = timeout
-        self._children = children
-        self._run: AsyncRun[Out] | None = None
-
-    @property
-    def run(self) -> AsyncRun[Out]:
-        """The run, to answer it or to get its result."""
-        if self._run is None:
-            raise ConfigError("The run has not started. Iterate first, or write `stream = await agent.astream(...)`.")
-        return self._run
-
-    def __await__(self) -> Generator[Any, None, AsyncStream[Out]]:
-        return self._start().__await__()
-
-    async def __aiter__(self) -> AsyncIterator[Event]:
-        await self
-        async for event in self.run.events(timeout=self._timeout, children=self._children):
-            yield event
-        await asyncio.to_thread(_await_end_hooks, self.run._sync)
-        await self.run.result()
-
-    async def _start(self) -> AsyncStream[Out]:
-        from agentq.client.run import AsyncRun
-
-        self._run = self._run or AsyncRun(await asyncio.to_thread(self._submit))
-        return self
 
 
 def hosted(agents: Sequence[Agent[Any]]) -> list[Blueprint]:
@@ -432,41 +367,3 @@ def _ids(agent: str, generate: object) -> Callable[[], str] | None:
 
 def _names(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
-
-
-@contextmanager
-def _cancelled_if_left(run: Run[Any]) -> Iterator[None]:
-    """After a time-out or a Ctrl-C nobody has the run's handle, so it must not go on spending."""
-    try:
-        yield
-    except RunWaiting:
-        raise
-    except BaseException as error:
-        run.cancel()
-        if isinstance(error, TimeoutError):
-            raise TimeoutError(f"The run {run.id} did not end in time, and was cancelled.") from None
-        raise
-
-
-def _await_end_hooks(run: Run[Any]) -> None:
-    """A script may exit as soon as it has the result, and they would then never run."""
-    from agentq.store import end_hooks  # Defining an agent needs no Redis.
-
-    end_hooks.wait(run._store, [run.id])
-
-
-def _raise_if_waiting(run: Run[Any], event: Event) -> None:
-    if event.type == "asked":
-        raise RunWaiting(
-            f"The run waits for a person ({event.kind}: {event.name}). This error's `run` can answer it.", run
-        )
-    if event.type != "step_waiting":
-        return
-    if event.code == "misfit":  # No other code will ever come to this process.
-        raise ConfigError(f"The run cannot go on, since it is {event.reason}")
-    if event.code == "budget" and any(map(_is_spent, run.info().budgets)):
-        raise RunWaiting("The run has spent its budget. This error's `run` can top it up.", run)
-
-
-def _is_spent(budget: BudgetInfo) -> bool:
-    return budget.spent_tokens >= (budget.tokens or math.inf) or budget.spent_usd >= (budget.usd or math.inf)

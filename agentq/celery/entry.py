@@ -12,8 +12,8 @@ from agentq.celery.tasks import OPTIONS
 from agentq.core import telemetry
 from agentq.core.codec import Json
 from agentq.errors import Conflict, InvalidInput
-from agentq.store.runs import ThreadBusy
 from agentq.store.store import Store
+from agentq.store.submitting import ThreadBusy
 
 log = logging.getLogger("agentq")
 

@@ -16,7 +16,7 @@ from celery.worker.control import Panel
 from agentq.celery.patches import worker_state
 from agentq.celery.patches.backend import OWN_TASKS
 from agentq.engine.runtime import Runtime
-from agentq.store import runs
+from agentq.store import controls
 from agentq.store.store import NewerFormat
 
 _PAGE = 100
@@ -46,7 +46,7 @@ def cancel_revoked(runtime: Runtime) -> bool:
     for id in ids:
         try:
             if id.isascii() and ":" not in id:
-                runs.cancel_all(runtime.keeper_store, [id], "Its Celery task was revoked.")
+                controls.cancel_all(runtime.keeper_store, [id], "Its Celery task was revoked.")
         except NewerFormat:
             pass  # A newer worker has heard the same broadcast.
         with _lock:

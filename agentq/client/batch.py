@@ -16,7 +16,7 @@ from agentq.core.budget import Budget, measures
 from agentq.core.codec import digest
 from agentq.core.secrets import Given
 from agentq.errors import Conflict, InvalidInput, NotFound, encodable
-from agentq.store import batches, runs
+from agentq.store import batches, controls, runs
 from agentq.store.outcomes import BatchResult, RunError
 from agentq.store.schema import RunRecord, Status, limit
 
@@ -73,7 +73,9 @@ class Batch(Generic[T]):
         cancelled = 0
         # The newest first, so that no item is let in only to be cancelled.
         while unfinished := runs.unfinished_ids(self._store, self.id)[::-1]:
-            cancelled += runs.cancel_all(self._store, unfinished, "Its batch was cancelled.", self._core.caller.by(by))
+            cancelled += controls.cancel_all(
+                self._store, unfinished, "Its batch was cancelled.", self._core.caller.by(by)
+            )
         return cancelled
 
     def retry(
@@ -102,7 +104,7 @@ class Batch(Generic[T]):
 
     def top_up(self, budget: Budget, *, by: str | None = None) -> None:
         """Adds to the budget that its items share."""
-        runs.top_up(self._store, [limit("batch_budget", self.id)], measures(budget), by=self._core.caller.by(by))
+        controls.top_up(self._store, [limit("batch_budget", self.id)], measures(budget), by=self._core.caller.by(by))
 
     def _results(self, timeout: float | None) -> Feed[BatchResult[T]]:
         position, seen = 0, set[str]()

@@ -31,7 +31,7 @@ from agentq.core.codec import digest
 from agentq.errors import InvalidInput, choices, encodable
 from agentq.files.sources import Source
 from agentq.settings import Settings
-from agentq.store import batches, callbacks, catalogue, finding, indexes, removals, runs, waiting
+from agentq.store import batches, callbacks, catalogue, finding, indexes, removals, runs, submitting, waiting
 from agentq.store.schema import Status
 
 T = TypeVar("T")
@@ -75,7 +75,7 @@ class SubmitOptions(_Options, total=False):
 
     thread: str | None
     """The conversation that it continues. A thread's runs take turns, and share one history."""
-    if_busy: runs.Busy | None
+    if_busy: submitting.Busy | None
     """If its thread has unfinished runs: wait (`queue`), raise `Conflict` (`reject`), cancel them (`interrupt`), or
     join the one in progress at its next model request (`steer`), and then end as that run does."""
 
@@ -177,7 +177,7 @@ class Client:
             fingerprint = digest(sorted((new.run.key, new.run.fingerprint) for new in items))
             for new in items:
                 new.run.fingerprint, new.run.submitted_by = fingerprint, self._core.caller.name
-            runs.submit_all(self._core.store, items, on_progress)
+            submitting.submit_all(self._core.store, items, on_progress)
         return Batch(self._core, id, output)
 
     @overload

@@ -5,7 +5,7 @@ from typing import Any
 
 from agentq.client import files, submission
 from agentq.errors import ConfigError, InvalidInput
-from agentq.store import runs, sealing
+from agentq.store import sealing, submitting
 from agentq.store.store import Store
 
 
@@ -28,5 +28,5 @@ def submit(
     sealing.seal(store.settings, new.secrets)
     if checked.files:  # Now, since an upload that Django has received is closed by the time of a commit.
         files.upload(store, checked.files, [new])
-    transaction.on_commit(lambda: runs.submit(store, new), using)
+    transaction.on_commit(lambda: submitting.submit(store, new), using)
     return new.run.id

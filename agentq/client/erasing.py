@@ -14,7 +14,18 @@ from agentq.archive.rows import GroupCopy, GroupKind, Selection
 from agentq.core.codec import digest
 from agentq.errors import Conflict
 from agentq.files import removal
-from agentq.store import api_keys, copying, files, indexes, removals, restoring, runs, scripts, traces
+from agentq.store import (
+    api_keys,
+    controls,
+    copying,
+    files,
+    indexes,
+    removals,
+    restoring,
+    runs,
+    scripts,
+    traces,
+)
 from agentq.store.schema import RunRecord, index
 from agentq.store.store import Store
 
@@ -71,7 +82,7 @@ def delete_run(store: Store, id: str, by: str | None) -> None:
     if found and found[0].revision and found[0].status.ended:
         _delete_archived_run(store, found[0])
     else:
-        runs.delete(store, id)
+        controls.delete(store, id)
         removal.tidy(store, [run.files for run in found])
     for run in found:
         removals.note(store, by, f"deleted the run {id}", run.tenant, run.thread)
@@ -81,11 +92,11 @@ def _delete_archived_run(store: Store, run: RunRecord) -> None:
     id, eraser = run.id, _Eraser(store)
     _check_archive(store)
     if run.parent and runs.load_many(store, [run.parent]):
-        runs.delete(store, id)  # It is refused.
+        controls.delete(store, id)  # It is refused.
     family = _family([run], lambda parent: _all(store, indexes.names(parent=parent), runs.page))
     if run.batch:
         restoring.batch(store, run.batch)
-    runs.delete(store, id)
+    controls.delete(store, id)
     eraser.archived_runs(family)
     # A reader may have brought it back meanwhile.
     eraser.live_runs([other for other in runs.load_live(store, [id]) if other.sequence == run.sequence])
@@ -101,13 +112,13 @@ def delete_thread(store: Store, tenant: str | None, name: str) -> None:
     if is_archived:
         _check_archive(store)
     folders = files.of_thread(store, space)
-    runs.delete_thread(store, tenant, name)
+    controls.delete_thread(store, tenant, name)
     removal.tidy(store, folders)
     if is_archived:
         eraser = _Eraser(store)
         eraser.folders(folders)
         eraser.archived_thread(space)
-        runs.delete_thread(store, tenant, name)  # A reader may have brought it back meanwhile.
+        controls.delete_thread(store, tenant, name)  # A reader may have brought it back meanwhile.
         scripts.erase_group(store, kind="thread", id=space)
 
 

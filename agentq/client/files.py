@@ -15,9 +15,9 @@ from agentq.files.handles import RunFiles
 from agentq.files.sources import Source
 from agentq.llm.messages import Message
 from agentq.store import event_log, files, runs
-from agentq.store.runs import Submission
 from agentq.store.schema import FORMAT_2, FileRecord, RunRecord
 from agentq.store.store import Store
+from agentq.store.submitting import Submission
 
 T = TypeVar("T")
 R = TypeVar("R")

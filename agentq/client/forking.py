@@ -6,7 +6,7 @@ from agentq.client import files
 from agentq.core import limits, payloads
 from agentq.core.secrets import Secrets
 from agentq.errors import InvalidInput, NotFound
-from agentq.store import catalogue, histories, runs
+from agentq.store import catalogue, histories, runs, submitting
 from agentq.store.schema import BUDGET_MEASURES, FAILS_WHEN_SPENT, RunRecord, field, limit
 from agentq.store.store import Store
 
@@ -47,11 +47,13 @@ def fork(
         for measure in (*BUDGET_MEASURES, FAILS_WHEN_SPENT)
         if (name := field("cap", measure)) in figures
     }
-    new = runs.Submission(run, runs.document(store, original, "input"), budget=caps or listing.budget, cursor=cursor)
+    new = submitting.Submission(
+        run, runs.document(store, original, "input"), budget=caps or listing.budget, cursor=cursor
+    )
     new.secrets = secrets
     try:
         histories.copy(store, original.space, run.head, run.id)
         files.copy_for_fork(store, original, step, run)
     finally:
         runs.load(store, original.id)  # If it was deleted or has expired meanwhile, a part may be missing.
-    return runs.submit(store, new)[0]
+    return submitting.submit(store, new)[0]

@@ -28,7 +28,7 @@ from agentq.events import Event
 from agentq.files.handles import RunFiles
 from agentq.files.view import View
 from agentq.llm.messages import Message
-from agentq.store import event_log, histories, indexes, restarts, runs
+from agentq.store import controls, event_log, histories, indexes, restarts, runs
 from agentq.store.schema import AskKind, RunRecord, Status
 
 T = TypeVar("T")
@@ -155,14 +155,14 @@ class Run(Generic[T]):
         What is running goes on to its end, and nothing is lost. The run's deadline and time-outs still count.
         Raises `Conflict` if it has ended.
         """
-        runs.pause(self._store, self._acting().id, self._core.caller.by(by))
+        controls.pause(self._store, self._acting().id, self._core.caller.by(by))
 
     def resume(self, id: str | None = None, *, by: str | None = None) -> None:
         """Goes on after `pause`. If it is not paused, goes on past all pending interrupts. An `id` names just one."""
         by = self._core.caller.by(by)
         if id is None and (run := self._acting()).paused:
             self._core.caller.need("control")
-            runs.resume(self._store, run.id, by)
+            controls.resume(self._store, run.id, by)
             return
         ids = [item.id for item in self.pending() if item.kind == "interrupt"] if id is None else [id]
         top = self._top()
@@ -172,12 +172,12 @@ class Run(Generic[T]):
 
     def cancel(self, *, by: str | None = None) -> Status:
         """Ends it and its child runs. Gives its status, which is not `cancelled` if it had ended already."""
-        return runs.cancel(self._store, self.id, "The run was cancelled.", self._core.caller.by(by))
+        return controls.cancel(self._store, self.id, "The run was cancelled.", self._core.caller.by(by))
 
     def retry(self, *, max_steps: int | None = None, secrets: Given | None = None, by: str | None = None) -> None:
         """Takes a failed run up again at the step that failed. Its secrets went when it ended, so give them again."""
         max_steps = submission.Options.of({"max_steps": max_steps}).max_steps
-        runs.retry(self._store, self.id, max_steps, checked(secrets), self._core.caller.by(by))
+        controls.retry(self._store, self.id, max_steps, checked(secrets), self._core.caller.by(by))
 
     def restart(self, *, by: str | None = None) -> list[str]:
         """Starts each held node again from its input, on the code that is deployed, and gives the nodes' paths.
@@ -191,7 +191,7 @@ class Run(Generic[T]):
     def top_up(self, budget: Budget, *, by: str | None = None) -> None:
         """Adds to its budget, its batch's or a child run's. Where there are several, to those that are spent."""
         run = self._acting()
-        runs.top_up(
+        controls.top_up(
             self._store, inspection.budgets(self._store, run), measures(budget), run.id, self._core.caller.by(by)
         )
 
@@ -293,7 +293,7 @@ class Run(Generic[T]):
 
     def _answer(self, top: RunRecord, id: str, value: Json, decision: str, by: str | None) -> None:
         self._core.caller.need("approve")  # A route that resumes or chats is open to other roles too.
-        runs.answer(self._store, top.id, encodable(id), value, decision, self._core.caller.by(by))
+        controls.answer(self._store, top.id, encodable(id), value, decision, self._core.caller.by(by))
 
 
 class AsyncRun(Generic[T]):

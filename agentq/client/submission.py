@@ -15,12 +15,12 @@ from agentq.core.codec import Json, digest, notes
 from agentq.engine.notices import webhooks
 from agentq.errors import InvalidInput, choices, describe
 from agentq.llm.openings import opening_message
-from agentq.store import catalogue, prices, runs
+from agentq.store import catalogue, prices, submitting
 from agentq.store.catalogue import Listing
 from agentq.store.records import millis
-from agentq.store.runs import Busy, Submission
 from agentq.store.schema import limit
 from agentq.store.store import Store
+from agentq.store.submitting import Busy, Submission
 
 Key = Annotated[str, StringConstraints(min_length=1, max_length=limits.KEY_LENGTH)]
 Note = Annotated[str, StringConstraints(max_length=1024)]
@@ -84,7 +84,7 @@ def submit(
     new.run.submitted_by = by
     new.targets += [target] if target else []
     with files.uploaded(store, checked.files, [new]):
-        return runs.submit(store, new)[0]
+        return submitting.submit(store, new)[0]
 
 
 def listing_for(store: Store, agent: str, options: Options) -> Listing:

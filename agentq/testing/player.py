@@ -16,7 +16,7 @@ from agentq.engine.playback import PlayedReply, PlayedResult
 from agentq.errors import ModelError
 from agentq.llm.messages import Message
 from agentq.llm.model import ModelRequest
-from agentq.store import runs
+from agentq.store import controls, runs
 from agentq.store.records import Claim
 from agentq.store.schema import Question, RunRecord
 from agentq.store.store import Store
@@ -167,7 +167,7 @@ class Player:
         if past.status == "succeeded":
             self._part(claim, f"{what} that the recorded run did not", detail)
         if past is not self._top and past.status == "cancelled" and self._top.status == "succeeded":
-            runs.cancel(self._store, claim.run.id, past.error["message"])
+            controls.cancel(self._store, claim.run.id, past.error["message"])
             raise Abandoned
         ended = f"{what} beyond the end of the record, where the run's status is {past.status!r}"
         self.ran_out = self.ran_out or _worded(claim, ended, detail)

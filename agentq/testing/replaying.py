@@ -22,7 +22,7 @@ from agentq.errors import ConfigError, InvalidInput, choices
 from agentq.files.sources import Source
 from agentq.local.session import Session
 from agentq.settings import Settings
-from agentq.store import calling, catalogue, runs
+from agentq.store import calling, catalogue, runs, submitting
 from agentq.store.schema import Status
 from agentq.store.store import Store
 from agentq.store.texts import Packer
@@ -79,7 +79,7 @@ def replay(
         player = session.runtime.playback = Player(store, past)
         new = _submission(store, past, document, secrets)
         with given_files.uploaded(store, given_files.checked(files), [new]):
-            runs.submit(store, new)
+            submitting.submit(store, new)
         last_agent = agents.get(document["agent"], agents[past.agent])
         run = session.client.get(past.id, output=last_agent.graph.finish.output.annotation)
         if not (problem := _follow(run, player, timeout)):
@@ -99,7 +99,9 @@ def _read(path: object) -> Json:
         raise InvalidInput(f"{path} is not JSON: {error}. Write it with `agentq export RUN`.", "export") from None
 
 
-def _submission(store: Store, past: PastRun, export: Mapping[str, Json], secrets: Given | None) -> runs.Submission:
+def _submission(
+    store: Store, past: PastRun, export: Mapping[str, Json], secrets: Given | None
+) -> submitting.Submission:
     """The past run as it began. What its thread had said is staged as a fork's history is."""
     start = past.record.start
     run = catalogue.read(store, past.agent).new_run(past.id, tenant=export["tenant"], metadata=export["metadata"])
@@ -108,7 +110,7 @@ def _submission(store: Store, past: PastRun, export: Mapping[str, Json], secrets
         pack, run.head = Packer(), _INHERITED
         entry = f"- + {pack([message.model_dump(exclude_none=True) for message in start.history])}"
         calling.stage(store, run_id=run.id, is_fork=True, history={_INHERITED: entry}, texts=pack.texts)
-    new = runs.Submission(run, start.input["json"], input_notes=notes(start.input), secrets=checked(secrets))
+    new = submitting.Submission(run, start.input["json"], input_notes=notes(start.input), secrets=checked(secrets))
     if cursor := start.cursor:
         scope = cursor["scope"] | {"head": run.head}
         new.cursor = cursor | {"phase": "before", "scope": scope, "children": cursor["children"] - 1}

@@ -4,7 +4,7 @@ import statistics
 from functools import partial
 
 from agentq.client import submission
-from agentq.store import api_keys, catalogue, runs
+from agentq.store import api_keys, catalogue, submitting
 from tests.bench import rig
 from tests.bench.agents import job
 from tests.bench.workload import timed
@@ -17,7 +17,7 @@ def _fill(fleet, count):
     listing, options = catalogue.read(fleet.store, "loop"), partial(submission.Options, start_at=86400)
     for _ in range(100):
         tenants = ["small", *["large"] * (count // 100 - 1)]
-        runs.submit_all(fleet.store, [submission.build(listing, job(), options(tenant=name)) for name in tenants])
+        submitting.submit_all(fleet.store, [submission.build(listing, job(), options(tenant=name)) for name in tenants])
     return fleet.client.runs(limit=1, after=str(count // 2)).runs[0].created_at
 
 

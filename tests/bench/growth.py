@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from agentq.store import catalogue, runs
+from agentq.store import catalogue, controls, runs, submitting
 from agentq.store.store import Store
 from agentq.store.sweeps import Sweeper
 from tests.bench import rig
@@ -132,6 +132,6 @@ def _sweep(store):
 def _fill(store, count):
     listing = catalogue.read(store, "loop")
     for _ in range(count):
-        id, _ = runs.submit(store, runs.Submission(listing.new_run(), job()))
-        runs.cancel(store, id, "Stored for a benchmark.")
+        id, _ = submitting.submit(store, submitting.Submission(listing.new_run(), job()))
+        controls.cancel(store, id, "Stored for a benchmark.")
     store.close()

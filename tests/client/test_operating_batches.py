@@ -3,7 +3,7 @@
 import pytest
 
 from agentq import Agent, Budget, Context, InvalidInput, RunFailed
-from agentq.store import batches, runs, scripts
+from agentq.store import batches, runs, scripts, submitting
 from agentq.store.schema import field
 from agentq.testing import ScriptedModel
 from tests.engine.test_webhooks import receiver  # noqa: F401
@@ -132,7 +132,7 @@ def test_a_batch_whose_first_items_end_before_the_rest_are_stored_has_not_finish
 
     options = {"webhook": hook.url, "idempotency_key": "k"}
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(runs, "_CHUNK", 2)
+        patch.setattr(submitting, "_CHUNK", 2)
         client.submit_many("echo", list("abc"), on_progress=cut_short, **options)
     batch = client.batch(client.batches().batches[0].id)
     assert (len(finished(batch)), batch.info().size, batch.info().ended_at) == (2, 3, None)

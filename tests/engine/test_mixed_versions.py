@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agentq import Agent, Conflict, Status
-from agentq.store import runs, schema
+from agentq.store import controls, schema
 from agentq.testing import ScriptedModel
 
 
@@ -32,7 +32,7 @@ def test_a_newer_run_leaves_no_other_half_cancelled(local):
     older, newer = (client.submit("a", "go", start_at=3600) for _ in range(2))
     restore = make_newer(store, newer)
     with pytest.raises(Conflict):
-        runs.cancel_all(store, [older.id, newer.id], "Stop.")
+        controls.cancel_all(store, [older.id, newer.id], "Stop.")
     restore()
     newer.cancel()
     # It has left the timers, so unless it is cancelled it waits for ever.

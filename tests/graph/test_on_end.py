@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from agentq import Agent, App, Conflict, Context, Graph, Hooks, NotFound, RunFailed, Status, StorageKey
-from agentq.store import catalogue, runs
+from agentq.store import catalogue, controls, runs
 from agentq.testing import ScriptedModel, call
 from tests.support.runs import failure_of, keys_of, release
 from tests.support.waiting import PATIENCE, events_of, until
@@ -112,7 +112,7 @@ def test_a_retry_waits_for_the_hook_and_then_has_an_end_of_its_own(local):
 
 
 def test_a_run_neither_expires_nor_is_deleted_until_its_hook_has_finished(local, monkeypatch):
-    monkeypatch.setattr(runs, "_HOOK_SECONDS", 0)
+    monkeypatch.setattr(controls, "_HOOK_SECONDS", 0)
     client = local(boxed(tidy := Tidy(blocked=True), retention=0.001))
     (run := client.submit("job", "go", thread="t")).result(PATIENCE)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from agentq import Agent, App
 from agentq.client import inspection
 from agentq.settings import Settings
-from agentq.store import runs, steps
+from agentq.store import runs, steps, submitting
 from agentq.store.lines import lane_name
 from agentq.store.records import Child, Claim, Progress
 from agentq.store.schema import StepRecord
@@ -63,7 +63,7 @@ class Stage:
         made = [
             self.listing.new_run(f"{name}-{next(self.numbers)}", fingerprint="same", **options) for _ in range(count)
         ]
-        runs.submit_all(self.store, [runs.Submission(run, "input") for run in made])
+        submitting.submit_all(self.store, [submitting.Submission(run, "input") for run in made])
         return [run.id for run in made]
 
     def pop(self):

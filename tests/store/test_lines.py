@@ -7,7 +7,7 @@ import pytest
 
 from agentq import Status
 from agentq.core.signals import Misfit, Park
-from agentq.store import figures, fleet, runs, steps
+from agentq.store import controls, figures, fleet, runs, steps, submitting
 from agentq.store.records import Progress
 from agentq.store.schema import Priority
 from tests.store.playing import Stage
@@ -230,7 +230,7 @@ def test_a_call_passes_another_tenants_line_for_the_rate_but_not_its_own(stage):
 
 def test_a_top_up_itself_sends_the_steps_that_wait_for_the_budget(stage):
     run = stage.listing.new_run("spender-1")
-    runs.submit(stage.store, runs.Submission(run, "input", budget={"tokens": 10}))
+    submitting.submit(stage.store, submitting.Submission(run, "input", budget={"tokens": 10}))
     (budget,) = runs.load(stage.store, run.id).budgets
     stage.redis.hset(stage.key("limit", budget), "spent:tokens", 10)
     stage.take().start("node", "node")
@@ -238,7 +238,7 @@ def test_a_top_up_itself_sends_the_steps_that_wait_for_the_budget(stage):
         task.park(Park("budget", 0, "its budget", wants={"tokens": 5}))
     assert stage.waits(run.id) == ["budget"]
 
-    runs.top_up(stage.store, [budget], {"tokens": 10})
+    controls.top_up(stage.store, [budget], {"tokens": 10})
 
     assert len(stage.messages) == 2
 
@@ -267,7 +267,7 @@ def test_however_many_wait_there_is_one_timer_and_at_most_one_try_and_a_cancel_l
     assert figures.load(stage.store).backlog <= 1  # The timer may be due.
 
     for id in ids:
-        runs.cancel(stage.store, id, "Stop.")
+        controls.cancel(stage.store, id, "Stop.")
     assert stage.traces() == []
 
 
@@ -295,7 +295,7 @@ def test_the_line_goes_on_when_the_run_that_keeps_its_timer_is_cancelled(stage):
     assert {call(task) for task in stage.tasks()} == {None}
     (keeper,) = stage.redis.zrange(stage.key("timers"), 0, -1)
 
-    runs.cancel(stage.store, keeper.decode().split()[0], "Stop.")
+    controls.cancel(stage.store, keeper.decode().split()[0], "Stop.")
 
     assert stage.redis.zcard(stage.key("timers")) == 1
     assert call_with_a_fresh_rate(stage, rings=1) == ["waiter"] * 2

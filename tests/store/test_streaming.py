@@ -7,7 +7,7 @@ import pytest
 
 from agentq import Agent, App
 from agentq.settings import Settings
-from agentq.store import event_log, runs, scripts, steps, streaming
+from agentq.store import event_log, runs, scripts, steps, streaming, submitting
 from agentq.store.records import Child, NewEvent, Progress
 from agentq.store.schema import ROOT_STEP, Bill, StepRecord
 from agentq.store.store import Store
@@ -23,7 +23,7 @@ class Reply:
     def __init__(self, store, node="ask"):
         self.store, self.run = store, uuid.uuid4().hex
         record = App(Agent("a")).runtime.listing("a").new_run(self.run)
-        runs.submit(store, runs.Submission(record, "input"))
+        submitting.submit(store, submitting.Submission(record, "input"))
         steps.look(store, self.run, ROOT_STEP, "root", "w")
         child = Child(StepRecord(id="1", kind="node", name="a.ask", node=node, queue=record.queue, priority=0))
         assert steps.Committer(store, self.run, ROOT_STEP, "root").suspend(Progress(), [child])

@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from agentq import Agent, App, Conflict
 from agentq.core.signals import Misfit, Park
 from agentq.settings import Settings
-from agentq.store import runs, steps
+from agentq.store import controls, runs, steps, submitting
 from agentq.store.records import Child, Progress
 from agentq.store.schema import PRIORITY_SEPARATOR, ROOT_STEP, Failure, Question, StepRecord
 from agentq.store.store import Store
@@ -76,7 +76,7 @@ class Machine(RuleBasedStateMachine):
             return
         place = {"batch": "b", "fingerprint": "same"} if batch else {"thread": thread}
         run = self.listing.new_run(f"run{next(self.numbers)}", tenant=tenant, **place)
-        runs.submit(self.store, runs.Submission(run, "input"))
+        submitting.submit(self.store, submitting.Submission(run, "input"))
         self.ids.append(run.id)
 
     @rule(pick=picks, fate=st.sampled_from(["once", "once", "twice", "lost"]), worker=st.sampled_from("ab"))
@@ -214,7 +214,7 @@ class Machine(RuleBasedStateMachine):
         if len(self.taken) < 4:
             return
         id = self.ids[pick % len(self.ids)]
-        assert runs.cancel(self.store, id, "Cancelled.") == self.outcomes.get(id, "cancelled")
+        assert controls.cancel(self.store, id, "Cancelled.") == self.outcomes.get(id, "cancelled")
         self.void_tokens_of_ended_runs()
 
     @rule(pick=picks)
@@ -223,7 +223,7 @@ class Machine(RuleBasedStateMachine):
             return
         failed = [id for id, status in self.outcomes.items() if status == "failed"]
         with suppress(Conflict):
-            runs.retry(self.store, id := failed[pick % len(failed)], None)
+            controls.retry(self.store, id := failed[pick % len(failed)], None)
             self.seen["retry"] += 1
             for revived in self.ids:
                 if runs.top(self.store, runs.load(self.store, revived)).id == id:
@@ -234,9 +234,9 @@ class Machine(RuleBasedStateMachine):
         for id in self.ids:
             run = runs.load(self.store, id)
             for _, question in [] if run.parent else runs.questions(self.store, run):
-                runs.answer(self.store, id, question.id, {"approved": True})
+                controls.answer(self.store, id, question.id, {"approved": True})
                 before = self.snapshot()
-                runs.answer(self.store, id, question.id, {"approved": True})
+                controls.answer(self.store, id, question.id, {"approved": True})
                 assert self.snapshot() == before
                 self.seen["approve"] += 1
 

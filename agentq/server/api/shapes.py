@@ -11,8 +11,8 @@ from agentq.client.views import Pending, RunInfo
 from agentq.core import limits
 from agentq.core.budget import Budget
 from agentq.errors import InvalidInput
-from agentq.store.runs import Busy
 from agentq.store.schema import Status
+from agentq.store.submitting import Busy
 
 
 def _begins_with_date(value: Any) -> Any:

@@ -15,8 +15,8 @@ from agentq.server.frontends import items
 from agentq.server.frontends.attachments import Prompt
 from agentq.server.frontends.items import Item
 from agentq.store import runs, threads
-from agentq.store.runs import Busy, ThreadBusy
 from agentq.store.schema import RunRecord, Status
+from agentq.store.submitting import Busy, ThreadBusy
 
 PAGE = 50
 NO_REWRITING = "A thread keeps what was said, so a message cannot be edited or answered again. Send a new message."

@@ -23,7 +23,7 @@ from agentq.server.frontends.stream import Protocol, TurnStream, encoded
 from agentq.server.frontends.turn import Turn
 from agentq.server.permissions import needs
 from agentq.server.services import Given, Services
-from agentq.store.runs import Busy
+from agentq.store.submitting import Busy
 
 router = APIRouter(prefix="/agents/{name}", route_class=Route, tags=["front ends"])
 

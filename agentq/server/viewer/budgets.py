@@ -7,7 +7,7 @@ from agentq.client.client import AsyncClient
 from agentq.client.views import BudgetInfo
 from agentq.core.budget import Budget, measures
 from agentq.core.codec import digest
-from agentq.store import runs
+from agentq.store import controls, runs
 from agentq.store.schema import RunRecord, limit
 from agentq.store.store import Store
 
@@ -47,4 +47,4 @@ def of_batch(batch: str, figures: BudgetInfo) -> Row:
 def top_up(client: AsyncClient, row: Row, more: Budget, run: str | None, by: str) -> None:
     core, amounts = client._sync._core, measures(more)
     # Two copies of one post that arrive together have the same id, which counts once.
-    runs.top_up(core.store, [row.id], amounts, run, core.caller.by(by), id=digest(row.seen, amounts))
+    controls.top_up(core.store, [row.id], amounts, run, core.caller.by(by), id=digest(row.seen, amounts))
