@@ -9,12 +9,16 @@ from ast import PyCF_ALLOW_TOP_LEVEL_AWAIT
 from urllib.parse import unquote
 
 import pytest
+from celery import _state
 from markdown_it import MarkdownIt
 
 from scripts.site import api
 from tests.compat import surface
 from tests.docs.pages import PAGES, TUTORIAL, tokens
 from tests.support.isolation import ROOT
+
+# Their examples enqueue runs on a running deployment, and may take its `client` as given.
+DEPLOYED = {"README", "celery", "client", "erasing", "usage", "webhooks"}
 
 
 def run_examples(page, module):
@@ -53,7 +57,10 @@ def module(tmp_path, monkeypatch):
     """A real module in an empty folder, so that pydantic and dataclasses can resolve the examples' annotations."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "example", types.ModuleType("example"))
+    # An example may make its own Celery app the current one.
+    monkeypatch.setattr(_state._tls, "current_app", _state._tls.current_app)
     environment = dict(os.environ)
+    os.environ |= {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy", "AWS_EC2_METADATA_DISABLED": "true"}
     yield sys.modules["example"]
     os.environ.clear()
     os.environ.update(environment)
@@ -62,6 +69,8 @@ def module(tmp_path, monkeypatch):
 # The tutorial's examples are files, which its own test saves and runs.
 @pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL], ids=lambda page: page.stem)
 def test_the_examples_run(page, module, request):
+    if page.stem in DEPLOYED:
+        module.client, os.environ["AGENTQ_REDIS_URL"] = request.getfixturevalue("deployment")
     run_examples(page, module)
 
     for name, test in list(vars(module).items()):
