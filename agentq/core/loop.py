@@ -139,7 +139,8 @@ def resolve(value: T | Awaitable[T]) -> T:
 
 async def offload(function: Callable[[], T]) -> T:
     """Runs a blocking call on the step's own thread. Calls run one at a time, which keeps the journal in order."""
-    call = _call.get()
+    if (call := _call.get(None)) is None:  # A plain function runs a loop of its own, on that thread already.
+        return function()
     if call.outcome.done():  # Its thread has moved on.
         raise asyncio.CancelledError
     outcome: Future[T] = Future()

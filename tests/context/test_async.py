@@ -151,3 +151,14 @@ def test_whatever_an_async_node_raises_fails_its_run_and_spares_the_loop(start, 
 
     assert type(error).__name__ in failure(start(fragile, True)).message
     assert start(fragile, False).result(60) == "fine"
+
+
+def test_a_plain_node_may_await_context_calls_on_a_loop_of_its_own(start):
+    async def ask(ctx):
+        await ctx.asleep(0)
+        return (await ctx.llm.acall("Hi.")).text
+
+    def work(ctx: Context, text: str) -> str:
+        return asyncio.run(ask(ctx))
+
+    assert start(work, "", model=ScriptedModel("Hello.")).result(60) == "Hello."
