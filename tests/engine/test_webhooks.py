@@ -78,6 +78,7 @@ def test_a_failure_or_a_redirect_is_tried_again_at_the_same_address_under_the_sa
         "http://127.0.0.1:2\\@127.0.0.1:1/",
         "http://127.0.0.1:1/\r\nx: y",
         "ftp://127.0.0.1:1/",
+        "http://[abc]/",
         "",
     ],
 )

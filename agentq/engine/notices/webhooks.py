@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
 from urllib.parse import urlsplit
@@ -39,9 +40,11 @@ class Gone(AgentqError):
 
 def check(url: str, allowed: Sequence[str]) -> None:
     """Raises `Refused` unless the URL is plain, and its host is among `allowed`."""
-    if not _URL.fullmatch(url):
+    parts = None
+    with suppress(ValueError):  # What it has in brackets is no address.
+        parts = urlsplit(url) if _URL.fullmatch(url) else None
+    if parts is None:
         raise Refused("The webhook must be a plain http or https URL, with no user name or fragment.")
-    parts = urlsplit(url)
     if not {parts.hostname, parts.netloc.lower()} & {host.lower() for host in allowed}:
         raise Refused(
             f"Webhooks to {parts.netloc} are not allowed. "
