@@ -17,6 +17,7 @@ from agentq.context.definition import Definition
 from agentq.context.engine import Engine
 from agentq.context.history import History
 from agentq.context.scope import Scope
+from agentq.core.callables import check_options
 from agentq.core.codec import ValueType, value_type
 from agentq.core.loop import offload
 from agentq.errors import ConfigError, ModelError, RunFailed, choices, describe
@@ -58,6 +59,8 @@ class LLM:
         self._engine = engine
         self._scope = scope
         self._history = history
+        self._streams = True
+        self._is_session = False
 
     @property
     def history(self) -> list[Message]:
@@ -84,7 +87,7 @@ class LLM:
     @property
     def model(self) -> str:
         """The model's name. Assign another name of the same provider, or that of one in its `Fallback`, to switch."""
-        return self._scope.options.model or endpoints.chosen(self._agent.model, self._ctx).name
+        return _model(self._agent, self._ctx, self._scope)
 
     @model.setter
     def model(self, name: str) -> None:
@@ -164,6 +167,7 @@ class LLM:
     def _call(
         self, prompt: Prompt, output: Any, on_overflow: Callable[[], object] | None = None, **options: Any
     ) -> Any:
+        check_options(options, CallOptions.__annotations__, "ctx.llm.call")
         try:
             return self._ask(prompt, output, **options)
         except ModelError as error:
@@ -257,9 +261,6 @@ class LLM:
             parts += reply.message.parts
         raise RunFailed(f"The model paused its turn {_CONTINUATIONS} times without ending it.", "model_error")
 
-    _streams = True
-    _is_session = False
-
     def _copy(self, streams: bool = True) -> LLM:
         twin = LLM(self._ctx, self._agent, self._engine, self._scope.model_copy(), self._history.copy())
         twin._streams = streams and self._streams
@@ -274,11 +275,15 @@ def next_request(agent: Definition, ctx: ReadContext) -> ModelRequest:
     """What a call from here would carry besides its messages."""
     scope = ctx._scope
     return ModelRequest(
-        model=scope.options.model or endpoints.chosen(agent.model, ctx).name,
+        model=_model(agent, ctx, scope),
         messages=(),
         system=_system(agent, ctx, scope),
         tools=[tool.spec for tool in _tools(agent, ctx, scope)],
     )
+
+
+def _model(agent: Definition, ctx: ReadContext, scope: Scope) -> str:
+    return scope.options.model or endpoints.chosen(agent.model, ctx).name
 
 
 def _system(agent: Definition, ctx: ReadContext, scope: Scope) -> str:

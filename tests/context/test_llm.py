@@ -264,3 +264,11 @@ def test_a_call_takes_media_by_url_file_id_or_path(start, api, tmp_path):
         ("image", {"type": "base64", "media_type": "image/png", "data": base64.b64encode(b"\x89PNG").decode()}),
         ("text", None),
     ]
+
+
+def test_an_option_that_a_call_does_not_have_is_refused_by_name(start):
+    def ask(ctx: Context, text: str) -> str:
+        return ctx.llm.call(text, repair=1).text
+
+    message = failure(start(ask, "Go.")).message
+    assert "ctx.llm.call has no option 'repair'" in message and "'repairs'" in message
