@@ -1,12 +1,12 @@
 """A Celery task of the user's own project as a tool. The engine sends it, so this imports no Celery."""
 
-import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from inspect import Parameter
 from typing import Any
 
+from agentq.core.annotations import signature_of
 from agentq.core.callables import names_context
 from agentq.errors import ConfigError
 from agentq.tools import docstrings
@@ -43,7 +43,7 @@ class TaskCalls:
     def __init__(self, task: Any, name: str) -> None:
         self._task, self._app = task, task.app
         function: Callable[..., Any] = task.run
-        signature = inspect.signature(function)
+        signature = signature_of(function)
         # A task is taken as it stands, so a parameter needs no type, and *args and **kwargs are left empty.
         self._listed = [
             item.replace(annotation=Any) if item.annotation is Parameter.empty else item

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
-from agentq.core.annotations import defining, layers
+from agentq.core.annotations import defining, layers, signature_of
 from agentq.core.callables import Callback, check_cache, check_options, name_of
 from agentq.core.limits import check_name
 from agentq.core.run_context import RunContext
@@ -234,7 +234,7 @@ def _signature(function: Callable[..., Any], name: str) -> inspect.Signature:
         raise ConfigError("A lambda has no name and no types for a model to read. Write the tool with `def`.")
     check_cache(function, f"The tool {name!r}")
     try:
-        return inspect.signature(function)
+        return signature_of(function)
     except (TypeError, ValueError):
         raise ConfigError(f"The tool {name!r} has no signature to read. Call it from a function of yours.") from None
 

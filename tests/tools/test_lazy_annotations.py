@@ -20,3 +20,11 @@ def test_a_callback_may_name_types_that_are_not_loaded(start):
         return "Paid."
 
     assert texts_of(start, [pay], call(pay, cents=1)) == ["Paid."]
+
+
+def test_a_tool_may_name_types_that_are_not_loaded_where_the_model_needs_none():
+    @tool
+    def pay(ctx: ToolContext, cents: int) -> Unloaded:  # noqa: F821
+        return "Paid."
+
+    assert pay.schema["required"] == ["cents"]
