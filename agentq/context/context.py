@@ -23,6 +23,7 @@ from agentq.context.scope import Cursor, Scope, load
 from agentq.context.storage import Storage
 from agentq.core.annotations import Annotations, defining, signature_of
 from agentq.core.codec import Stored, value_type
+from agentq.core.limits import check_duration
 from agentq.core.loop import awaitable, offload, resolve
 from agentq.core.run_context import RunFacts
 from agentq.errors import ConfigError, Unstorable
@@ -128,7 +129,7 @@ class Context(ReadContext, StartsRuns):
 
     def sleep(self, duration: float | timedelta) -> None:
         """Waits on no worker, for a `timedelta` or a number of seconds. The node is then entered again."""
-        self._engine.sleep(_seconds(duration))
+        self._engine.sleep(check_duration(duration, "The length of ctx.sleep"))
 
     @overload
     def ask(self, question: str, *, timeout: float | timedelta | None = None) -> str: ...
@@ -147,7 +148,7 @@ class Context(ReadContext, StartsRuns):
         Raises:
             TimeoutError: No answer came in time.
         """
-        return self._engine.ask(question, value_type(answer), None if timeout is None else _seconds(timeout))
+        return self._engine.ask(question, value_type(answer), _timeout(timeout, "ask"))
 
     def review(self, name: str, value: T, *, output: Any = None, timeout: float | timedelta | None = None) -> Review[T]:
         """Waits, on no worker, for a person to approve the value, edit it or send it back, as they would a tool call.
@@ -164,7 +165,7 @@ class Context(ReadContext, StartsRuns):
             TimeoutError: Nobody decided in time.
         """
         kind = value_type(type(value) if output is None else output)
-        return review(self._engine, name, value, kind, None if timeout is None else _seconds(timeout))
+        return review(self._engine, name, value, kind, _timeout(timeout, "review"))
 
     def branch(self, branches: Sequence[tuple[Graph[A, T], A]]) -> list[Branch[T]]:
         """Runs each graph on its input, all at once, each on a copy of this context. Results keep this order.
@@ -240,8 +241,8 @@ class Context(ReadContext, StartsRuns):
         return self._scope.model_copy(update={"head": self._history.head, "storage": storage})
 
 
-def _seconds(duration: float | timedelta) -> float:
-    return duration.total_seconds() if isinstance(duration, timedelta) else duration
+def _timeout(given: float | timedelta | None, method: str) -> float | None:
+    return None if given is None else check_duration(given, f"The timeout of ctx.{method}")
 
 
 def _return_type(function: Callable[..., Any]) -> Any:

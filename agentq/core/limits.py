@@ -1,6 +1,9 @@
 """The fixed limits, and the checks that refuse what is past them."""
 
+import math
 import re
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from agentq.errors import ConfigError, InvalidInput, TooLarge
@@ -50,6 +53,20 @@ def check_name(name: str, what: str) -> str:
     if not isinstance(name, str) or not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{NAME_LENGTH}}}", name):
         raise ConfigError(f"{name!r} cannot name {what}. Use 1 to {NAME_LENGTH} letters, digits, '_' or '-'.")
     return name
+
+
+def check_duration(given: float | timedelta, what: str) -> float:
+    """A wait that users' code asks for, in seconds."""
+    seconds = given.total_seconds() if isinstance(given, timedelta) else given
+    with suppress(TypeError):
+        if not math.isnan(seconds):
+            return seconds
+    raise ConfigError(f"{what} is {given!r:.100}. Give seconds or a timedelta.")
+
+
+def for_a_timer(seconds: float) -> float:
+    """The nearest length that a timer can have."""
+    return min(max(seconds, 0), SECONDS)
 
 
 def check_size(encoded: bytes, field: str) -> None:

@@ -24,7 +24,7 @@ def node(runtime: Runtime, agent: Blueprint, function: FunctionNode[Any, Any], c
         cursor.node,
         name=f"{agent.name}.{cursor.node.replace('/', '.')}",
         queue=runtime.queue(function.queue or agent.name),
-        timeout=millis(function.timeout or runtime.settings.step_timeout_seconds),
+        timeout=_duration(function.timeout or runtime.settings.step_timeout_seconds),
     )
     return Child(step, cursor.for_lua())
 
@@ -48,7 +48,7 @@ def tools(
             # A name that the model made up stays out of task names and metric labels.
             name=f"tool.{tool.name}" if tool else "tool.unknown",
             queue=runtime.queue((tool and tool.queue) or agent.name),
-            timeout=millis(timeout or runtime.settings.step_timeout_seconds),
+            timeout=_duration(timeout or runtime.settings.step_timeout_seconds),
             caps={limit("tool", tool.name): tool.concurrency} if tool and tool.concurrency else {},
         )
         children.append(Child(step, input, call=call))
@@ -83,4 +83,4 @@ def _step(kind: StepKind, path: str, **fields: Any) -> StepRecord:
 
 
 def _duration(seconds: float) -> int:
-    return millis(min(max(seconds, 0), limits.SECONDS))
+    return millis(limits.for_a_timer(seconds))

@@ -1,6 +1,5 @@
 """What a tool can know of the call that it serves."""
 
-import math
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
@@ -8,9 +7,10 @@ from typing import Any, NoReturn, Protocol
 
 from agentq.core.callback_tokens import masked
 from agentq.core.codec import Json
+from agentq.core.limits import check_duration
 from agentq.core.run_context import RunContext, RunFacts
 from agentq.core.signals import WaitCode
-from agentq.errors import ConfigError, ToolError
+from agentq.errors import ToolError, encodable
 from agentq.files.handles import Files
 from agentq.tools.child_runs import ChildRuns, StartsRuns
 
@@ -112,7 +112,7 @@ class ToolContext(RunContext, StartsRuns):
 
     def progress(self, message: str) -> None:
         """Adds a `tool_progress` event for whoever follows the run. The model does not see it."""
-        self._call.report_progress(masked(message.encode(errors="replace").decode()))
+        self._call.report_progress(masked(encodable(message)))
 
     @property
     def callback_token(self) -> str:
@@ -134,9 +134,7 @@ class ToolContext(RunContext, StartsRuns):
         Args:
             timeout: Seconds after which the model is told that the outcome is unknown. By default, there is no limit.
         """
-        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-        if seconds is not None and (not isinstance(seconds, int | float) or math.isnan(seconds)):
-            raise ConfigError(f"ctx.defer() has timeout={timeout!r}. Give seconds or a timedelta.")
+        seconds = None if timeout is None else check_duration(timeout, "The timeout of ctx.defer")
         self._callback.defer(seconds, "callback", f"the callback of the tool {self._callback.tool}")
 
 

@@ -1,6 +1,7 @@
 """Storage, once, sleep, ask, memory and dependencies, and what a node that is entered again sees."""
 
 import itertools
+import math
 import time
 import uuid
 from datetime import date, timedelta
@@ -19,6 +20,7 @@ from agentq import (
     StorageKey,
     ToolCall,
     ToolContext,
+    tool,
 )
 from agentq.testing import ScriptedModel, call, next_pending
 from tests.support.graphs import failure, line, texts
@@ -142,6 +144,28 @@ def test_sleep_lasts_its_time_and_passes_through_except_exception(start):
         return time.time() - began
 
     assert start(doze, "").result(60) >= 0.29
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [lambda ctx: ctx.sleep("5"), lambda ctx: ctx.sleep(math.nan), lambda ctx: ctx.ask("Who?", timeout="1h")],
+)
+def test_a_wait_whose_length_is_no_number_says_so(start, wait):
+    def doze(ctx: Context, text: str) -> str:
+        return wait(ctx)
+
+    assert "Give seconds or a timedelta" in failure(start(doze, "")).message
+
+
+def test_a_time_out_may_be_infinite(start):
+    @tool(timeout=math.inf)
+    def stock() -> int:
+        return 7
+
+    def count(ctx: Context, text: str) -> str:
+        return ctx.environment.execute_tool(ToolCall(name="stock")).text
+
+    assert start(line((count, {"timeout": math.inf})), "", tools=[stock]).result(60) == "7"
 
 
 def test_sleeping_runs_hold_no_worker(local):

@@ -95,7 +95,7 @@ class Deferral:
         if timeout is None and not self.has_token:
             raise ConfigError("Nothing could ever end this wait. Hand out ctx.callback_token before ctx.defer().")
         self.token()
-        seconds = limits.SECONDS if timeout is None else min(max(timeout, 0), limits.SECONDS)
+        seconds = limits.SECONDS if timeout is None else limits.for_a_timer(timeout)
         self._wait = self._wait or scripts.Wait(timeout=millis(seconds), code=code, reason=reason)
         raise Deferred
 
