@@ -108,6 +108,8 @@ nav:
           - how-to/batches.md
           - how-to/input-files.md
           - how-to/chat.md
+          - how-to/steering.md
+          - how-to/handoffs.md
           - how-to/frontends.md
           - how-to/webhooks.md
       - Control cost:
