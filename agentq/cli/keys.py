@@ -24,7 +24,8 @@ Name = Annotated[str, Argument(metavar="NAME", help="The key's name, which the r
 def create(
     name: Name,
     role: Annotated[
-        Role, Option(help="All may read. An approver also answers, and a submitter starts and stops runs.")
+        list[Role],
+        Option(help="All may read. An approver also answers, and a submitter starts and stops runs. May be repeated."),
     ],
     tenant: Annotated[str | None, Option(metavar="NAME", help="The only tenant that it sees and acts as.")] = None,
 ) -> None:
@@ -39,7 +40,7 @@ def create(
     submission.Options.of({"tenant": tenant})
     with agentq.Client() as client:
         is_first = not api_keys.are_in_use(client._core.store)
-        terminal.show(api_keys.create(client._core.store, name, role.value, tenant))
+        terminal.show(api_keys.create(client._core.store, name, "+".join(sorted(set(role))), tenant))
     terminal.note("Keep this key now: only its digest is stored. Send it as `Authorization: Bearer KEY`.")
     if is_first:
         terminal.note("It is this namespace's first, so from now on a server with no token asks for a key too.")

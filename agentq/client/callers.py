@@ -6,7 +6,6 @@ from typing import Literal
 from agentq.client.controls import who
 from agentq.errors import AgentqError, NotFound
 
-Role = Literal["viewer", "approver", "submitter", "admin"]
 Permission = Literal["read", "monitor", "approve", "submit", "control", "admin"]
 
 ROLES: dict[str, set[Permission]] = {
@@ -35,11 +34,13 @@ class Caller:
 
     name: str | None = None
     role: str = "admin"
-    """One that a later version has added may do nothing here."""
+    """Several are joined by `+`. One that a later version has added allows nothing here."""
     tenant: str | None = None
 
     def may(self, permission: Permission) -> bool:
-        return permission in ROLES.get(self.role, ()) and not (permission == "monitor" and self.tenant is not None)
+        if permission == "monitor" and self.tenant is not None:
+            return False
+        return any(permission in ROLES.get(role, ()) for role in self.role.split("+"))
 
     def need(self, *any_of: Permission) -> None:
         if any(map(self.may, any_of)):
@@ -52,8 +53,8 @@ class Caller:
         )
 
     def by(self, given: str | None) -> str | None:
-        """The name for the record. A key cannot put another in the place of its own."""
-        return self.name or who(given)
+        """The name for the record. A key cannot put another in the place of its own, and a stranger has none."""
+        return None if self is STRANGER else self.name or who(given)
 
     def own(self, tenant: str | None) -> str | None:
         """The tenant to act as, where this one was named."""

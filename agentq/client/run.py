@@ -209,7 +209,7 @@ class Run(Generic[T]):
         `model` names another model of the same provider to go on with, as `ctx.llm.model` does. The fork has none of
         this run's secrets, so give it its own.
         """
-        if not self._core.caller.may("approve") and (input is not ... or self._may_be_past_a_person()):
+        if not self._core.caller.may("admin") and (input is not ... or self._may_be_past_a_person()):
             raise Forbidden(
                 "A fork with another input, of a fork, or of a run that a person has answered could get round an "
                 "approval, so it takes an admin's key. Submit a new run instead."

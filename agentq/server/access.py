@@ -1,6 +1,5 @@
 """Who may ask what. Every request passes here first, and its route gets a client that acts for its caller alone."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from urllib.parse import urlsplit
@@ -11,14 +10,14 @@ from starlette.datastructures import MutableHeaders
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agentq.client.callers import Caller
+from agentq.client.callers import STRANGER
 from agentq.core.network import is_loopback
 from agentq.errors import AgentqError, TooLarge
 from agentq.server import credentials, permissions, revoking
 from agentq.server.credentials import KeyUse
 from agentq.server.routing import BODY_BYTES
 from agentq.server.services import Services
-from agentq.store.api_keys import KEY_PREFIX, LOGIN_PREFIX
+from agentq.store.api_keys import KEY_PREFIX
 
 UPLOAD_BYTES = 256 * 1024 * 1024
 
@@ -89,36 +88,25 @@ async def _admit(request: Request, shared: Services, needs: permissions.Needs | 
         raise HTTPException(
             403, "Without a token this server answers only to localhost. Set AGENTQ_API_TOKEN to use another name."
         )
-    bearer, token = credentials.bearer(request), shared.lock.token
-    has_token = bool(token) and credentials.same(bearer, token)
-    has_bearer = has_token or bearer.startswith(KEY_PREFIX)
+    bearer = credentials.bearer(request)
+    has_bearer = shared.lock.is_token(bearer) or bearer.startswith(KEY_PREFIX)
     is_invited = not is_viewer(request) and request.headers.get("origin") in shared.settings.allowed_origins
     if not (has_bearer or is_invited) and request.method not in ("GET", "HEAD") and _may_be_forged(request):
         advice = "" if is_viewer(request) else " To let another origin call the API, add it to AGENTQ_ALLOWED_ORIGINS."
         raise HTTPException(403, f"This request did not come from this server's own pages, so it was refused.{advice}")
     if needs == ():
         return None
-    caller, key = (Caller(), None) if has_token else await _identify(request, shared, bearer)
+    cookie = request.cookies.get(credentials.COOKIE, "") if is_viewer(request) else ""
+    caller, key = await shared.lock.identify(shared.store, bearer, cookie)
+    if caller is STRANGER and bearer.startswith(KEY_PREFIX):
+        raise HTTPException(401, "This API key is not known. It may have been revoked, or be another namespace's.")
+    if caller is STRANGER:
+        raise HTTPException(401, "Send an API key, or the server's AGENTQ_API_TOKEN, as `Authorization: Bearer <key>`.")
     request.scope["services"] = shared.acting_for(caller)
     if needs is None:
         raise HTTPException(403, "This route has not declared the permission that it needs, so it is closed.")
     caller.need(*needs)
     return key
-
-
-async def _identify(request: Request, shared: Services, bearer: str) -> tuple[Caller, KeyUse | None]:
-    cookie = request.cookies.get(credentials.COOKIE, "") if is_viewer(request) else ""
-    has_key = bearer.startswith(KEY_PREFIX)
-    if has_key or cookie.startswith(LOGIN_PREFIX):
-        key = KeyUse(bearer if has_key else cookie, is_login=not has_key)
-        if caller := await asyncio.to_thread(key.caller, shared.store):
-            shared.lock.note_key()
-            return caller, key
-    if has_key:
-        raise HTTPException(401, "This API key is not known. It may have been revoked, or be another namespace's.")
-    if credentials.is_session(cookie, shared.lock.token) or not await shared.lock.is_locked(shared.store):
-        return Caller(), None
-    raise HTTPException(401, "Send an API key, or the server's AGENTQ_API_TOKEN, as `Authorization: Bearer <key>`.")
 
 
 def _most_bytes(request: Request, path: str, is_open: bool) -> int:

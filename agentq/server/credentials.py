@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from fastapi import Request
 
-from agentq.client.callers import Caller
+from agentq.client.callers import STRANGER, Caller
 from agentq.errors import Unavailable
 from agentq.settings import Settings
 from agentq.store import api_keys
+from agentq.store.api_keys import KEY_PREFIX, LOGIN_PREFIX
 from agentq.store.store import Store
 
 COOKIE = "agentq_viewer"
@@ -35,7 +36,7 @@ def token_of(settings: Settings) -> str:
     return settings.api_token.get_secret_value().strip() if settings.api_token else ""
 
 
-def same(given: str, expected: str) -> bool:
+def _same(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))
 
 
@@ -44,9 +45,9 @@ def session(token: str, ends: int) -> str:
     return f"{ends}.{hmac.new(token.encode(), f'agentq viewer {ends}'.encode(), 'sha256').hexdigest()}"
 
 
-def is_session(cookie: str, token: str) -> bool:
+def _is_session(cookie: str, token: str) -> bool:
     ends = cookie.partition(".")[0][:12]
-    return bool(token) and ends.isdecimal() and int(ends) > time.time() and same(cookie, session(token, int(ends)))
+    return bool(token) and ends.isdecimal() and int(ends) > time.time() and _same(cookie, session(token, int(ends)))
 
 
 def bearer(request: Request) -> str:
@@ -72,5 +73,19 @@ class Lock:
         self._is_locked = self._is_locked or is_locked
         return self._is_locked
 
-    def note_key(self) -> None:
-        self._is_locked = True
+    def is_token(self, given: str) -> bool:
+        return bool(self.token) and _same(given, self.token)
+
+    async def identify(self, store: Store, bearer: str, cookie: str = "") -> tuple[Caller, KeyUse | None]:
+        """Who has shown these, and with which key. It is `STRANGER` if they open nothing."""
+        if self.is_token(bearer):
+            return Caller(), None
+        has_key = bearer.startswith(KEY_PREFIX)
+        if has_key or cookie.startswith(LOGIN_PREFIX):
+            key = KeyUse(bearer if has_key else cookie, is_login=not has_key)
+            if caller := await asyncio.to_thread(key.caller, store):
+                self._is_locked = True
+                return caller, key
+        if not has_key and (_is_session(cookie, self.token) or not await self.is_locked(store)):
+            return Caller(), None
+        return STRANGER, None

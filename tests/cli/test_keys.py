@@ -18,6 +18,12 @@ def test_a_key_is_printed_alone_listed_without_its_secret_and_revoked(agentq, ho
     assert agentq("keys", "list", "--json").json == []
 
 
+def test_a_key_has_every_role_that_is_given(agentq, host):
+    store = host(echoing())._core.store
+    key = agentq("keys", "create", "chat", "--role", "submitter", "--role", "approver", "--role", "submitter").out
+    assert api_keys.find(store, key.strip()).role == "approver+submitter"
+
+
 def test_a_mistake_makes_no_key_and_changes_none(agentq, host):
     store = host(echoing())._core.store
     key = agentq("keys", "create", "ann", "--role", "viewer").out.strip()

@@ -379,7 +379,7 @@ def test_the_stock_clients_need_none_of_the_manuals_lines_to_chat_and_approve(si
 
 def test_a_key_keeps_a_page_to_its_tenant_and_its_role(js, protocol, local):
     client = local(*AGENTS)
-    roles = {"ann": ("submitter", "acme"), "bob": ("admin", "globex"), "cat": ("approver", "acme")}
+    roles = {"ann": ("submitter", "acme"), "bob": ("approver+submitter", "globex"), "cat": ("approver", "acme")}
     keys = {name: api_keys.create(client._core.store, name, *role) for name, role in roles.items()}
     with serving(settings_of(client)) as http:
         ann, bob, cat = (Page(js, protocol, str(http.base_url), "shop", "talk", key) for key in keys.values())
@@ -392,8 +392,10 @@ def test_a_key_keeps_a_page_to_its_tenant_and_its_role(js, protocol, local):
         assert cat.do("decide", YES)[-1] == "text: refunded 5"
         cat.do("send", "More.")
         assert "may not submit" in cat.error
+        bob.do("send", "refund")
+        assert bob.do("decide", YES)[-1] == "text: refunded 5"
 
-    (run,) = [client.get(run.id) for run in client.runs().runs]
+    (run,) = [client.get(run.id) for run in client.runs(tenant="acme").runs]
     assert (run.result(PATIENCE), events_of(run, "answered")[0].by) == ("refunded 5", "cat")
 
 

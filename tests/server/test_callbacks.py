@@ -4,6 +4,7 @@ import pytest
 
 from agentq.core import limits
 from agentq.core.callback_tokens import Token
+from agentq.store import api_keys
 from tests.server.agents import problem
 from tests.server.serving import BEARER, TOKEN, serving, settings_of
 from tests.support.farm import Farm
@@ -33,6 +34,16 @@ def test_an_error_is_posted_in_place_of_a_result(waiting):
     http, run, path = waiting
     http.post(path, json={"error": "It broke."})
     assert run.result(PATIENCE) == "It broke."
+
+
+@pytest.mark.parametrize(("shown", "by"), [("nothing", None), ("its own", None), ("a key", "farm"), ("token", "ann")])
+def test_the_record_names_only_a_caller_that_the_server_knows(waiting, shown, by):
+    http, run, path = waiting
+    bearers = {"its own": "aq_unknown", "a key": api_keys.create(run._store, "farm", "viewer", None), "token": TOKEN}
+    headers = {"Authorization": f"Bearer {bearers[shown]}"} if shown in bearers else {}
+    http.post(path, json={"result": "done", "by": "ann"}, headers=headers)
+    assert run.result(PATIENCE) == "done"
+    assert [step.answered_by for step in run.steps() if step.kind == "tool"] == [by]
 
 
 def test_it_opens_nothing_else_and_nothing_else_opens_the_call(waiting):

@@ -176,8 +176,9 @@ def test_a_resume_is_an_approvers_past_an_interrupt_and_a_submitters_after_a_pau
     assert ended(approver, run)["output"] == "GO.!"
 
 
-def test_a_submitter_cannot_get_round_a_person_with_a_fork(site):
-    submitter, admin = site.user("submitter", "acme"), site.user("admin", "acme")
+@pytest.mark.parametrize("role", ["submitter", "approver+submitter"])
+def test_a_submitter_cannot_get_round_a_person_with_a_fork(site, role):
+    submitter, admin = site.user(role, "acme"), site.user("admin", "acme")
     plain, checked = submit(submitter, "shout"), submit(submitter, "careful")
     admin.post(f"{checked}/resume", json={"id": pending(admin, checked)["id"]})
     ended(admin, plain), ended(admin, checked)

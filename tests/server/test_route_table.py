@@ -19,6 +19,7 @@ from tests.support.waiting import PATIENCE, until
 SECRET = "the-secret-of-acme"
 OPEN = {"/healthz", "/readyz", "/openapi.json", "/static", "/login", "/logout", "/v1/callbacks/{token}"}
 EVERYONE = {"viewer", "approver", "submitter", "admin"}
+ROLES = [*sorted(EVERYONE), "approver+submitter"]
 # Who may use a route that changes something, by the end of its path. A DELETE is an admin's.
 WRITERS = {
     "approve deny answer edit": {"approver", "admin"},
@@ -62,7 +63,7 @@ def site(tmp_path_factory):
         def key(role, tenant):
             return {"Authorization": f"Bearer {api_keys.create(client._core.store, f'{role}-{tenant}', role, tenant)}"}
 
-        keys = {(role, tenant): key(role, tenant) for role in EVERYONE for tenant in (None, "acme", "globex")}
+        keys = {(role, tenant): key(role, tenant) for role in ROLES for tenant in (None, "acme", "globex")}
         with serving(settings_of(client, api_token=TOKEN)) as http:
             runs = [ended.id, waiting.id, child.id, fork.id, batch.run("0").id]
             yield SimpleNamespace(client=client, http=http, keys=keys, runs=runs, batch=batch.id, waiting=waiting)
@@ -111,11 +112,12 @@ def test_no_closed_route_opens_without_a_key_or_to_a_revoked_one(site):
 
 
 @pytest.mark.parametrize("tenant", [None, "acme"])
-@pytest.mark.parametrize("role", sorted(EVERYONE))
+@pytest.mark.parametrize("role", ROLES)
 def test_a_role_is_refused_exactly_the_routes_that_are_not_its_own(site, role, tenant):
     statuses = {route: ask(site, site.keys[role, tenant], *route).status_code for route in CLOSED}
 
-    refused = {route for route in CLOSED if role not in allowed(*route) or (tenant and route[1] == "/metrics")}
+    held = set(role.split("+"))
+    refused = {route for route in CLOSED if not held & allowed(*route) or (tenant and route[1] == "/metrics")}
     assert {route for route, status in statuses.items() if status == 403} == refused
     assert {route: status for route, status in statuses.items() if status == 401 or status >= 500} == {}
 

@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from agentq.server import credentials
 from agentq.server.api.route import Route
 from agentq.server.permissions import needs_no_key
 from agentq.server.routing import Handler
@@ -18,7 +19,7 @@ class Outcome(BaseModel):
 
     result: Any = Field(None, description="The call's result. The model gets text as it is, and anything else as JSON.")
     error: str | None = Field(None, description="In place of a result: what the model is told went wrong.")
-    by: str | None = Field(None, description="Who does this, for the run's record.")
+    by: str | None = Field(None, description="Who does this. It counts only from a caller that may use any name.")
 
 
 class Completion(BaseModel):
@@ -43,6 +44,8 @@ router = APIRouter(prefix="/callbacks", route_class=_TokenFirst, tags=["callback
 
 @router.post("/{token}")
 @needs_no_key
-async def complete(given: Given, token: str, body: Outcome) -> Completion:
-    """Gives a deferred tool call its result or its error. It needs no API token."""
-    return Completion(accepted=await given.client.complete(token, body.result, error=body.error, by=body.by))
+async def complete(request: Request, given: Given, token: str, body: Outcome) -> Completion:
+    """Gives a deferred tool call its result or its error. It needs no API key, but records the name of one."""
+    caller, _ = await given.lock.identify(given.store, credentials.bearer(request))
+    client = given.acting_for(caller).client
+    return Completion(accepted=await client.complete(token, body.result, error=body.error, by=body.by))

@@ -61,9 +61,8 @@ def _cookie_path(request: Request) -> str:
 
 
 async def _cookie(given: Services, secret: str) -> str | None:
-    token = given.lock.token
-    if token and credentials.same(secret, token):
-        return credentials.session(token, int(time.time()) + SESSION_SECONDS)
+    if given.lock.is_token(secret):
+        return credentials.session(given.lock.token, int(time.time()) + SESSION_SECONDS)
     if key := await asyncio.to_thread(api_keys.find, given.store, secret):
         return await asyncio.to_thread(api_keys.log_in, given.store, key, SESSION_SECONDS)
     return None if await given.lock.is_locked(given.store) else ""
