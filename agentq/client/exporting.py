@@ -99,15 +99,21 @@ def _start(store: Store, run: RunRecord, entries: Sequence[Entry]) -> Start:
 
 
 def _calls(calls: Sequence[ModelCall]) -> Iterator[Call]:
-    last: dict[str, Any] = {"messages": []}
+    earlier, last, messages = None, dict[str, Any](), list[Message]()
     for call in calls:
-        changes, kept = None, 0
-        if call._rebuild:  # Not `request`, which would keep each of them.
-            fields = vars(call._rebuild())
-            kept = requests.shared(fields["messages"], last["messages"])
-            changes = {name: value for name, value in fields.items() if name not in last or value != last[name]}
-            changes["messages"], last = fields["messages"][kept:], fields
-        yield Call(**dict(call), slot=call._slot, changes=changes, kept=kept)
+        if not (stored := call._stored):
+            yield Call(**dict(call), slot=None, changes=None, kept=0)
+            continue
+        # To put each request together whole would take a time that grows with the square of the calls.
+        if request := stored.after(earlier) if earlier else None:
+            kept, added = len(messages), request.messages
+        else:
+            request = stored.rebuild()
+            kept = requests.shared(request.messages, messages)
+            added = request.messages[kept:]
+        changes = {name: value for name, value in vars(request).items() if name not in last or value != last[name]}
+        earlier, last, messages[kept:] = stored, vars(request), added
+        yield Call(**dict(call), slot=stored.sent.slot, changes=changes | {"messages": list(added)}, kept=kept)
 
 
 def _records(store: Store, run: RunRecord, entries: Sequence[Entry], type: Private) -> Iterator[dict[str, Json]]:

@@ -1,8 +1,8 @@
 """A run's model calls, each with its request rebuilt from the history."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
@@ -10,9 +10,10 @@ from agentq.client.views import moment
 from agentq.core.codec import Json
 from agentq.llm.messages import Reply, Usage
 from agentq.llm.model import ModelRequest
-from agentq.store import requests, trail
+from agentq.store import trail
 from agentq.store.histories import Chains
 from agentq.store.outcomes import RunError
+from agentq.store.requests import StoredRequest
 from agentq.store.schema import RunRecord, SentRequest
 from agentq.store.store import Store
 from agentq.store.trail import CallRecord
@@ -47,13 +48,12 @@ class ModelCall(BaseModel):
     error: RunError | None
     """Why it gave no reply, or none that could be used. The code is `cut_off` if its attempt or its run ended first."""
 
-    _rebuild: Callable[[], ModelRequest] | None = PrivateAttr(None)
-    _slot: int | None = PrivateAttr(None)
+    _stored: StoredRequest | None = PrivateAttr(None)
 
     @cached_property
     def request(self) -> ModelRequest | None:
         """As it was sent, after every hook, with the run's secrets masked. None if version 0.1 made the call."""
-        return self._rebuild and self._rebuild()
+        return self._stored.rebuild() if self._stored else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ModelCall) and self.model_dump() == other.model_dump()
@@ -75,7 +75,7 @@ def of(store: Store, run: RunRecord, records: Sequence[CallRecord]) -> list[Mode
     calls = [_view(record, reply) for record, reply in zip(records, documents[1::2], strict=True)]
     for call, request in zip(calls, sent, strict=True):
         if request and chains.has(request.head) and chains.has(request.between):
-            call._rebuild, call._slot = partial(requests.rebuild, request, chains), request.slot
+            call._stored = StoredRequest(request, chains)
     return calls
 
 

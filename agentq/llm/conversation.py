@@ -1,7 +1,7 @@
 """Makes a valid request out of any history."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from agentq.llm.messages import Message, Part, ProviderBlock, Text, ToolCall, ToolResult
@@ -30,6 +30,12 @@ def well_formed(history: Sequence[Message]) -> list[Message]:
     return messages + _bridge(messages, calls)
 
 
+def sequel(added: Sequence[Message]) -> list[Message] | None:
+    """What these messages add to `well_formed` of any history. None unless they begin with a reply."""
+    first, *rest = well_formed(added)
+    return rest if first is _CONTINUE else None
+
+
 def with_parts(message: Message, parts: list[Part]) -> Message:
     """The message with other parts. A change before one of its thinking blocks voids that block."""
     if parts == message.parts:
@@ -40,7 +46,8 @@ def with_parts(message: Message, parts: list[Part]) -> Message:
 
 
 def _without_blank_text(message: Message) -> Message:
-    return with_parts(message, [part for part in message.parts if not isinstance(part, Text) or part.text.strip()])
+    parts = [part for part in message.parts if part.type != "text" or part.text.strip()]
+    return message if len(parts) == len(message.parts) else with_parts(message, parts)
 
 
 def _bridge(messages: list[Message], calls: list[ToolCall]) -> list[Message]:
@@ -52,7 +59,18 @@ def _bridge(messages: list[Message], calls: list[ToolCall]) -> list[Message]:
     return []
 
 
-def _user_turn(calls: list[ToolCall], turn: list[Message]) -> Iterator[Message]:
+def _user_turn(calls: list[ToolCall], turn: list[Message]) -> Iterable[Message]:
+    """Every request passes over all turns, so the two usual kinds take a short way."""
+    parts = [part for message in turn for part in message.parts]
+    results = [part for part in parts if part.type == "tool_result"]
+    if not calls and not results:
+        return turn
+    if len(results) == len(parts) and [result.call_id for result in results] == [call.id for call in calls]:
+        return [Message.tool(results)]
+    return _mended_turn(calls, turn)
+
+
+def _mended_turn(calls: list[ToolCall], turn: list[Message]) -> Iterator[Message]:
     results: dict[str, list[ToolResult]] = {}
     for result in (result for message in turn for result in message.tool_results):
         results.setdefault(result.call_id, []).append(result)

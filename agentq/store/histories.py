@@ -42,11 +42,15 @@ class Chains:
         return head is None or head in self._entries
 
     def view(self, head: str | None) -> list[Message]:
+        return self.since(None, head) or []
+
+    def since(self, earlier: str | None, head: str | None) -> list[Message] | None:
+        """What the view at `head` adds to that at `earlier`. None if it does not begin with that."""
         newest_first = []
-        while head:
+        while head and head != earlier:
             head, messages = self._entries[head]
             newest_first.append(messages)
-        return [message for messages in reversed(newest_first) for message in messages]
+        return [message for messages in reversed(newest_first) for message in messages] if head == earlier else None
 
     def _load(self, store: Store, space: str, head: str | None) -> dict[str, tuple[str | None, list[Message]]]:
         loaded = {}

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from agentq.core import limits, masking
 from agentq.core.codec import Json, digest
-from agentq.llm.conversation import well_formed
+from agentq.llm.conversation import sequel, well_formed
 from agentq.llm.messages import Message
 from agentq.llm.model import ModelRequest
 from agentq.store.histories import Chains
@@ -74,12 +74,27 @@ def without_stored(store: Store, space: str, chain: Sequence[HistoryEntry]) -> S
     return [entry for entry, is_stored in zip(chain, stored, strict=True) if not is_stored]
 
 
-def rebuild(sent: SentRequest, chains: Chains) -> ModelRequest:
-    """`chains` has loaded the request's `head` and `between`."""
-    messages = well_formed(chains.view(sent.head))
-    if sent.first is not None:
-        messages[sent.first : len(messages) - sent.last] = chains.view(sent.between)
-    return adapter().validate_python(sent.setup | {"system": sent.system, "messages": messages})
+@dataclass(frozen=True)
+class StoredRequest:
+    sent: SentRequest
+    chains: Chains
+    """They have loaded its `head` and `between`."""
+
+    def rebuild(self) -> ModelRequest:
+        sent, messages = self.sent, well_formed(self.chains.view(self.sent.head))
+        if sent.first is not None:
+            messages[sent.first : len(messages) - sent.last] = self.chains.view(sent.between)
+        return self._with(messages)
+
+    def after(self, earlier: "StoredRequest") -> ModelRequest | None:
+        """The request with only the messages that it adds to an earlier one. None unless it goes on from its reply."""
+        if self.sent.first is not None or earlier.sent.first is not None:
+            return None
+        added = self.chains.since(earlier.sent.head, self.sent.head)
+        return self._with(messages) if added and (messages := sequel(added)) else None
+
+    def _with(self, messages: list[Message]) -> ModelRequest:
+        return adapter().validate_python(self.sent.setup | {"system": self.sent.system, "messages": messages})
 
 
 @cache

@@ -4,6 +4,7 @@ import pytest
 
 from agentq import Context, Message, RunFailed
 from agentq.engine import calls
+from agentq.store.requests import StoredRequest
 from agentq.store.steps import Committer
 from agentq.testing import ScriptedModel
 
@@ -31,6 +32,21 @@ def test_a_replay_builds_no_request_and_does_not_send_its_history_again(start, m
     assert [message.text for message in run.history()] == [t for n in range(ROUNDS) for t in (f"Question {n}", "Yes.")]
     assert len(built) == ROUNDS
     assert len(sent) < 4 * ROUNDS
+
+
+def test_an_export_puts_only_the_first_request_of_a_conversation_together_whole(start, monkeypatch):
+    def talk(ctx: Context, texts: str) -> list[str]:
+        return [ctx.llm.call(text).text for text in texts]
+
+    run = start(talk, "abc", model=ScriptedModel(default="Yes."))
+    run.result(60)
+    rebuilt, rebuild = [], StoredRequest.rebuild
+    monkeypatch.setattr(StoredRequest, "rebuild", lambda self: rebuilt.append(self) or rebuild(self))
+
+    exported = run.export()["record"]["model_calls"]
+
+    assert [(call["kept"], len(call["changes"]["messages"])) for call in exported] == [(0, 1), (1, 2), (3, 2)]
+    assert len(rebuilt) == 1
 
 
 def test_a_history_that_comes_out_otherwise_in_a_replay_is_stored_whole(start):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from agentq import Message, ModelRequest, ToolCall, ToolResult, Usage
 from agentq.llm.claude import adapter, wire
 from agentq.llm.claude.options import Options
-from agentq.llm.conversation import well_formed
+from agentq.llm.conversation import sequel, well_formed
 from agentq.testing import api_rules
 from tests.llm.files import png, unchecked_image
 
@@ -48,6 +48,14 @@ def test_any_history_makes_a_valid_request_that_the_next_request_begins_with(his
 
     assert list(api_rules.problems(request, set())) == []
     assert following["messages"][:-2] == request["messages"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(histories(), histories())
+def test_a_sequel_is_what_its_messages_add_to_any_request(history, added):
+    assert sequel([Message.assistant("A reply."), *added])
+    if rest := sequel(added):
+        assert well_formed([*history, *added]) == [*well_formed(history), *rest]
 
 
 def test_a_compatible_server_may_leave_out_the_usage():
