@@ -8,6 +8,7 @@ from tests.bench.archive import archived_runs
 from tests.bench.fairness import fairness
 from tests.bench.peers import servers
 from tests.bench.server_memory import server_memory
+from tests.bench.sizes import sizes
 
 
 def engines():
@@ -26,6 +27,7 @@ ALL = (
     server_memory,
     fairness,
     archived_runs,
+    sizes,
 )
 
 known = {benchmark.__name__: benchmark for benchmark in ALL}

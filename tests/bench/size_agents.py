@@ -2,8 +2,8 @@
 
 from collections import deque
 
-from agentq import Agent, App, Context, Graph, Message, StorageKey, ToolCall, tool
-from agentq.strategies import parallel_map
+from agentq import Agent, App, Context, Graph, Message, StorageKey, ToolCall, ToolContext, tool
+from agentq.strategies import parallel_map, single_run
 from agentq.testing import ScriptedModel, call
 
 ROWS = StorageKey("rows", list[str])
@@ -13,6 +13,13 @@ ROWS = StorageKey("rows", list[str])
 def double(number: int) -> int:
     """Doubles a number."""
     return 2 * number
+
+
+@tool
+def defer(ctx: ToolContext) -> str:
+    """Tells its token, and waits for a callback."""
+    ctx.progress(ctx.callback_token)
+    ctx.defer(timeout=3600)
 
 
 def rows(count):
@@ -34,7 +41,7 @@ def replay(ctx: Context, count: int) -> int:
 
 
 def tool_loop(ctx: Context, count: int) -> int:
-    ctx.llm.append("Keep doubling.")
+    ctx.llm.append(str(count))
     for _ in range(count):
         calls = ctx.llm.call().tool_calls
         ctx.llm.append(Message.tool(ctx.environment.execute_tools(calls)))
@@ -55,16 +62,70 @@ def child_runs(ctx: Context, count: int) -> int:
     return sum(item.output for item in ctx.map("halve", range(count)))
 
 
-mapping = Graph("mapping", input=int, output=list[int])
+def runs_in_turn(ctx: Context, count: int) -> int:
+    return sum(ctx.run("halve", number) for number in range(count))
 
 
-@mapping.node
-def load(ctx: Context, count: int) -> list[int]:
-    ctx.storage.set(ROWS, rows(5 * count))
+def sleeping(ctx: Context, count: int) -> int:
+    for _ in range(count):
+        ctx.sleep(0)
+    return count
+
+
+def once(ctx: Context, count: int) -> int:
+    return sum(ctx.once("number", lambda: 1) for _ in range(count))
+
+
+def deferring(ctx: Context, count: int) -> int:
+    return len(ctx.environment.execute_tools([ToolCall(name="defer")] * count))
+
+
+def changing(ctx: Context, count: int) -> int:
+    """Its second entry wants another type, as after a deploy, and so is held."""
+    once(ctx, count)
+    ctx.once("shape", lambda: 1, output=list[int] if ctx.run_id in entered else int)
+    entered.add(ctx.run_id)
+    return sleeping(ctx, 1)
+
+
+def listening(ctx: Context, count: int) -> str:
+    return ctx.llm.call(ctx.ask("Are all steers in?")).text
+
+
+def write(ctx: Context, count: int) -> int:
+    for number, row in enumerate(rows(count)):
+        ctx.files.write(f"{number}.txt", row)
+    return sum(len(ctx.files.read(name)) for name in ctx.files.list())
+
+
+def remembering(ctx: Context, count: int) -> int:
+    for number, row in enumerate(rows(count)):
+        ctx.memory.set(str(number), row)
+    return sum(len(ctx.memory.get(key)) for key in ctx.memory.keys())  # noqa: SIM118
+
+
+def greet(ctx: Context, number: int) -> int:
+    return len(ctx.llm.call("Hello.").text)
+
+
+def numbers(count: int) -> list[int]:
     return list(range(count))
 
 
-mapping.start.to(load).to(mapping.add(parallel_map("each", halve))).to(mapping.finish)
+def in_line(name, *nodes, output=int):
+    graph = Graph(name, input=int, output=output)
+    last = graph.start
+    for node in nodes:
+        last = last.to(graph.node(node) if callable(node) else graph.add(node))
+    last.to(graph.finish)
+    return graph
+
+
+def load(ctx: Context, count: int) -> list[int]:
+    ctx.storage.set(ROWS, rows(5 * count))
+    return numbers(count)
+
+
 growing = Graph("growing", input=int, output=list[str])
 
 
@@ -81,22 +142,30 @@ def add(items: list[str]) -> list[str]:
 growing.start.to(begin).to(add)
 add.to(add, when=lambda items: len(items) < int(items[0]))
 add.to(growing.finish)
-talking = Graph("talking", input=int, output=int)
-talking.start.to(talking.node(talk)).to(talking.node(halve)).to(talking.finish)
 
-STRATEGIES = {
-    "output": output,
-    "fan_out": fan_out,
-    "replay": replay,
-    "child_runs": child_runs,
-    "halve": halve,
-    "tool_loop": tool_loop,
-    "mapping": mapping,
-    "growing": growing,
-    "talking": talking,
-}
-model = ScriptedModel(default="Yes.").when(
-    lambda last: last.tool_results or last.text == "Keep doubling.", ["I will double it. " * 20, call(double, number=2)]
+
+def rounds(request):
+    """As many as the first message says."""
+    is_done = len(request.messages) > 2 * int(request.messages[0].text)
+    return "Done." if is_done else ROUND
+
+
+ROUND = ["I will double it. " * 20, call(double, number=2)]
+FUNCTIONS = (
+    *(output, fan_out, replay, tool_loop, halve, child_runs, runs_in_turn),
+    *(sleeping, once, deferring, changing, listening, remembering),
 )
+STRATEGIES = {function.__name__: function for function in FUNCTIONS} | {
+    "mapping": in_line("mapping", load, parallel_map("each", halve), output=list[int]),
+    "asking": in_line("asking", numbers, parallel_map("each", greet), output=list[int]),
+    "talking": in_line("talking", talk, halve),
+    "writing": in_line("writing", write, halve),
+    "growing": growing,
+    "graph_loop": single_run(),
+}
+entered = set()
+model = ScriptedModel(default="Yes.").when(lambda last: last.tool_results or last.text.isdigit(), rounds)
 model.requests = deque(maxlen=1)  # Keeping them all would be a cost of the script, and not of agentq.
-app = App(*(Agent(name, strategy=how, tools=[double], model=model, max_steps=5000) for name, how in STRATEGIES.items()))
+app = App(
+    *(Agent(name, strategy=how, tools=[double, defer], model=model, max_steps=5000) for name, how in STRATEGIES.items())
+)
