@@ -1,9 +1,10 @@
 """Some models put a structured answer in a Markdown code block."""
 
-import re
-
-_FENCED = re.compile(r"\s*```(?:json)?\s*(.*?)\s*```\s*", re.DOTALL)
+_FENCE = "```"
 
 
 def unfenced(text: str) -> str:
-    return found[1] if (found := _FENCED.fullmatch(text)) else text
+    block = text.strip()
+    if block.startswith(_FENCE) and block.removeprefix(_FENCE).endswith(_FENCE):
+        return block.removeprefix(_FENCE).removesuffix(_FENCE).removeprefix("json").strip()
+    return text

@@ -103,6 +103,13 @@ def test_any_json_type_can_be_the_output(start, api, kind, answer, value):
     assert start(ask, "Go.", model=api(ScriptedModel(answer)).claude()).result(60) == repr(value)
 
 
+def test_a_code_block_that_is_full_of_blanks_and_never_closed_is_sent_back_for_repair(start):
+    def ask(ctx: Context, text: str) -> int:
+        return ctx.llm.call(text, output=int)
+
+    assert start(ask, "Go.", model=ScriptedModel(f"```json{' ' * 20_000}3", "4")).result(60) == 4
+
+
 def test_with_reply_in_the_output_the_model_may_call_a_tool_first(start, api):
     def work(ctx: Context, text: str) -> Invoice:
         answer = ctx.llm.call(text, output=Invoice | Reply)
