@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 from pydantic_core import to_json, to_jsonable_python
 
+from agentq.core.callables import name_of
 from agentq.errors import ModelError
 from agentq.llm.messages import Message, Part, Reply, Text, ToolCall, Usage
 from agentq.llm.model import ModelRequest, ReplyStream
@@ -18,9 +19,14 @@ Answer = Any
 function of the request that gives one of these."""
 
 
-def call(tool: AnyTool | str, /, **arguments: Any) -> ToolCall:
+def call(tool: AnyTool | Callable[..., object] | str, /, **arguments: Any) -> ToolCall:
     """A tool call for a scripted model to make, as in `call(refund, order="A-17")`."""
-    name = tool if isinstance(tool, str) else getattr(tool, "__name__" if is_task(tool) else "name")
+    if isinstance(tool, str):
+        name = tool
+    elif is_task(tool):  # Its `name` is Celery's, with its module in front.
+        name = tool.__name__
+    else:
+        name = getattr(tool, "name", None) or name_of(tool)
     return ToolCall(name=name, arguments=to_jsonable_python(arguments))
 
 

@@ -28,6 +28,15 @@ def test_a_scripted_model_tries_its_rules_then_its_sequence_then_its_default(loc
     assert outputs == ["exact", "first", "part", '{"a":1}', "second", "cba"]
 
 
+def test_a_scripted_call_may_name_a_plain_function_as_an_agents_tools_may(start):
+    def double(number: int) -> int:
+        return 2 * number
+
+    model = ScriptedModel(call(double, number=4), "Done.")
+
+    assert [result.text for result in results(start(None, "Go.", tools=[double], model=model))] == ["8"]
+
+
 def test_a_scripted_model_with_no_answer_fails_the_run_with_the_message_that_it_got(start):
     assert "no answer for ['Hi.']" in failure(start(None, "Hi.", model=ScriptedModel())).message
 
