@@ -36,13 +36,6 @@ def for_tool(schema: Schema) -> ToolSchema:
     return _for_tool(to_json(schema))
 
 
-def renamed(value: Json, names: Mapping[str, str]) -> Json:
-    """Arguments with other keys. An alias ends in a digest, so no key of the model's own is taken for one."""
-    if names and isinstance(value, dict):
-        return {names.get(name, name): renamed(item, names) for name, item in value.items()}
-    return [renamed(item, names) for item in value] if names and isinstance(value, list) else value
-
-
 def plain_name(name: str) -> str:
     """Up to 64 letters, digits and underscores that are still easy to read, and that no other name gives."""
     letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()

@@ -25,7 +25,7 @@ from agentq import (
     ToolResult,
     ToolSpec,
 )  # fmt: skip
-from agentq.llm.chat import connections
+from agentq.llm.chat import connections, loop
 from agentq.llm.clients import ClientCache
 from agentq.llm.model import is_too_long
 from agentq.llm.omissions import Place
@@ -109,14 +109,25 @@ def test_a_server_without_the_responses_api_is_told_of_the_other_name(serve):
     assert "'openai-chat:NAME'" in failure(ChatModel("openai:mine", base_url=server.url, api_key=KEY)).message
 
 
-def test_a_schema_that_the_provider_refuses_goes_into_the_prompt_from_then_on(serve):
+@pytest.mark.parametrize("as_object", [False, True])
+def test_a_schema_that_the_provider_refuses_goes_into_the_prompt_from_then_on(serve, as_object, request):
     script = ScriptedModel(Fault(400, message="Unknown parameter: response_format"), default='{"n": 1}')
-    _, model = serve("openai-chat", script, fresh=True)
+    server, model = serve("openai-chat", script, fresh=True)
+    if as_object:
+        provider = OpenAIProvider(base_url=server.url, api_key=KEY)
+        request.addfinalizer(lambda: loop.submit(provider.client.close()).result(PATIENCE))
+        model = ChatModel(OpenAIChatModel("mine", provider=provider))
 
     assert [complete(model, output_schema=SCHEMA).text for _ in range(2)] == ['{"n": 1}'] * 2
     assert [(bool(sent.output_schema), "integer" in str(sent.system)) for sent in script.requests] == [
         (True, False), (False, True), (False, True),
     ]  # fmt: skip
+
+
+def test_a_character_that_is_split_between_two_events_arrives_whole(serve):
+    _, model = serve("openai-chat", ScriptedModel("a" * 23 + "\ud83d\ude00"))  # An event holds 24.
+
+    assert complete(model).text == "a" * 23 + "😀"
 
 
 def test_a_server_that_counts_nothing_is_counted_by_estimate(serve):

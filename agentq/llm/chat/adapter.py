@@ -1,32 +1,34 @@
 """Makes one call through Pydantic AI."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, Literal
 
 from pydantic_ai import direct
 from pydantic_ai import messages as theirs
 
 from agentq.core.codec import digest
-from agentq.errors import ModelError, encodable
+from agentq.errors import ModelError
 from agentq.llm import keys
 from agentq.llm.chat import connections, failures, loop, translation
 from agentq.llm.chat.connections import Connection
 from agentq.llm.chat.translation import Exchange
 from agentq.llm.messages import Reply, Usage
-from agentq.llm.model import Metered, ModelRequest, Reasoning, ReplyStream
-from agentq.llm.tokens import TYPICAL
+from agentq.llm.model import ModelRequest, ReplyStream
+from agentq.llm.progress import Progress
 
-# Most providers count only at the end, so the output is estimated on the way, each time it has grown by this much.
-_REPORT_CHARACTERS = 200
-_MOST_REFUSED_SCHEMAS = 256
+_Kind = Literal["start", "text", "reasoning", "call"]
+
+# Only a provider can tell that it will not enforce a set of schemas, so each process asks once.
+_refused_schemas: deque[str] = deque(maxlen=256)
 
 
 @dataclass(frozen=True)
 class _Piece:
-    kind: str
+    kind: _Kind
     text: str
     usage: Usage
 
@@ -43,13 +45,13 @@ def complete(
     try:
         if not exchange.is_enforced:
             return _send(exchange, stream, params)
-        schemas = digest(request.model, request.output_schema, [tool for tool in request.tools if tool.strict])
-        if schemas not in connection.refused_schemas:
+        strict = [tool for tool in request.tools if tool.strict]
+        schemas = digest(account, exchange.api, request.model, request.output_schema, strict)
+        if schemas not in _refused_schemas:
             try:
                 return _send(exchange, stream, params)
             except _SchemaRefused:
-                if len(connection.refused_schemas) < _MOST_REFUSED_SCHEMAS:
-                    connection.refused_schemas.add(schemas)
+                _refused_schemas.append(schemas)
         return _send(Exchange(request, model, account, enforce=False), stream, params)
     except ModelError as error:
         keys.hide(error, connections.key_of(model), *connections.keys_in_environment(model))
@@ -104,7 +106,7 @@ async def _request(
         return received.get()
 
 
-def _written(event: theirs.ModelResponseStreamEvent) -> tuple[str, str] | None:
+def _written(event: theirs.ModelResponseStreamEvent) -> tuple[_Kind, str] | None:
     """A part's first text comes with its start, and not as a delta."""
     if isinstance(event, theirs.PartStartEvent):
         match event.part:
@@ -126,26 +128,25 @@ def _written(event: theirs.ModelResponseStreamEvent) -> tuple[str, str] | None:
 
 
 class _Relay:
-    """Passes a reply on as it comes, with what it has used so far."""
+    """Hands the pieces of a reply to the step's stream."""
 
     def __init__(self, stream: ReplyStream) -> None:
         self.has_begun = False
-        self._stream = stream
         self._usage = Usage()
-        self._written = self._reported = 0
+        self._progress = Progress(stream, lambda: self._usage)
 
     def add(self, piece: _Piece) -> None:
+        is_first_output = not self._progress.written
         self.has_begun, self._usage = True, piece.usage
-        self._written += len(piece.text)
-        if self._written >= self._reported + _REPORT_CHARACTERS or not self._reported:
+        self._progress.wrote(len(piece.text))
+        if is_first_output:
             self.report()
         if piece.text and piece.kind == "text":
-            self._stream.text(encodable(piece.text))
-        elif piece.text and piece.kind == "reasoning" and isinstance(self._stream, Reasoning):
-            self._stream.reasoning(encodable(piece.text))
+            self._progress.text(piece.text)
+        elif piece.text and piece.kind == "reasoning":
+            self._progress.reasoning(piece.text)
 
     def report(self) -> None:
-        if (self._written or self._usage.input_tokens) and isinstance(self._stream, Metered):
-            self._reported = self._written
-            output = max(self._usage.output_tokens, TYPICAL.of_size(self._written))
-            self._stream.used(self._usage.model_copy(update={"output_tokens": output}))
+        """A call that has neither written nor counted anything is free."""
+        if self._progress.written or self._usage.input_tokens:
+            self._progress.report()

@@ -27,8 +27,6 @@ class Connection:
         self._provider = provider
         self._kind = kind
         self._models = models or {}
-        self.refused_schemas: set[str] = set()
-        """Digests of the output schemas that the provider would not enforce."""
         if provider and _is_boto(provider):
             # boto has no setting for this in a request. The first handler with an answer decides whether it retries.
             provider.client.meta.events.register_first("needs-retry.bedrock-runtime", _never, unique_id="agentq")

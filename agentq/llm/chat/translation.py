@@ -2,8 +2,6 @@
 
 import hashlib
 import mimetypes
-import re
-from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -19,17 +17,16 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 from pydantic_core import to_json, to_jsonable_python
 
-from agentq.errors import InvalidInput, encodable
-from agentq.llm import media, pieces, tool_schemas
+from agentq.errors import InvalidInput
+from agentq.llm import media, pieces
 from agentq.llm.messages import Document, Image, Message, Part, ProviderBlock, Reply, Text, ToolCall, ToolResult, Usage
 from agentq.llm.model import ModelRequest, ToolSpec
 from agentq.llm.omissions import Place, Unsendable, first_unanswered
+from agentq.llm.progress import repaired
 from agentq.llm.tokens import TYPICAL
 from agentq.llm.tool_input import read_arguments
+from agentq.llm.tool_names import ToolNames, received_call
 
-# The forms that every provider takes.
-_CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
-_TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal", "error": "schema_enforcement_failed"}
 # What a provider attaches to a text or a call, such as Gemini's thought signature, and wants back with it.
 _ATTACHED = ("id", "provider_name", "provider_details")
@@ -54,10 +51,8 @@ class Exchange:
         self.model = model
         self.attachments: list[Attachment] = []
         self.unanswered = first_unanswered(request.messages)
-        self._aliases: dict[str, dict[str, str]] = {}
+        self._names = ToolNames(longest_id=40, longest_name=64)  # What every provider takes.
         self._refused: dict[Place, str] = {}
-        self._call_ids: set[str] = set()
-        self._open_calls: dict[str, deque[str]] = defaultdict(deque)
         # Bedrock cannot be told to call no tool, and refuses earlier calls in a request that has no tools.
         self._calls_as_text = model.system == "bedrock" and not (request.tools and request.allow_tools)
         self._tools = () if self._calls_as_text else request.tools
@@ -124,13 +119,13 @@ class Exchange:
             used = Usage(input_tokens=TYPICAL.of_request(self.request), output_tokens=TYPICAL.of_size(written))
         said = str((response.provider_details or {}).get("refusal") or "")
         reason = _stop_reason(response, bool(message.tool_calls))
-        return Reply(message=message, stop_reason=reason, usage=used, stop_detail=encodable(said))
+        return Reply(message=message, stop_reason=reason, usage=used, stop_detail=repaired(said))
 
     def _parts(self, part: theirs.ModelResponsePart, has_thought: bool) -> Iterator[Part]:
         """Thinking has the Messages API's names for it, by which every version knows not to send it to Claude."""
         if isinstance(part, theirs.ThinkingPart):
             rest = _dump(replace(part, content=""))
-            yield ProviderBlock(block={"type": "thinking", "thinking": encodable(part.content), "part": rest})
+            yield ProviderBlock(block={"type": "thinking", "thinking": repaired(part.content), "part": rest})
             return
         if not isinstance(part, theirs.TextPart | theirs.ToolCallPart):
             yield ProviderBlock(block={"type": part.part_kind, "part": _dump(part)})
@@ -141,20 +136,16 @@ class Exchange:
             attached = {name: value for name in _ATTACHED if (value := getattr(part, name))}
             yield ProviderBlock(block={"type": "redacted_thinking", "of_next": to_jsonable_python(attached)})
         if isinstance(part, theirs.TextPart):
-            yield Text(text=encodable(part.content), citations=to_jsonable_python(part.citations) or None)
+            yield Text(text=repaired(part.content), citations=to_jsonable_python(part.citations) or None)
             return
-        written = encodable(part.args) if isinstance(part.args, str) else to_json(part.args).decode()
-        names = {alias: name for name, alias in self._aliases.get(part.tool_name, {}).items()}
-        arguments = tool_schemas.renamed(read_arguments(written), names)
-        yield ToolCall(id=part.tool_call_id, name=part.tool_name, arguments=arguments)
+        written = repaired(part.args) if isinstance(part.args, str) else to_json(part.args).decode()
+        yield received_call(part.tool_call_id, part.tool_name, read_arguments(written), self._names.aliases)
 
     def _tool(self, tool: ToolSpec, enforce: bool) -> ToolDefinition:
-        rewritten = tool_schemas.for_tool(tool.schema)
-        self._aliases[tool.name] = rewritten.aliases
         return ToolDefinition(
             name=tool.name,
             description=tool.description,
-            parameters_json_schema=rewritten.schema,
+            parameters_json_schema=self._names.schema(tool),
             strict=tool.strict and enforce,
         )
 
@@ -206,13 +197,8 @@ class Exchange:
             attached = {}
 
     def _call(self, call: ToolCall, is_own: bool, attached: dict[str, Any]) -> theirs.ToolCallPart:
-        id = call.id
-        while id in self._call_ids or not (is_own or _CALL_ID.fullmatch(id)):
-            id = tool_schemas.plain_name(f"{id} {len(self._call_ids)}")[-40:]
-        self._call_ids.add(id)
-        self._open_calls[call.id].append(id)
-        arguments = tool_schemas.renamed(call.arguments, self._aliases.get(call.name, {}))
-        return theirs.ToolCallPart(_tool_name(call.name), arguments, id, **attached)
+        id = self._names.call_id(call, any_form=is_own)
+        return theirs.ToolCallPart(self._names.name(call), self._names.arguments(call), id, **attached)
 
     def _asked(self, at: int, message: Message) -> Iterator[theirs.ModelRequestPart]:
         content: list[theirs.UserContent] = []
@@ -222,12 +208,11 @@ class Exchange:
                     content += [pieces.in_words(part), *self._files(part, at, index)]
                 case ToolResult():
                     files = self._files(part, at, index)
-                    id = waiting.popleft() if (waiting := self._open_calls[part.call_id]) else part.call_id
                     text = part.text if part.text.strip() else "(no output)"
                     yield theirs.ToolReturnPart(
-                        _tool_name(part.name),
+                        self._names.name(part),
                         [text, *files] if files else text,
-                        id,
+                        self._names.result_id(part),
                         outcome="failed" if part.is_error else "success",
                     )
                 case Text():
@@ -291,11 +276,6 @@ def _stop_reason(response: theirs.ModelResponse, has_calls: bool) -> str:
         return str(own)
     # Several providers end a reply with calls as they end any other.
     return _STOP_REASONS.get(response.finish_reason or "", "tool_use" if has_calls else "end_turn")
-
-
-def _tool_name(name: str) -> str:
-    """A model can make one up."""
-    return name if _TOOL_NAME.fullmatch(name) else tool_schemas.plain_name(name)
 
 
 def _dump(part: theirs.ModelResponsePart) -> Any:

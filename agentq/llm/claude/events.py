@@ -9,49 +9,35 @@ from agentq.errors import ModelError
 from agentq.llm.claude import usage
 from agentq.llm.claude.options import Block
 from agentq.llm.messages import PARAGRAPH, ProviderBlock
-from agentq.llm.model import Metered, Reasoning, ReplyStream
-from agentq.llm.tokens import TYPICAL
+from agentq.llm.model import ReplyStream
+from agentq.llm.progress import Progress, repaired
 from agentq.llm.tool_input import read_arguments
-
-# The API counts the output only at the end, so it is estimated on the way, each time it has grown by this much.
-_REPORT_CHARACTERS = 200
 
 
 def assemble(events: Iterable[Block], stream: ReplyStream) -> Block:
     message: Block = {}
     blocks: dict[int, Block] = {}
-    written = reported = 0
     has_text, gap = False, ""
-    meter = stream if isinstance(stream, Metered) else None
-
-    def report() -> None:
-        if message and meter:
-            used = usage.of(message)
-            if not message.get("stop_reason"):
-                used = used.model_copy(update={"output_tokens": max(used.output_tokens, TYPICAL.of_size(written))})
-            meter.used(used)
-
+    progress = Progress(stream, lambda: usage.of(message))
     try:
         for event in events:
             match event["type"]:
                 case "message_start":
                     message = event["message"]
-                    report()
+                    progress.report()
                 case "content_block_start":
                     blocks[event["index"]] = event["content_block"]
                     # The stream must add up to `Message.text`.
                     if has_text and ProviderBlock(block=event["content_block"]).is_server_tool:
                         gap = PARAGRAPH
                 case "content_block_delta":
-                    written += _extend(blocks[event["index"]], delta := event["delta"])
+                    written = _extend(blocks[event["index"]], delta := event["delta"])
                     if delta["type"] == "text_delta" and delta["text"]:
-                        stream.text(gap + _encodable(delta["text"]))
+                        progress.text(gap + delta["text"])
                         has_text, gap = True, ""
-                    elif delta["type"] == "thinking_delta" and isinstance(stream, Reasoning):
-                        stream.reasoning(_encodable(delta["thinking"]))
-                    if written >= reported + _REPORT_CHARACTERS:
-                        reported = written
-                        report()
+                    elif delta["type"] == "thinking_delta":
+                        progress.reasoning(delta["thinking"])
+                    progress.wrote(written)
                 case "message_delta":
                     counts = {name: count for name, count in (event.get("usage") or {}).items() if count is not None}
                     changes = {name: value for name, value in event["delta"].items() if value is not None}
@@ -63,7 +49,8 @@ def assemble(events: Iterable[Block], stream: ReplyStream) -> Block:
             )
         return message | {"content": [finished(block) for block in blocks.values()]}
     finally:
-        report()
+        if message:
+            progress.report(is_final=bool(message.get("stop_reason")))
 
 
 def _extend(block: Block, delta: Block) -> int:
@@ -79,7 +66,7 @@ def _extend(block: Block, delta: Block) -> int:
 
 
 def finished(block: Block) -> Block:
-    block = {field: _encodable(value) if isinstance(value, str) else value for field, value in block.items()}
+    block = {field: repaired(value) if isinstance(value, str) else value for field, value in block.items()}
     written = block.pop("partial_json", "")
     if block["type"] == "tool_use":
         # Some servers send the whole input with the block's start, as an object or as text.
@@ -88,8 +75,3 @@ def finished(block: Block) -> Block:
     elif written:
         block["input"] = from_json(written, allow_partial=True)
     return block
-
-
-def _encodable(text: str) -> str:
-    """Joins surrogate pairs that were split between events, and replaces a half that is alone."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

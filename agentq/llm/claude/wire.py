@@ -1,8 +1,6 @@
 """Translates to and from the JSON of the Messages API."""
 
 import hashlib
-import re
-from collections import defaultdict, deque
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,9 +13,9 @@ from agentq.llm.claude.options import Block, Options
 from agentq.llm.messages import Document, Image, Message, Part, ProviderBlock, Reply, Text, ToolCall, ToolResult
 from agentq.llm.model import WHOLE, ModelRequest, ToolSpec
 from agentq.llm.omissions import Place, Unsendable, first_unanswered
+from agentq.llm.tool_names import ToolNames, received_call
 
 _THINKING = ("thinking", "redacted_thinking")
-_NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 # Room for the fields that are added on the way out.
 _MARGIN_BYTES = 4096
 _NO_OPTIONS = Options()
@@ -43,9 +41,7 @@ class Reading:
         if block["type"] == "text":
             return Text(text=block.get("text", ""), citations=block.get("citations") or None)
         if block["type"] == "tool_use":
-            names = {alias: name for name, alias in self.aliases.get(block["name"], {}).items()}
-            arguments = tool_schemas.renamed(block["input"], names)
-            return ToolCall(id=block.get("id") or "", name=block["name"], arguments=arguments)
+            return received_call(block.get("id") or "", block["name"], block["input"], self.aliases)
         return ProviderBlock(block=block)
 
 
@@ -66,12 +62,10 @@ class Exchange:
         self.attachments: list[media.Attachment] = []
         self.enforced: list[tool_schemas.Schema] = []
         self._allowance = schemas.Allowance() if enforce else None
-        self._aliases: dict[str, dict[str, str]] = {}
+        self._names = ToolNames(longest_id=128, longest_name=128)
         self._places: dict[int, Place] = {}
         self._refused: dict[Place, str] = {}
-        self._call_ids: set[str] = set()
         self._left_out_calls: set[str] = set()
-        self._open_calls: dict[str, deque[str]] = defaultdict(deque)
         self.body = self._settings()
         self._prefix = hashlib.blake2b(
             to_json([request.model, self.body.get("system"), self.body.get("tools")]), digest_size=8
@@ -92,7 +86,7 @@ class Exchange:
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.prefix, {tool: aliases for tool, aliases in self._aliases.items() if aliases})
+        return Reading(self.prefix, self._names.aliases)
 
     def marked(self, automatic: bool) -> Block:
         """The body as it is sent. Cache marks are no part of the prefix."""
@@ -155,11 +149,10 @@ class Exchange:
         return body
 
     def _tool(self, tool: ToolSpec) -> Block:
-        rewritten = tool_schemas.for_tool(tool.schema)
-        self._aliases[tool.name] = rewritten.aliases
-        described = {"name": tool.name, "description": tool.description, "input_schema": rewritten.schema}
+        rewritten = self._names.schema(tool)
+        described = {"name": tool.name, "description": tool.description, "input_schema": rewritten}
         described |= self.options.tool_options.get(tool.name, {})
-        if tool.strict and (schema := self._enforce(rewritten.schema, is_tool=True)):
+        if tool.strict and (schema := self._enforce(rewritten, is_tool=True)):
             return described | {"input_schema": schema, "strict": True}
         return described
 
@@ -221,18 +214,11 @@ class Exchange:
         return blocks + after_results
 
     def _call(self, call: ToolCall) -> Block:
-        """Gateways repeat ids and have forms of their own for them, and a model can make a name up."""
-        id = call.id
-        while id in self._call_ids or not _NAME.fullmatch(id):
-            id = tool_schemas.plain_name(f"{id} {len(self._call_ids)}")
-        self._call_ids.add(id)
-        self._open_calls[call.id].append(id)
-        name = call.name if _NAME.fullmatch(call.name) else tool_schemas.plain_name(call.name)
-        arguments = tool_schemas.renamed(call.arguments, self._aliases.get(call.name, {}))
-        return {"type": "tool_use", "id": id, "name": name, "input": arguments}
+        names = self._names
+        return {"type": "tool_use", "id": names.call_id(call), "name": names.name(call), "input": names.arguments(call)}
 
     def _result(self, result: ToolResult, shown: list[Block]) -> Block:
-        id = waiting.popleft() if (waiting := self._open_calls[result.call_id]) else result.call_id
+        id = self._names.result_id(result)
         text = [{"type": "text", "text": result.text}] if result.text.strip() else []
         content = text + shown or [{"type": "text", "text": "(no output)"}]
         return {"type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.is_error}
