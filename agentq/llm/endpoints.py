@@ -120,8 +120,7 @@ def chosen(choice: Choice, ctx: RunContext) -> Model | Fallback:
 def for_call(model: Model | Fallback, name: str) -> list[Endpoint]:
     """In the order to try them. `name` puts the model that has it first, or else replaces the first one's name."""
     found = [Endpoint(each, each.name) for each in known(model)]
-    if any(endpoint.name == name for endpoint in found):
-        first = next(endpoint for endpoint in found if endpoint.name == name)
+    if first := next((endpoint for endpoint in found if endpoint.name == name), None):
         return [first, *(endpoint for endpoint in found if endpoint is not first)]
     return [Endpoint(found[0].model, name), *found[1:]]
 

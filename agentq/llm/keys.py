@@ -1,4 +1,4 @@
-"""A provider may quote the key that it refuses, and a model's key need not be among the run's secrets."""
+"""Keeps API keys out of errors. A provider may quote the key that it refuses, which need not be a run's secret."""
 
 from agentq.core import masking
 from agentq.errors import ModelError
@@ -6,6 +6,7 @@ from agentq.llm.omissions import Unsendable
 
 
 def hide(error: Exception, *keys: object) -> None:
+    """Changes the error in place, and drops its cause if that may quote a key too."""
     if not isinstance(error, ModelError):
         return
     masked = masking.Mask(key for key in keys if isinstance(key, str)).text

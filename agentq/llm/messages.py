@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from agentq.llm import media as files
+from agentq.llm import media
 
 PARAGRAPH = "\n\n"
 
@@ -27,6 +27,10 @@ class Text(_Frozen):
 
 def _is_none(value: object) -> bool:
     return value is None
+
+
+def _is_empty(value: object) -> bool:
+    return not value
 
 
 class _Media(_Frozen):
@@ -73,15 +77,15 @@ class Image(_Media):
         Raises `InvalidInput` if models do not take that type.
         """
         # Bytes of no known type may stand in for an image in a test. An adapter refuses to send them.
-        if data and media_type in files.IMAGE_TYPES and files.sniff(data) is None:
+        if data and media_type in media.IMAGE_TYPES and media.sniff(data) is None:
             return cls._of(data, media_type)
-        return cls._of(data, files.image_type(data, "The image"))
+        return cls._of(data, media.image_type(data, "The image"))
 
     @classmethod
     def from_path(cls, path: str | Path) -> Self:
         """Reads the file, whose bytes and not its name decide its type. Raises `InvalidInput` as `from_bytes` does."""
         data = Path(path).read_bytes()
-        return cls._of(data, files.image_type(data, Path(path).name))
+        return cls._of(data, media.image_type(data, Path(path).name))
 
 
 class Document(_Media):
@@ -100,7 +104,7 @@ class Document(_Media):
         Raises `InvalidInput` for a file that is empty, is in another format such as docx, or cannot be decoded.
         """
         # Bytes of no known type may stand in for a PDF in a test. An adapter refuses to send them.
-        if data and media_type == files.PDF and files.sniff(data) is None:
+        if data and media_type == media.PDF and media.sniff(data) is None:
             return cls._of(data, media_type)
         return cls._checked(data, media_type, "The document")
 
@@ -111,9 +115,9 @@ class Document(_Media):
 
     @classmethod
     def _checked(cls, data: bytes, stated: str, name: str) -> Self:
-        if (text := files.document_text(data, stated, name)) is None:
-            return cls._of(data, files.PDF)
-        kind, _ = files.parse_type(stated)
+        if (text := media.document_text(data, stated, name)) is None:
+            return cls._of(data, media.PDF)
+        kind, _ = media.parse_type(stated)
         return cls._of(text.encode(), kind if kind.startswith("text/") or kind == "application/json" else "text/plain")
 
 
@@ -136,7 +140,7 @@ class ToolResult(_Frozen):
     """What the tool returned: a string as it is, anything else as JSON."""
     media: list[Annotated[Image | Document, Field(discriminator="type")]] = Field(default_factory=list)
     is_error: bool = False
-    note: str = Field(default="", exclude_if=lambda note: not note)
+    note: str = Field(default="", exclude_if=_is_empty)
     """What else the model must know of the call, such as that a person changed its arguments."""
     file: str | None = Field(default=None, exclude_if=_is_none)
     """If `text` was too long and has a part left out, the name of the run's file that has all of it."""
@@ -169,13 +173,13 @@ class Message(_Frozen):
     """A digest of the request that a model wrote this for. Its thinking blocks are valid under that alone."""
     paused: bool = False
     """The provider paused this turn, and the next request continues it."""
-    left_out: dict[str, str] = Field(default_factory=dict, exclude_if=lambda reasons: not reasons)
+    left_out: dict[str, str] = Field(default_factory=dict, exclude_if=_is_empty)
     """Why earlier parts, named by digest, could not be sent for this reply. Later requests leave them out too."""
-    provider: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    provider: str | None = Field(default=None, exclude_if=_is_none)
     """For a reply, whose it is. Its provider's blocks and citations go back to that provider alone."""
-    model: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    model: str | None = Field(default=None, exclude_if=_is_none)
     """For a reply, the name of the model that wrote it."""
-    provider_data: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda data: not data)
+    provider_data: dict[str, Any] = Field(default_factory=dict, exclude_if=_is_empty)
     """What its provider needs again in later requests, such as the container in which it ran code."""
 
     @classmethod
@@ -229,7 +233,7 @@ class Usage(_Frozen):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
-    web_searches: int = Field(default=0, exclude_if=lambda count: not count)
+    web_searches: int = Field(default=0, exclude_if=_is_empty)
     """Those that the provider made for the model. Each has a price of its own."""
 
 

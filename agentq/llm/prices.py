@@ -88,8 +88,7 @@ class Book:
     def cost(self, model: str, usage: Usage, seller: str | None = None) -> float | None:
         """US dollars, or None if any part has no price."""
         if not isinstance(usage, Itemized):
-            is_known = model in self.given or self._listed(model, seller)
-            return self._cost(model, _counts(usage), seller, batched=False) if is_known else None
+            return self._cost(model, _counts(usage), seller, batched=False)
         shares = [(name, _counts(share)) for name, share in usage.other_models.items()]
         own = _counts(usage) - sum((counts for _, counts in shares), Counter[str]())
         if own or not shares:

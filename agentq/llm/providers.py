@@ -1,4 +1,4 @@
-"""The models that ship with agentq. Naming one imports no SDK."""
+"""`Claude`. Naming one imports no SDK."""
 
 from __future__ import annotations
 

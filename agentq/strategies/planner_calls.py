@@ -1,4 +1,4 @@
-"""Lets a planner's node call a user's function, which may be `def` or `async def`."""
+"""How the nodes of every kind of planner call a user's function, which may be `def` or `async def`."""
 
 import inspect
 from collections.abc import Callable

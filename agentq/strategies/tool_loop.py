@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from functools import partial
 from typing import Any, Literal, TypeVar
 
 from typing_extensions import TypeForm
 
 from agentq import ConfigError, Context, Graph, Message, Node, Reply, nodes
+from agentq.strategies.compressing import on_overflow
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class ToolLoop:
                 output=output if typed else None,
                 tools=self._tools,
                 parallel_calls=not self._one_call,
-                on_overflow=None if self._compression is None else partial(self._compression.apply, ctx),
+                on_overflow=on_overflow(self._compression, ctx),
             )
 
         node = self._graph.node(request, name=name, input=input, output=output)
