@@ -1,13 +1,12 @@
 """Turns a typed stub into a call of the Lua script that has its name."""
 
 import inspect
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, wraps
 from typing import Annotated, Any, Concatenate, Generic, ParamSpec, TypeVar, cast, get_type_hints
 
 from pydantic import BaseModel, BeforeValidator
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from agentq.core import limits
 from agentq.store import permissions
@@ -27,7 +26,6 @@ LuaList = Annotated[list[T], BeforeValidator(lambda items: items or [])]
 """Lua writes an empty list as {}."""
 
 
-_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 _stubs: list[tuple[str, Callable[..., object]]] = []
 
 
@@ -102,7 +100,7 @@ def _evaluate(store: Store, folder: str, stub: Callable[..., object], arguments:
     script, reply_type = prepare(folder, stub)
     texts = arguments.pop("texts", {})
     # Lua takes an absent field for nil, but not a null.
-    given = _encode({name: value for name, value in arguments.items() if value is not None})
+    given = to_json({name: value for name, value in arguments.items() if value is not None})
     if commit := arguments.get("commit"):
         size = sum(map(len, texts.values()))
         limits.check_stored(len(given) + size, limits.COMMIT_BYTES, "What one step stores at once")

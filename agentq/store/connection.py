@@ -73,7 +73,7 @@ class Link:
                 pipeline.execute_command(*words)
             return pipeline.execute()
 
-    def evaluate(self, source: str, sha: str, arguments: Sequence[str], writes: bool) -> Any:
+    def evaluate(self, source: str, sha: str, arguments: Sequence[str | bytes], writes: bool) -> Any:
         send = self._confirmed if writes and self._replicas else self._unconfirmed
         with reaching(self._settings):
             try:

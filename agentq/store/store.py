@@ -86,7 +86,7 @@ class Store:
         listed = list(commands)
         return self._reach(lambda: self._link.transaction(listed))
 
-    def evaluate(self, source: str, sha: str, words: Sequence[str], writes: bool) -> bytes:
+    def evaluate(self, source: str, sha: str, words: Sequence[str | bytes], writes: bool) -> bytes:
         """Runs a script. `scripts` has a typed call for each."""
         reply: bytes = self._reach(lambda: self._link.evaluate(source, sha, words, writes))
         return reply

@@ -5,18 +5,19 @@ from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from celery import Celery
 from kombu.transport.redis import Channel
 from kombu.utils.json import JSONEncoder
+from pydantic_core import to_json
 from redis import Redis
 
 from agentq.store.connection import connect
 from agentq.store.patches import packed, pipelined
 
-_encode = JSONEncoder(check_circular=False).encode
+_encode = partial(to_json, fallback=JSONEncoder().default)
 _PROPERTIES = ("correlation_id", "reply_to", "delivery_mode")
 
 
@@ -43,7 +44,7 @@ class Outbox:
             "delivery_tag": str(uuid.uuid4()),
         }
         message = {
-            "body": b64encode(_encode(body).encode()).decode(),
+            "body": b64encode(_encode(body)).decode(),
             "content-encoding": "utf-8",
             "content-type": "application/json",
             "headers": headers,

@@ -1,5 +1,6 @@
 -- Which versions of an agent's code have worked on a run, and on a step's journal.
 local limits = require("limits")
+local records = require("records")
 
 local deploys = {}
 
@@ -27,6 +28,7 @@ function deploys.enter(run, step, version)
     run.versions = run.versions or {}
     table.insert(run.versions, version)
     step.added_version = version
+    records.touch(run)
     if #run.versions > MOST_VERSIONS then
       table.remove(run.versions, 1)
     end

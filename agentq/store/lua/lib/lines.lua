@@ -79,7 +79,7 @@ function lines.join(run, step, id, place)
   local line = run.format > 1 and key.newer_line(id) or key.limit_line(id)
   redis.call("ZADD", line, string.format("%.6f", place), records.address(run, step))
   listed[id], has_steps[id], limits.freed[id] = true, true, true
-  records.touch(run, step)
+  records.touch_step(run, step)
 end
 
 -- For a step whose run has been raised from format 1 while it stood in line. Gives whether there was anything to do.
@@ -110,7 +110,7 @@ function lines.leave(run, step)
   lines.unlist_if_empty(id)
   forget_cap(step, id)
   step.line, limits.freed[id] = nil, true
-  records.touch(run, step)
+  records.touch_step(run, step)
 end
 
 local function first_under(line, id, least)
@@ -158,11 +158,9 @@ function lines.lead(run, step, id)
   limits.reserve(step, { [id] = limits.ONE_STEP })
   limits.set_cap_on_steps(id, CAP_FOR_OLD_WORKERS)
   leaders[id] = records.address(run, step)
-  redis.call("HSET", key.limit(id), field.leader(), leaders[id])
-  if limits.kind_of(id) == "group" then
-    redis.call("HSET", key.limit(id), field.needs(), cjson.encode(shared_needs(run, step)))
-  end
-  records.touch(run, step)
+  local needs = limits.kind_of(id) == "group" and { field.needs(), cjson.encode(shared_needs(run, step)) } or {}
+  redis.call("HSET", key.limit(id), field.leader(), leaders[id], unpack(needs))
+  records.touch_step(run, step)
 end
 
 -- The step that leads a group, or keeps a gate's timer. It is looked up, so none that is gone can keep a line waiting.

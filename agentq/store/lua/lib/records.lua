@@ -149,13 +149,21 @@ function records.walk_steps(run, walk, act)
   return false
 end
 
+-- Marks a step to be saved, for a change that alters neither its run's record nor its run's status.
+function records.touch_step(run, step)
+  steps[records.address(run, step)] = step
+  changed_steps[run.id] = changed_steps[run.id] or {}
+  changed_steps[run.id][step.id] = true
+  if run.ended then -- Saving it is what keeps its keys' expiry right.
+    records.changed_runs[run.id] = run
+  end
+end
+
 -- Marks a run, and one of its steps, to be saved.
 function records.touch(run, step)
   records.changed_runs[run.id] = run
   if step then
-    steps[records.address(run, step)] = step
-    changed_steps[run.id] = changed_steps[run.id] or {}
-    changed_steps[run.id][step.id] = true
+    records.touch_step(run, step)
   end
 end
 

@@ -69,8 +69,13 @@ function steps.move(run, step, state)
     limits.release_all(step)
     step.token, step.gate, step.cost, step.passed = nil, nil, nil, nil
   end
+  local is_claimed = step.state == "queued" and state == "running"
   step.state = state
-  records.touch(run, step)
+  if is_claimed then
+    records.touch_step(run, step)
+  else
+    records.touch(run, step)
+  end
 end
 
 -- With no `due`, no timer ends the wait.
@@ -106,14 +111,14 @@ function steps.send(run, step, body)
 end
 
 -- The limit that a step must wait for: one that has no room, or for which others already wait.
-function steps.obstacle(run, step, wants, chord)
+function steps.obstacle(run, step, wants, entry)
   local found = step.gate or limits.find_full(wants) or limits.find(wants, lines.exists)
-  if found or step.kind == "notice" or chord == "body" then
+  if found or step.kind == "notice" or entry == "body" then
     return found
   end
   local window = windows.id_of(run, step)
-  if chord == "call" then
-    return not windows.has_room_for_chord(window) and window
+  if entry == "ahead" then
+    return not windows.has_room_ahead(window) and window
   end
   return (not limits.has_room(window) or lines.exists(window)) and window
 end
@@ -151,28 +156,28 @@ local function put_in_lane(run, step)
   redis.call("HSETNX", key.lanes(), lane_of(step), "{}")
 end
 
-local function reserve(run, step, wants, chord)
+local function reserve(run, step, wants, entry)
   limits.release_all(step)
   limits.reserve(step, wants)
   if step.kind ~= "notice" then
     -- A chord's body has had its priority since the chord was sent.
-    step.priority = chord == "body" and step.priority or windows.priority_of(run, step)
+    step.priority = entry == "body" and step.priority or windows.priority_of(run, step)
     windows.enter(run, step)
   end
 end
 
 -- Puts a step in its lane, or in line for a limit. The caller sends its message if this gives true.
--- `chord` is "call" or "body" for a step whose message is that part of a chord.
-function steps.enqueue(run, step, chord)
+-- `entry` is "ahead" for a step that may pass the line of its window, and "body" for the body of a chord.
+function steps.enqueue(run, step, entry)
   if not steps.is_active(step.state) then
     step.gate = nil
     local wants = limits.wants_of(run, step)
-    local obstacle = steps.obstacle(run, step, wants, chord)
+    local obstacle = steps.obstacle(run, step, wants, entry)
     if obstacle then
       wait_for(run, step, obstacle)
       return false
     end
-    reserve(run, step, wants, chord)
+    reserve(run, step, wants, entry)
   end
   put_in_lane(run, step)
   return true
@@ -188,9 +193,9 @@ local function leave_chord(run, step)
 end
 
 -- Sends a step as a plain task.
-function steps.wake(run, step)
+function steps.wake(run, step, entry)
   leave_chord(run, step)
-  if steps.enqueue(run, step) then
+  if steps.enqueue(run, step, entry) then
     steps.send(run, step)
   end
 end
@@ -218,6 +223,7 @@ end
 
 -- Ends a step with a result, which goes into its parent's journal.
 function steps.complete(run, step, result, in_chord)
+  local frees_a_worker = step.state == "running"
   steps.drop(run, step)
   local parent = step.parent and records.load_step(run, step.parent)
   if not parent then
@@ -233,7 +239,8 @@ function steps.complete(run, step, result, in_chord)
   elseif in_chord and not parent.loose then
     steps.enqueue(run, parent, "body")
   else
-    steps.wake(run, parent)
+    -- The dispatcher is brief and finds the next step, which does take its turn.
+    steps.wake(run, parent, frees_a_worker and parent.kind == "dispatch" and "ahead")
   end
 end
 

@@ -32,6 +32,7 @@ function waits.explain(run, step, id)
     return
   end
   step.wait_code, step.reason = why.code, why.reason
+  records.touch(run, step)
   if waits.is_for_workers(id) then
     run.last_in_line = step.id
   elseif run.started and step.kind ~= "notice" then

@@ -8,8 +8,9 @@ local windows = { STARTED = 0, NEW = 3, BATCH = 6 } -- The broker's priorities.
 
 -- It is this wide while workers are busy, and widens while they wait for messages.
 local SIZE = 8
--- Parallel tool calls may overfill it this far, which keeps all but the widest fan-outs in one chord.
-local SIZE_FOR_CHORDS = 128
+-- Parallel tool calls may overfill it this far, which keeps all but the widest fan-outs in one chord. So may the
+-- dispatchers of steps that have just finished.
+local MOST_WITH_THOSE_AHEAD = 128
 -- A tenant with this many unclaimed steps gives way to those with fewer.
 local CROWD = 4
 
@@ -33,8 +34,8 @@ function windows.id_of(run, step)
   return schema.limit.window(owners[run], step.queue)
 end
 
-function windows.has_room_for_chord(id)
-  return limits.steps_in(id) < SIZE_FOR_CHORDS
+function windows.has_room_ahead(id)
+  return limits.steps_in(id) < MOST_WITH_THOSE_AHEAD
 end
 
 function windows.priority_of(run, step)
@@ -56,12 +57,15 @@ function windows.enter(run, step)
   limits.reserve(step, { [id] = limits.ONE_STEP })
 end
 
--- How many messages the broker has for the window's queue.
-local function count_listed(id)
+-- The broker's lists for the window's queue.
+local function lanes_of(id)
   local queue = string.match(id, "^%a+:%d+:%x+:(.*)$")
-  return redis.call("LLEN", windows.lane(queue, windows.STARTED))
-    + redis.call("LLEN", windows.lane(queue, windows.NEW))
-    + redis.call("LLEN", windows.lane(queue, windows.BATCH))
+  return windows.lane(queue, windows.STARTED), windows.lane(queue, windows.NEW), windows.lane(queue, windows.BATCH)
+end
+
+local function count_listed(id)
+  local started, new, batch = lanes_of(id)
+  return redis.call("LLEN", started) + redis.call("LLEN", new) + redis.call("LLEN", batch)
 end
 
 local function resize(id, size)
@@ -75,9 +79,14 @@ function windows.leave(step)
     return
   end
   limits.release(step, id)
-  if redis.call("EXISTS", key.limit_line(id), key.newer_line(id)) > 0 then
-    local listed, size = count_listed(id), limits.cap_on_steps(id) or SIZE
-    resize(id, size + (listed == 0 and 1 or listed >= SIZE and -1 or 0))
+  if redis.call("EXISTS", key.limit_line(id), key.newer_line(id)) == 0 then
+    return
+  end
+  local size = limits.cap_on_steps(id) or SIZE
+  if redis.call("EXISTS", lanes_of(id)) == 0 then
+    resize(id, size + 1)
+  elseif size > SIZE and count_listed(id) >= SIZE then
+    resize(id, size - 1)
   end
 end
 

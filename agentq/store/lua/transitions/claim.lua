@@ -42,6 +42,6 @@ return function(run_id, step_id, token, worker, lease, versions)
   end
   windows.leave(step)
   steps.lease(run, step, numbers.now + lease)
-  records.touch(run, step)
+  records.touch_step(run, step)
   return claims.describe(run, step, step.kind == "node")
 end

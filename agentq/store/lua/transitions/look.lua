@@ -31,16 +31,18 @@ return function(run_id, step_id, token, worker, lease, traced, end_hook_timeouts
   end
   if traced and not run.started then
     notices.add_target(run, '{"kind":"trace"}') -- The run's span is sent as a notice, however the run ends.
+    records.touch(run)
   end
   -- The run is older than its agent's hook, or came from a client of version 0.1.
   if end_hook_timeouts and end_hook_timeouts[run.agent] and not run.end_hook_timeout then
     formats.raise(run)
     run.end_hook_timeout = end_hook_timeouts[run.agent]
     end_hooks.owe(run)
+    records.touch(run)
   end
   windows.leave(step)
   step.token, step.worker = step.token or token, worker
-  records.touch(run, step)
+  records.touch_step(run, step)
   local found = claims.describe(run, step, not run.started)
   if not run.started then
     found.run_input = records.get(run, schema.field.input())

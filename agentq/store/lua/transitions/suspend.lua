@@ -57,7 +57,7 @@ local function start(run, step, children, in_sequence, ending)
       ask(run, child, new.question)
     elseif child.kind == "run" then
       child_runs.start(run, child, new)
-    elseif steps.enqueue(run, child, child.kind == "tool" and #children > 1 and not in_sequence and "call") then
+    elseif steps.enqueue(run, child, child.kind == "tool" and #children > 1 and not in_sequence and "ahead") then
       table.insert(ready, child)
     end
     previous = child
