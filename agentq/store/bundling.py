@@ -1,11 +1,13 @@
-"""Makes one Lua script of a file in `lua/` and the modules that it requires, since Redis has no `require`.
+"""Makes one Lua program of all the files in `lua/`, since Redis has no `require`. A call names the script to run.
 
-Redis runs a script from its top at every call, so each function and table in it is made anew each time. A script
-therefore gets only the functions that it can reach, and names and numbers are written in where they are used.
+Redis runs a program from its top at every call, so each function and table in it is made anew each time. A module is
+therefore run only when it is first used, and names and numbers are written in where they are used. One program is
+also quicker than one for each script, which would each have their own copy of the modules to push out of the CPU's cache.
 """
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha1
@@ -17,137 +19,103 @@ LUA = files(__package__) / "lua"
 
 # These rely on the layout that StyLua gives the files.
 _REQUIRE = re.compile(r'^local (\w+) = require\("\1"\)\n', re.MULTILINE)
-_FUNCTION = re.compile(r"^(?:local )?function ([\w.]+)\(.*?^end\n", re.MULTILINE | re.DOTALL)
 _PARAMETERS = re.compile(r"^return function\((.*?)\)", re.MULTILINE | re.DOTALL)
 _COMMENT = re.compile(r"(?:^| )-- .*", re.MULTILINE)
-_NAME = re.compile(r"\w+(?:\.\w+)?")
+_STRING = r"\"[^\"\n]*\"|'[^'\n]*'"
 _NUMBER = re.compile(r"^local ([A-Z_]+) = (\d+)$", re.MULTILINE)
 _CONSTANT = re.compile(r"\bschema\.([A-Z][A-Z_0-9]*)")
 _TEMPLATE_CALL = re.compile(r"\b(?:schema\.)?(key|field|limit|index)\.(\w+)\(")
 _PUNCTUATION = re.compile(r'"[^"]*"|[(),]')
 _TEMPLATES = {"key": schema.KEYS, "field": schema.FIELDS, "limit": schema.LIMITS, "index": schema.INDEXES}
 
-# Many calls use nothing of these modules, so each is run only when one of its members is first read.
-# No other module may assign to a member of theirs.
-_LAZY = {
-    *("archiving", "batches", "spending"),
-    *("clock", "files", "formats", "gates", "lines", "turns", "waits", "wait_index"),
-    *(
-        "billing",
-        "child_runs",
-        "end_hooks",
-        "fan_outs",
-        "notices",
-        "rates",
-        "receivers",
-        "retention",
-        "runs",
-        "threads",
-        "thread_list",
-        "trees",
-    ),
-}
-
-_START = """
-local namespace, schema = ARGV[1], {}
-local NOT_LOADED = {
-  __index = function(stand_in, name) return setmetatable(stand_in, {__index = stand_in[1]()})[name] end,
-}
-"""
-# ARGV has the namespace, the arguments as JSON, and then each long text after its digest, so that none is decoded.
-_MAIN = """
-local arguments = cjson.decode(ARGV[2])
+# ARGV has the script's name, the namespace, the arguments as JSON, and then each long text after its digest, so that
+# none is decoded.
+_PROGRAM = """
+local namespace, schema, lib = ARGV[2], {}, {}
+local function find(name)
+%s
+end
+setmetatable(lib, {__index = function(_, name)
+  local module = find(name)()
+  lib[name] = module
+  return module
+end})
+local arguments = cjson.decode(ARGV[3])
 arguments.texts = {}
-for place = 3, #ARGV, 2 do arguments.texts[ARGV[place]] = ARGV[place + 1] end
-return cjson.encode(%s(script, %s))
+for place = 4, #ARGV, 2 do arguments.texts[ARGV[place]] = ARGV[place + 1] end
+return cjson.encode(find(ARGV[1])(arguments))
 """
 
 
 @dataclass(frozen=True)
-class Bundle:
+class Program:
     source: str
     sha: str
-    parameters: list[str]
 
 
 @dataclass(frozen=True)
-class _Module:
-    name: str
+class _File:
     text: str
     requires: list[str]
-    uses: dict[str, set[str]]
-    """The names in each of its functions and, under its own name, in the rest of it. See `_full_name`."""
-
-
-def bundle(folder: str, name: str) -> Bundle:
-    script = _read(folder, name, "script")
-    modules: dict[str, _Module] = {}
-    _gather(script.requires, modules)
-    # A script that touches no record and no limit leaves nothing to be saved or sent, so it is spared that work.
-    runner = "transition" if folder == "transitions" and modules.keys() & {"records", "limits"} else "query"
-    _gather([runner], modules)
-    parts = [*modules.values(), script]
-    reached = _reach(parts)
-    parameters = re.findall(r"\w+", _PARAMETERS.findall(script.text)[0])
-    source = "".join(
-        [
-            _START,
-            *(_define(part.name, _trim(part, reached)) for part in parts),
-            _MAIN % (runner, ", ".join(f"arguments.{parameter}" for parameter in parameters)),
-        ]
-    )
-    source = _CONSTANT.sub(lambda found: _constant(getattr(schema, found[1])), source)
-    return Bundle(source, sha1(source.encode(), usedforsecurity=False).hexdigest(), parameters)
 
 
 @cache
-def _read(folder: str, file: str, name: str) -> _Module:
-    written = _COMMENT.sub("", (LUA / folder / f"{file}.lua").read_text())
+def program() -> Program:
+    modules, scripts = _names("lib"), _names("transitions") + _names("queries")
+    # `find` tries the names in order.
+    uses = Counter(required for name in modules + scripts for required in _read(name).requires)
+    modules.sort(key=lambda name: -uses[name.removeprefix("lib/")])
+    found = {name.removeprefix("lib/"): f"function()\n{_read(name).text}end" for name in modules}
+    found |= {name: _running(name) for name in scripts}
+    source = _PROGRAM % "\n".join(f'if name == "{name}" then return {code} end' for name, code in found.items())
+    source = _CONSTANT.sub(lambda found: _constant(getattr(schema, found[1])), source)
+    return Program(source, sha1(source.encode(), usedforsecurity=False).hexdigest())
+
+
+def parameters(script: str) -> list[str]:
+    """Takes a name such as `transitions/claim`."""
+    return re.findall(r"\w+", _PARAMETERS.findall(_read(script).text)[0])
+
+
+def _names(folder: str) -> list[str]:
+    return sorted(f"{folder}/{file.name[:-4]}" for file in (LUA / folder).iterdir() if file.name.endswith(".lua"))
+
+
+def _running(script: str) -> str:
+    # A script that touches no record and no limit leaves nothing to be saved or sent, so it is spared that work.
+    is_plain = script.startswith("queries/") or not _reached(script) & {"records", "limits"}
+    top, _, function = _read(script).text.rpartition("\nreturn ")
+    call = ", ".join([function, *(f"arguments.{name}" for name in parameters(script))])
+    return f"function(arguments)\n{top}\nreturn lib.{'query' if is_plain else 'transition'}({call})\nend"
+
+
+@cache
+def _reached(name: str) -> frozenset[str]:
+    """The modules that it requires, and those that they do."""
+    required = frozenset(_read(name).requires)
+    return required.union(*(_reached(f"lib/{module}") for module in required))
+
+
+@cache
+def _read(name: str) -> _File:
+    written = _COMMENT.sub("", (LUA / f"{name}.lua").read_text())
+    requires = [module for module in _REQUIRE.findall(written) if module != "schema"]
     text = _fill_in_templates(_fill_in_numbers(_REQUIRE.sub("", written)))
-    pieces = {_full_name(name, found[1]): found[0] for found in _FUNCTION.finditer(text)}
-    pieces[name] = _FUNCTION.sub("", text)
-    uses = {piece: {_full_name(name, used) for used in _NAME.findall(code)} for piece, code in pieces.items()}
-    return _Module(name, text, _REQUIRE.findall(written), uses)
+    return _File(_with_room(_through_lib(text, requires)), requires)
 
 
-def _full_name(module: str, name: str) -> str:
-    """Tells the local functions of different modules apart."""
-    return name if "." in name else f"{module}:{name}"
+def _through_lib(text: str, modules: list[str]) -> str:
+    """Turns `steps.move` into `lib.steps.move`, outside strings."""
+    use = rf"{_STRING}|(?<![.\w])({'|'.join(modules)})\.(?=\w)"
+    return re.sub(use, lambda found: f"lib.{found[0]}" if found[1] else found[0], text)
 
 
-def _gather(names: list[str], modules: dict[str, _Module]) -> None:
-    """Adds each module after those that it requires."""
-    for name in names:
-        if name != "schema" and name not in modules:
-            module = _read("lib", name, name)
-            _gather(module.requires, modules)
-            modules[name] = module
-
-
-def _reach(modules: list[_Module]) -> set[str]:
-    """The functions that the modules' top levels name, and those that these name in turn."""
-    uses = {piece: names for module in modules for piece, names in module.uses.items()}
-    reached: set[str] = set()
-    found = {module.name for module in modules}
-    while found:
-        reached |= found
-        found = {name for piece in found for name in uses[piece] if name in uses} - reached
-    return reached
-
-
-def _trim(module: _Module, reached: set[str]) -> str:
-    """Leaves out the other functions. The module's table is made with room for the rest, so that it never grows."""
-    text = _FUNCTION.sub(lambda found: found[0] if _full_name(module.name, found[1]) in reached else "", module.text)
-    members = "".join(f"{name} = nil, " for name in re.findall(rf"\nfunction {module.name}\.(\w+)", text))
-    opening = f"local {module.name} = {{"
-    return text.replace(opening, opening + members, 1)
-
-
-def _define(name: str, text: str) -> str:
-    if name in _LAZY:
-        return f"local {name} = setmetatable({{function()\n{text}end}}, NOT_LOADED)\n"
-    body, _, result = text.rpartition("\nreturn ")
-    return f"local {name} do\n{body.replace(f'local {name} =', f'{name} =', 1)}\n{name} = {result}end\n"
+def _with_room(text: str) -> str:
+    """A module's table is made with room for its functions, so that it never grows."""
+    if not (members := re.findall(r"^function (\w+)\.(\w+)", text, re.MULTILINE)):
+        return text
+    opening = f"local {members[0][0]} = {{"
+    return text.replace(opening, opening + "".join(f"{name} = nil, " for _, name in members), 1)
 
 
 def _fill_in_numbers(text: str) -> str:

@@ -9,8 +9,7 @@ from pydantic import BaseModel, BeforeValidator
 from pydantic_core import from_json, to_json
 
 from agentq.core import limits
-from agentq.store import permissions
-from agentq.store.bundling import Bundle, bundle
+from agentq.store import bundling, permissions
 from agentq.store.records import Echo, Wakeup
 from agentq.store.store import NewerFormat, Store
 
@@ -47,7 +46,8 @@ def query(stub: Stub[P, T]) -> Stub[P, T]:
 
 
 def prepare_all() -> None:
-    """Builds every script and the type of its reply, which would otherwise be done at its first call."""
+    """Builds the program and the type of each reply, which would otherwise be done at a first call."""
+    bundling.program()
     for folder, stub in _stubs:
         prepare(folder, stub)
 
@@ -97,7 +97,7 @@ def _pages(texts: Mapping[str, str]) -> Iterator[dict[str, str]]:
 
 
 def _evaluate(store: Store, folder: str, stub: Callable[..., object], arguments: dict[str, Any]) -> _Reply[Any]:
-    script, reply_type = prepare(folder, stub)
+    reply_type = prepare(folder, stub)
     texts = arguments.pop("texts", {})
     # Lua takes an absent field for nil, but not a null.
     given = to_json({name: value for name, value in arguments.items() if value is not None})
@@ -107,8 +107,13 @@ def _evaluate(store: Store, folder: str, stub: Callable[..., object], arguments:
         if size > _PAGE_BYTES or len(texts) > _PAGE_TEXTS:
             stage(store, run_id=commit["run"], is_fork=False, history={}, texts=texts)
             texts = {}
-    words = [store.key.namespace, given, *(word for pair in texts.items() for word in pair)]
-    answer = from_json(store.evaluate(script.source, script.sha, words, writes=folder == "transitions"))
+    words = [
+        f"{folder}/{stub.__name__}",
+        store.key.namespace,
+        given,
+        *(word for pair in texts.items() for word in pair),
+    ]
+    answer = from_json(store.evaluate(words, writes=folder == "transitions"))
     newer = answer.get("newer_format")
     reply = (_Reply[None] if newer else reply_type).model_validate({"result": None} | answer)
     if answer.get("could_not_publish"):
@@ -120,10 +125,9 @@ def _evaluate(store: Store, folder: str, stub: Callable[..., object], arguments:
 
 
 @cache
-def prepare(folder: str, stub: Callable[..., object]) -> tuple[Bundle, type[_Reply[object]]]:
-    """A stub's script and the type of its reply. Raises `TypeError` unless the two have the same parameters."""
-    script, declared = bundle(folder, stub.__name__), list(inspect.signature(stub).parameters)[1:]
-    if script.parameters != declared:
-        raise TypeError(f"{stub.__name__}.lua takes {script.parameters}, but its stub has {declared}.")
-    reply_type: Any = _Reply.__class_getitem__(get_type_hints(stub, include_extras=True)["return"])
-    return script, reply_type
+def prepare(folder: str, stub: Callable[..., object]) -> type[_Reply[object]]:
+    """The type of a stub's reply. Raises `TypeError` unless its script has the same parameters."""
+    taken, declared = bundling.parameters(f"{folder}/{stub.__name__}"), list(inspect.signature(stub).parameters)[1:]
+    if taken != declared:
+        raise TypeError(f"{stub.__name__}.lua takes {taken}, but its stub has {declared}.")
+    return cast(type[_Reply[object]], _Reply.__class_getitem__(get_type_hints(stub, include_extras=True)["return"]))

@@ -16,6 +16,7 @@ from agentq.core import redis_url
 from agentq.core.limits import PastLimit
 from agentq.errors import Unavailable
 from agentq.settings import Settings
+from agentq.store.bundling import program
 from agentq.store.failover.one_address import OneAddress, replica_count
 from agentq.store.failover.primary import Primary
 from agentq.store.failover.sentinels import NoPrimary, Sentinels
@@ -73,13 +74,13 @@ class Link:
                 pipeline.execute_command(*words)
             return pipeline.execute()
 
-    def evaluate(self, source: str, sha: str, arguments: Sequence[str | bytes], writes: bool) -> Any:
+    def evaluate(self, arguments: Sequence[str | bytes], writes: bool) -> Any:
         send = self._confirmed if writes and self._replicas else self._unconfirmed
         with reaching(self._settings):
             try:
-                return self._send_whole(send, packed(b"EVALSHA", sha, b"0", *arguments))
+                return self._send_whole(send, packed(b"EVALSHA", program().sha, b"0", *arguments))
             except NoScriptError:
-                return self._send_whole(send, packed(b"EVAL", source, b"0", *arguments))
+                return self._send_whole(send, packed(b"EVAL", program().source, b"0", *arguments))
 
     def _send_whole(self, send: Callable[[bytes], Any], command: bytes) -> Any:
         """Redis hangs up on a request that is too large. Unlike in an outage, it goes on answering small ones."""

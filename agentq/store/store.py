@@ -86,9 +86,9 @@ class Store:
         listed = list(commands)
         return self._reach(lambda: self._link.transaction(listed))
 
-    def evaluate(self, source: str, sha: str, words: Sequence[str | bytes], writes: bool) -> bytes:
+    def evaluate(self, words: Sequence[str | bytes], writes: bool) -> bytes:
         """Runs a script. `scripts` has a typed call for each."""
-        reply: bytes = self._reach(lambda: self._link.evaluate(source, sha, words, writes))
+        reply: bytes = self._reach(lambda: self._link.evaluate(words, writes))
         return reply
 
     def pass_on(self, wakeups: list[Wakeup], events: list[Echo]) -> None:

@@ -1,9 +1,11 @@
 """Runs, threads and catalogue entries each name the oldest code that may touch them."""
 
+from functools import cache
+
 import pytest
 
 from agentq import Conflict
-from agentq.store import calling, catalogue, runs, schema
+from agentq.store import bundling, catalogue, connection, runs, schema
 from agentq.store.records import Progress
 from tests.support.trees import Grower, metered
 
@@ -51,7 +53,7 @@ def test_an_agent_in_a_newer_format_is_refused_and_hides_no_other(grower):
 def test_a_format_passes_from_an_agent_to_its_runs_their_children_and_their_thread(grower, monkeypatch):
     """The scripts are made anew, as those of a version that knows the next format."""
     monkeypatch.setattr(schema, "FORMAT", NEWER)
-    monkeypatch.setattr(calling, "prepare", calling.prepare.__wrapped__)
+    monkeypatch.setattr(connection, "program", cache(bundling.program.__wrapped__))
     catalogue.publish(grower.store, [grower.listing.model_copy(update={"name": "later", "format": NEWER})])
     run = grower.client.submit("later", "go", thread="t")
 

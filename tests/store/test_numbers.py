@@ -1,12 +1,11 @@
 """Redis 7.2.0 to 7.2.4 pass a script's 100000000 to a command as 1e+8. Here every round number gets an exponent."""
 
-import dataclasses
 import hashlib
 
 import pytest
 
 from agentq import Agent, Budget
-from agentq.store import calling
+from agentq.store import bundling, connection
 from agentq.testing import ScriptedModel
 from tests.support.runs import waits_for
 from tests.support.waiting import PATIENCE, events_of
@@ -25,14 +24,9 @@ end}
 
 @pytest.fixture(autouse=True)
 def exponents(monkeypatch):
-    prepare = calling.prepare
-
-    def prefixed(folder, stub):
-        script, reply = prepare(folder, stub)
-        source = WITH_EXPONENTS + script.source
-        return dataclasses.replace(script, source=source, sha=hashlib.sha1(source.encode()).hexdigest()), reply
-
-    monkeypatch.setattr(calling, "prepare", prefixed)
+    source = WITH_EXPONENTS + bundling.program().source
+    prefixed = bundling.Program(source, hashlib.sha1(source.encode()).hexdigest())
+    monkeypatch.setattr(connection, "program", lambda: prefixed)
 
 
 def test_budgets_top_ups_rates_and_expiries_work_with_round_numbers(local):

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from agentq.store import calling, schema, scripts
-from agentq.store.bundling import LUA, bundle
+from agentq.store.bundling import LUA, program
 
 FILES = {
     f"{folder}/{file.name.removesuffix('.lua')}": re.sub(r"--.*", "", file.read_text())
@@ -37,12 +37,9 @@ def test_every_script_has_a_stub_and_every_stub_a_script():
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_stub_has_its_scripts_parameters_and_every_word_that_it_answers(name):
     folder, _, function = name.partition("/")
-    script, reply = calling.prepare(
-        folder, inspect.unwrap(getattr(scripts, function, None) or getattr(calling, function))
-    )
+    reply = calling.prepare(folder, inspect.unwrap(getattr(scripts, function, None) or getattr(calling, function)))
     words = re.findall(r'(?:^ +return|outcome =|state =) "(\w+)"', FILES[name], re.MULTILINE)
 
-    assert "script = function" in script.source
     assert [word for word in words if f"'{word}'" not in str(reply.model_json_schema())] == []
 
 
@@ -75,16 +72,14 @@ def test_what_is_called_in_a_module_is_defined_there(module):
     assert called == set(re.findall(rf"^function {module}\.(\w+)", FILES[f"lib/{module}"], re.MULTILINE))
 
 
-def test_a_script_has_only_the_functions_that_it_can_reach():
-    source = bundle("transitions", "claim").source
+@pytest.mark.parametrize("name", sorted(FILES))
+def test_a_required_module_is_named_only_with_a_member(name):
+    """The program finds a module by that form, so any other would be an undefined variable."""
+    modules = re.findall(r'^local (\w+) = require', FILES[name], re.MULTILINE)
+    code = re.sub(r'^local \w+ = require.*|"[^"\n]*"', "", FILES[name], flags=re.MULTILINE)
 
-    assert "function turns.take(" in source
-    assert "function turns.check(" not in source
-    assert "function bring_back_timers(" not in source
+    assert [module for module in modules if re.search(rf"(?<![.\w]){module}\b(?!\.\w| =)", code)] == []
 
 
-def test_redis_compiles_every_script(fleet):
-    for name in SCRIPTS:
-        script = bundle(*name.split("/"))
-
-        assert fleet.store.redis.script_load(script.source) == script.sha
+def test_redis_compiles_the_program(fleet):
+    assert fleet.store.redis.script_load(program().source) == program().sha
