@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, RowMapping, select
 from agentq.archive import tables
 from agentq.archive.database import Transaction
 from agentq.archive.rows import GroupCopy, GroupKind, Selection
+from agentq.core.chunks import chunks
 from agentq.core.codec import digest
 
 # Of several filters, the one that is likely to match the fewest runs is read, and the rest are looked up.
@@ -127,7 +128,7 @@ def entries(transaction: Transaction, space: str) -> Iterator[tuple[str, str, st
 
 def stored_owners(transaction: Transaction, owners: Sequence[str]) -> set[str]:
     table, found = tables.keys, set[str]()
-    for start in range(0, len(owners), _OWNERS_AT_ONCE):
-        among = table.c.owner.in_(owners[start : start + _OWNERS_AT_ONCE])
+    for page in chunks(owners, _OWNERS_AT_ONCE):
+        among = table.c.owner.in_(page)
         found.update(transaction.connection.scalars(select(table.c.owner).where(transaction.ours(table), among)))
     return found

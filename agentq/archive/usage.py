@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Table, bindparam, distinct, func, literal_
 from agentq.archive import tables
 from agentq.archive.database import Transaction
 from agentq.archive.rows import TOKENS, Dimension, Sums, UsageQuery
+from agentq.core.chunks import chunks
 
 _AT_ONCE = 500
 
@@ -15,8 +16,8 @@ _AT_ONCE = 500
 def revisions(transaction: Transaction, sequences: Sequence[int]) -> dict[int, int]:
     """The stored revision of each of these runs that is archived."""
     runs, found = tables.runs, dict[int, int]()
-    for start in range(0, len(sequences), _AT_ONCE):
-        among = runs.c.sequence.in_(sequences[start : start + _AT_ONCE])
+    for page in chunks(sequences, _AT_ONCE):
+        among = runs.c.sequence.in_(page)
         rows = transaction.connection.execute(
             select(runs.c.sequence, runs.c.revision).where(transaction.ours(runs), among)
         )

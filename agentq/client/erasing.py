@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from agentq import archive
 from agentq.archive.rows import GroupCopy, GroupKind, Selection
+from agentq.core.chunks import chunks
 from agentq.core.codec import digest
 from agentq.errors import Conflict
 from agentq.files import removal
@@ -20,11 +21,11 @@ from agentq.store import (
     copying,
     files,
     indexes,
+    remains,
     removals,
     restoring,
     runs,
     scripts,
-    traces,
 )
 from agentq.store.schema import RunRecord, index
 from agentq.store.store import Store
@@ -56,7 +57,7 @@ class Erased(BaseModel):
 
 
 def erase(store: Store, tenant: str | None, thread: str | None) -> Erased:
-    if store.has_archive or traces.has_been_archived(store):
+    if store.has_archive or remains.has_been_archived(store):
         _check_archive(store)
     eraser = _Eraser(store)
     # A reader may bring something back from the archive, or a copy reach it, while the other store is being cleared.
@@ -164,11 +165,11 @@ class _Eraser:
 
     def tenant(self, tenant: str) -> None:
         store, names = self.store, indexes.names(tenant=tenant)
-        groups = traces.groups_of(store, tenant)
+        groups = remains.groups_of(store, tenant)
         groups |= self._live(names)
         for kind, id in groups:
             self._live_group(kind, id)
-        self.memories += traces.remove_tenant_keys(store, tenant)
+        self.memories += remains.remove_tenant_keys(store, tenant)
         if store.has_archive:
             self._archived(lambda transaction: archive.reading.records(transaction, Selection(names), _PAGE))
             for kind in self.groups:
@@ -190,14 +191,13 @@ class _Eraser:
     def live_runs(self, tops: Sequence[RunRecord]) -> None:
         store = self.store
         family = _family(tops, lambda parent: _all(store, indexes.names(parent=parent), runs.live_page))
-        results = traces.celery_results(store, family)
+        results = remains.celery_results(store, family)
         scripts.erase_runs(store, run_ids=[run.id for run in tops])
         self._note(family, results)
 
     def archived_runs(self, family: Sequence[RunRecord]) -> None:
-        for start in range(0, len(family), _PAGE):
-            page = family[start : start + _PAGE]
-            self._note(page, traces.celery_results(self.store, page))
+        for page in chunks(family, _PAGE):
+            self._note(page, remains.celery_results(self.store, page))
             known = [{"id": run.id} | ({"idempotency": run.idempotency} if run.idempotency else {}) for run in page]
             scripts.forget_archived(self.store, runs=known)
             with self.store.archive.transaction("erase") as transaction:
@@ -253,7 +253,7 @@ class _Eraser:
             self.has_found = True
             self.groups[group.kind].add(group.id)
             self.folders(folders := restoring.folders_in(group.fields))
-            traces.forget_archived_group(self.store, group.kind, group.id)
+            remains.forget_archived_group(self.store, group.kind, group.id)
             with self.store.archive.transaction("erase") as transaction:
                 archive.erasing.remove_group(transaction, group.kind, group.id)
                 archive.erasing.remove_folders(transaction, folders)

@@ -2,8 +2,10 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from typing import Protocol
 
+from agentq.core.chunks import chunks
 from agentq.store import streaming
 from agentq.store.scripts import Appended
 from agentq.store.store import Store
@@ -56,12 +58,11 @@ class Relay:
                     continue
                 due, self._due = list(self._due), set()
             sent_at, unread = began, set()
-            for start in range(0, len(due), _PAGE):
-                page = due[start : start + _PAGE]
+            for page in chunks(due, _PAGE):
                 if not self._send(page):
                     unread.update(page)
 
-    def _send(self, sources: list[Source]) -> bool:
+    def _send(self, sources: Sequence[Source]) -> bool:
         """Gives whether any of them may have a reader."""
         pieces = {source: piece for source in sources if (piece := source.take_piece())}
         if not pieces:

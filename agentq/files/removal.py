@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 from contextlib import suppress
 
+from agentq.core.chunks import chunks
 from agentq.errors import AgentqError
 from agentq.files.blobs import Blobs
 from agentq.store import scripts
@@ -25,9 +26,9 @@ def remove(store: Store, folder: str) -> int:
 def tidy(store: Store, folders: Iterable[str | None]) -> None:
     """Removes those that nothing owns. What this process cannot remove, a worker does."""
     listed = [folder for folder in folders if folder and store.settings.files_url]
-    for start in range(0, len(listed), _PAGE):
+    for page in chunks(listed, _PAGE):
         with suppress(AgentqError):
-            for folder in scripts.look_at_folders(store, folders=listed[start : start + _PAGE]).abandoned:
+            for folder in scripts.look_at_folders(store, folders=page).abandoned:
                 remove(store, folder)
 
 

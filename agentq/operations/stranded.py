@@ -8,6 +8,7 @@ from typing import Any
 from agentq.app import App
 from agentq.context.scope import Cursor, Outcome, Scope
 from agentq.core.callables import defining
+from agentq.core.chunks import chunks
 from agentq.core.codec import with_notes
 from agentq.core.signals import Misfit, Park
 from agentq.engine import fitting, node_step
@@ -92,9 +93,8 @@ def _is_ready_made(node: Node[Any, Any]) -> bool:
 
 
 def _unfinished(store: Store) -> Iterator[RunRecord]:
-    ids = runs.unfinished_ids(store)
-    for start in range(0, len(ids), _PAGE):
-        yield from runs.load_many(store, ids[start : start + _PAGE])
+    for ids in chunks(runs.unfinished_ids(store), _PAGE):
+        yield from runs.load_many(store, ids)
 
 
 def _reason(runtime: Runtime, store: Store, run: RunRecord, steps: list[StepRecord]) -> str | None:

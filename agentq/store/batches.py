@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from agentq.archive.rows import GroupCopy
+from agentq.core.chunks import chunks
 from agentq.errors import NotFound
 from agentq.store import archived_lists, indexes, restoring, runs, scripts
 from agentq.store.records import millis
@@ -128,9 +129,8 @@ def _live_page(
 
 def items(store: Store, id: str, status: Status | None = None) -> Iterator[RunRecord]:
     """Oldest first, read a page at a time."""
-    ids = runs.ids(store, indexes.names(batch=id, status=status))
-    for start in range(0, len(ids), PAGE):
-        yield from runs.load_many(store, ids[start : start + PAGE])
+    for ids in chunks(runs.ids(store, indexes.names(batch=id, status=status)), PAGE):
+        yield from runs.load_many(store, ids)
 
 
 @contextmanager

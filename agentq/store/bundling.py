@@ -2,7 +2,7 @@
 
 Redis runs a program from its top at every call, so each function and table in it is made anew each time. A module is
 therefore run only when it is first used, and names and numbers are written in where they are used. One program is
-also quicker than one for each script, which would each have their own copy of the modules to push out of the CPU's cache.
+also quicker than one for each script, whose many copies of the modules would crowd the CPU's cache.
 """
 
 import json

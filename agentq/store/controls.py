@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 
+from agentq.core.chunks import chunks
 from agentq.core.codec import Json, digest
 from agentq.core.secrets import NONE, Secrets
 from agentq.errors import Conflict, NotFound
@@ -37,8 +38,7 @@ def cancel(store: Store, id: str, reason: str, by: str | None = None) -> Status:
 
 def cancel_all(store: Store, ids: Sequence[str], reason: str, by: str | None = None) -> int:
     """Gives how many of them are now cancelled."""
-    chunks = (ids[start : start + _CHUNK] for start in range(0, len(ids), _CHUNK))
-    ended = (scripts.cancel(store, run_ids=chunk, reason=reason, by=by) for chunk in chunks)
+    ended = (scripts.cancel(store, run_ids=chunk, reason=reason, by=by) for chunk in chunks(ids, _CHUNK))
     return sum(status is Status.CANCELLED for statuses in ended for status in statuses.values())
 
 

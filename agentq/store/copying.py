@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from agentq import archive
 from agentq.archive.rows import TOKENS, GroupCopy, GroupKind, Row, RunCopy, folder_owner, group_owner, run_owner
+from agentq.core.chunks import chunks
 from agentq.core.codec import Json, digest, encode
 from agentq.store import files, indexes, raw_keys, restoring, runs, schema, scripts, trail
 from agentq.store.raw_keys import Item, text
@@ -133,8 +134,7 @@ def _copy_space(store: Store, transaction: Transaction, space: str) -> None:
     keys = [template % space for template in schema.SPACE_KEYS]
     for key, names in zip(keys, store.commands(("HKEYS", store.key("named", key)) for key in keys), strict=True):
         new = list(set(map(text, names)) - archive.writing.stored_fields(transaction, space, key)) if names else []
-        for start in range(0, len(new), _ENTRIES_AT_ONCE):
-            page = new[start : start + _ENTRIES_AT_ONCE]
+        for page in chunks(new, _ENTRIES_AT_ONCE):
             if None in (values := store.command("HMGET", store.key("named", key), *page)):
                 raise Outdated
             archive.writing.add_entries(transaction, space, key, zip(page, map(text, values), strict=True))

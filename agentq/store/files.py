@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from agentq.core import allowance
+from agentq.core.chunks import chunks
 from agentq.store import scripts
 from agentq.store.schema import FileRecord, RunRecord, field
 from agentq.store.store import Store
@@ -24,8 +25,8 @@ def new_id() -> str:
 
 def stage(store: Store, folder: str, files: Sequence[FileRecord]) -> None:
     """Fills a folder that no run has yet. With no files, it only sees to the folder's removal if none ever does."""
-    for start in range(0, max(len(files), 1), _PAGE):
-        scripts.stage_files(store, folder=folder, page=[file.for_lua() for file in files[start : start + _PAGE]])
+    for page in chunks(files, _PAGE) if files else [files]:
+        scripts.stage_files(store, folder=folder, page=[file.for_lua() for file in page])
 
 
 def visible_to(store: Store, top: RunRecord) -> list[str]:
@@ -84,20 +85,16 @@ def mark_archived(store: Store, folder: str) -> None:
 
 
 def _first(store: Store, folders: Sequence[str], name: str) -> Iterator[tuple[str, Any]]:
-    for start in range(0, len(folders), _PAGE):
-        page = folders[start : start + _PAGE]
+    for page in chunks(folders, _PAGE):
         found = store.commands(("HGET", store.key("files", folder), name) for folder in page)
         yield from ((folder, value) for folder, value in zip(page, found, strict=True) if value)
 
 
 def _scan(store: Store, folder: str, start: str) -> Iterator[FileRecord]:
-    pattern, cursor = re.sub(r"[][*?\\^-]", r"\\\g<0>", start) + "*", 0
-    while True:
-        cursor, found = store.command("HSCAN", store.key("files", folder), cursor, "MATCH", pattern, "COUNT", 2 * _PAGE)
+    pattern = re.sub(r"[][*?\\^-]", r"\\\g<0>", start) + "*"
+    for found in store.scan("HSCAN", store.key("files", folder), 2 * _PAGE, pattern):
         allowance.charge(_RECORD_BYTES * len(found))
         yield from (_record(folder, stored) for stored in found.values())
-        if not cursor:
-            return
 
 
 def _record(folder: str, stored: bytes) -> FileRecord:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from agentq.core.chunks import chunks
 from agentq.core.codec import Json
 from agentq.errors import NotFound, Unavailable
 from agentq.store import restoring, runs, scripts, steps
@@ -93,7 +94,7 @@ def find_calls(store: Store, batch: str, ids: Sequence[str]) -> dict[str, Batche
 
 def bodies(store: Store, ids: Sequence[str]) -> list[tuple[str, bytes]]:
     """Leaves out any that Redis no longer has."""
-    pages = (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE))
+    pages = chunks(ids, _PAGE)
     found = (
         body for page in pages for body in store.commands(("GET", store.key("batched_request", id)) for id in page)
     )
@@ -105,8 +106,8 @@ def note_sent(store: Store, provider_id: str, ids: Sequence[str], now: int) -> N
     store.commands([("ZADD", key, now, provider_id), ("PEXPIRE", key, _DAY)])
     if old := store.command("ZRANGEBYSCORE", key, "-inf", now - _DAY, "LIMIT", 0, _PAGE):
         store.command("ZREM", key, *old)
-    for start in range(0, len(ids), _PAGE):
-        store.command("UNLINK", *(store.key("batched_request", id) for id in ids[start : start + _PAGE]))
+    for page in chunks(ids, _PAGE):
+        store.command("UNLINK", *(store.key("batched_request", id) for id in page))
 
 
 def unaccounted_for(store: Store, provider_ids: Sequence[str]) -> list[str]:
@@ -117,9 +118,9 @@ def unaccounted_for(store: Store, provider_ids: Sequence[str]) -> list[str]:
 
 def deliver(store: Store, batch: str, results: Sequence[Result]) -> None:
     """Only the first result of a call counts."""
-    for start in range(0, len(results), _PAGE):
+    for page in chunks(results, _PAGE):
         packed, texts = [], dict[str, str]()
-        for result in results[start : start + _PAGE]:
+        for result in page:
             item, pack = scripts.BatchedResult(id=result.id, texts=[]), Packer()
             if result.outcome is not None:
                 item["outcome"] = pack(result.outcome)

@@ -19,7 +19,7 @@ _COMMANDS = {
     "UNLINK WATCH ZCARD ZPOPMIN",
     2: "BRPOP COPY EXPIRE HDEL HEXISTS HGET HMGET HSCAN HSTRLEN LINDEX LPUSH PEXPIRE PEXPIREAT RPUSH SADD SET SREM "
     "SISMEMBER SRANDMEMBER SSCAN ZMSCORE ZREM ZSCAN ZSCORE",
-    3: "HINCRBY HINCRBYFLOAT HSET HSETNX LRANGE LREM LTRIM SETEX XRANGE ZADD ZCOUNT ZRANGE ZRANGEBYSCORE",
+    3: "HINCRBY HINCRBYFLOAT HSET HSETNX LRANGE LREM LTRIM SETEX XRANGE XREVRANGE ZADD ZCOUNT ZRANGE ZRANGEBYSCORE",
     4: "XADD",
 }
 # It runs none of them. The check raises for a command that the server lacks or has renamed.
@@ -57,7 +57,7 @@ def warn_of_channels(namespace: str) -> None:
 def commands(store: Store) -> Needs:
     key, channel = store.key("run", "0"), store.key("has_ended", "0")
     tried = [[name, *[key] * count] for count, names in _COMMANDS.items() for name in names.split()]
-    tried += [["ZINTER", "1", key], ["EVALSHA", "0", "0"], ["SCRIPT", "LOAD", ""], ["SCRIPT", "EXISTS", ""]]
+    tried += [["EVALSHA", "0", "0"], ["SCRIPT", "LOAD", ""], ["SCRIPT", "EXISTS", ""]]
     tried += [["PUBLISH", channel, ""], ["SUBSCRIBE", channel], ["PSUBSCRIBE", f"{_broadcast(store)}.pidbox"]]
     tried += [["WAIT", "0", "0"]] if store.settings.redis_replicas else []
     return [("+" + "|".join(words[: 2 if words[0] == "SCRIPT" else 1]).lower(), words) for words in tried]

@@ -5,7 +5,6 @@ Redis's own DUMP would tie an archive to one version of one server, and would st
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from agentq.store.scripts import KeyPart
 from agentq.store.store import Store
@@ -57,11 +56,11 @@ def text(value: object) -> str:
 def _entries(store: Store, key: str, kind: str) -> Iterator[Sequence[object]]:
     match kind:
         case "hash":
-            yield from (pair for page in _scan(store, "HSCAN", key) for pair in page.items())
+            yield from (pair for page in store.scan("HSCAN", key, _READ_AT_ONCE) for pair in page.items())
         case "set":
-            yield from ([member] for page in _scan(store, "SSCAN", key) for member in page)
+            yield from ([member] for page in store.scan("SSCAN", key, _READ_AT_ONCE) for member in page)
         case "zset":
-            yield from (pair for page in _scan(store, "ZSCAN", key) for pair in page)
+            yield from (pair for page in store.scan("ZSCAN", key, _READ_AT_ONCE) for pair in page)
         case "string":
             yield [store.command("GET", key) or ""]
         case "list":
@@ -77,10 +76,3 @@ def _entries(store: Store, key: str, kind: str) -> Iterator[Sequence[object]]:
                 if len(page) < _READ_AT_ONCE:
                     return
                 after = f"({text(page[-1][0])}"
-
-
-def _scan(store: Store, command: str, key: str) -> Iterator[Any]:
-    cursor = None
-    while cursor != 0:
-        cursor, page = store.command(command, key, cursor or 0, "COUNT", _READ_AT_ONCE)
-        yield page

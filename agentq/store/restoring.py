@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from agentq import archive
 from agentq.archive.rows import GroupKind, folder_owner, group_owner, run_owner
+from agentq.core.chunks import chunks
 from agentq.errors import ConfigError, Unavailable
 from agentq.store import raw_keys, schema, scripts
 from agentq.store.raw_keys import Item
@@ -34,8 +35,8 @@ def may_leave_soon(run: RunRecord) -> bool:
 
 def runs(store: Store, ids: Sequence[str]) -> None:
     """Afterwards each of these that Redis or the archive has is in Redis, for some seconds at least."""
-    for start in range(0, len(ids) if store.has_archive else 0, _AT_ONCE):
-        if missing := scripts.keep_archived(store, kind="run", ids=ids[start : start + _AT_ONCE]):
+    for page in chunks(ids, _AT_ONCE) if store.has_archive else ():
+        if missing := scripts.keep_archived(store, kind="run", ids=page):
             with store.archive.transaction("copy") as transaction:
                 for id in missing:
                     _run(store, transaction, id)

@@ -6,9 +6,10 @@ from typing import Any
 from pydantic_core import from_json
 
 from agentq.archive.rows import Selection
+from agentq.core.chunks import chunks
 from agentq.core.codec import Json
 from agentq.errors import NotFound
-from agentq.store import archived_lists, fleet, indexes, restoring, schema, scripts, weighing
+from agentq.store import archived_lists, fleet, indexes, intersection, restoring, schema, scripts, weighing
 from agentq.store.schema import Question, RunRecord, Status, StepRecord
 from agentq.store.store import Evicted, NewerFormat, Store
 
@@ -40,7 +41,7 @@ def load_live(store: Store, ids: Sequence[str]) -> list[RunRecord]:
 
 
 def _read_all(store: Store, reads: Sequence[Sequence[str]]) -> list[Any]:
-    return [found for start in range(0, len(reads), _READS) for found in store.commands(reads[start : start + _READS])]
+    return [found for page in chunks(reads, _READS) for found in store.commands(page)]
 
 
 def missing(store: Store, id: str) -> NotFound:
@@ -187,17 +188,13 @@ def ids(store: Store, names: Sequence[str]) -> list[str]:
 
 def live_ids(store: Store, names: Sequence[str]) -> list[str]:
     """The same for those that are in Redis."""
-    return [id.decode() for id in store.command("ZINTER", len(names), *(store.key("index", name) for name in names))]
+    return intersection.of(store, [[name] for name in names])
 
 
 def unfinished_ids(store: Store, batch: str | None = None) -> list[str]:
-    """Oldest first. It is one read, so a run that changes its status meanwhile is neither missed nor listed twice."""
-    each_status = (indexes.names(status=status, batch=batch) for status in Status if not status.ended)
-    found = store.commands(
-        ("ZINTER", len(names), *(store.key("index", name) for name in names), "WITHSCORES") for names in each_status
-    )
-    places = {id.decode(): float(score) for flat in found for id, score in zip(flat[::2], flat[1::2], strict=True)}
-    return sorted(places, key=places.__getitem__)
+    """Oldest first. A run that changes from one unfinished status to another meanwhile is listed once."""
+    statuses = [name for status in Status if not status.ended for name in indexes.names(status=status)]
+    return intersection.of(store, [statuses, indexes.names(batch=batch)] if batch else [statuses])
 
 
 def _record(store: Store, stored: bytes) -> RunRecord | None:

@@ -7,6 +7,7 @@ from cachetools import LRUCache
 from pydantic_core import from_json
 
 from agentq.core import limits, masking
+from agentq.core.chunks import chunks
 from agentq.core.codec import Json, Stored
 from agentq.store import texts
 from agentq.store.cutting import cut
@@ -61,8 +62,8 @@ def take(store: Store, space: str, value: Stored) -> Stored:
 
 def fetch(store: Store, space: str, names: Sequence[str]) -> dict[str, str]:
     found: list[bytes] = []
-    for start in range(0, len(names), _PAGE):
-        if None in (page := store.command("HMGET", store.key("texts", space), *names[start : start + _PAGE])):
+    for wanted in chunks(names, _PAGE):
+        if None in (page := store.command("HMGET", store.key("texts", space), *wanted)):
             raise Evicted("A part of this conversation")
         found += page
     return {name: text.decode() for name, text in zip(names, found, strict=True)}

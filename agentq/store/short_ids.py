@@ -31,7 +31,5 @@ def completed(store: Store, kind: Kind, start: str) -> list[str]:
 
 def _listed(store: Store, kind: Kind, start: str) -> Iterator[str]:
     (name,) = indexes.names(tenant=store.tenant) or [indexes.ALL]
-    key, cursor = store.key("index", name if kind == "run" else schema.index("batches", name)), None
-    while cursor != 0:
-        cursor, found = store.command("ZSCAN", key, cursor or 0, "MATCH", f"{start}*", "COUNT", _AT_ONCE)
-        yield from (id.decode() for id, _ in found)
+    key = store.key("index", name if kind == "run" else schema.index("batches", name))
+    return (id.decode() for page in store.scan("ZSCAN", key, _AT_ONCE, f"{start}*") for id, _ in page)

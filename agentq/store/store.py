@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentq.archive import extra
@@ -85,6 +85,13 @@ class Store:
         """Several commands in one round trip, as one transaction."""
         listed = list(commands)
         return self._reach(lambda: self._link.transaction(listed))
+
+    def scan(self, command: str, key: str, count: int, match: str = "*") -> Iterator[Any]:
+        """The pages of an HSCAN, SSCAN or ZSCAN. An entry may come twice."""
+        cursor = None
+        while cursor != 0:
+            cursor, page = self.command(command, key, cursor or 0, "MATCH", match, "COUNT", count)
+            yield page
 
     def evaluate(self, words: Sequence[str | bytes], writes: bool) -> bytes:
         """Runs a script. `scripts` has a typed call for each."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydantic_core import from_json
 
+from agentq.core.chunks import chunks
 from agentq.store import fleet, indexes, runs, schema, scripts
 from agentq.store.schema import RunRecord
 from agentq.store.store import Store
@@ -44,9 +45,8 @@ def catch_up(store: Store) -> None:
         store.command("HDEL", *mark)
     elif store.command("HEXISTS", *mark):
         return
-    ids = runs.unfinished_ids(store)
-    for start in range(0, len(ids), _AT_ONCE):
-        _list_steps(store, ids[start : start + _AT_ONCE])
+    for ids in chunks(runs.unfinished_ids(store), _AT_ONCE):
+        _list_steps(store, ids)
     if not has_old_worker:
         store.command("HSET", *mark, 1)
 
@@ -59,5 +59,5 @@ def _list_steps(store: Store, ids: Sequence[str]) -> None:
         for step in map(from_json, steps)
         if "reason" in step and "listed" not in step and step.get("wait_code") not in ("worker", "batch_window")
     ]
-    for start in range(0, len(unlisted), _AT_ONCE):
-        scripts.list_waits(store, addresses=unlisted[start : start + _AT_ONCE])
+    for addresses in chunks(unlisted, _AT_ONCE):
+        scripts.list_waits(store, addresses=addresses)

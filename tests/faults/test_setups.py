@@ -145,9 +145,11 @@ def checked_commands(settings):
         return {rule for rule, _ in permissions.commands(store)}
 
 
-def test_doctor_checks_every_command_that_a_script_can_call():
-    scripts = "".join(file.read_text() for file in (ROOT / "agentq/store/lua").rglob("*.lua"))
-    called = {f"+{name.lower()}" for name in re.findall(r"""redis\.p?call\(\s*["'](\w+)""", scripts)}
+def test_doctor_checks_every_command_that_the_store_or_a_script_can_call(node):
+    files = [*(ROOT / "agentq/store").glob("*.py"), *(ROOT / "agentq/store/lua").rglob("*.lua")]
+    words = {word.lower() for file in files for word in re.findall(r"""["']([A-Z]+)["']""", file.read_text())}
+    # The doctor itself needs EVAL, INFO may be forbidden, and the rest are checked with their subcommands or settings.
+    called = {f"+{name}" for name in words & node.admin.command().keys() - {"eval", "info", "script", "wait"}}
 
     assert len(called) > 20
     assert called - checked_commands(Settings(redis_url="redis://127.0.0.1:1")) == set(), "Add these to permissions.py."

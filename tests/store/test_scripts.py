@@ -75,7 +75,7 @@ def test_what_is_called_in_a_module_is_defined_there(module):
 @pytest.mark.parametrize("name", sorted(FILES))
 def test_a_required_module_is_named_only_with_a_member(name):
     """The program finds a module by that form, so any other would be an undefined variable."""
-    modules = re.findall(r'^local (\w+) = require', FILES[name], re.MULTILINE)
+    modules = re.findall(r"^local (\w+) = require", FILES[name], re.MULTILINE)
     code = re.sub(r'^local \w+ = require.*|"[^"\n]*"', "", FILES[name], flags=re.MULTILINE)
 
     assert [module for module in modules if re.search(rf"(?<![.\w]){module}\b(?!\.\w| =)", code)] == []

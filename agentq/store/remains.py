@@ -24,13 +24,12 @@ def groups_of(store: Store, tenant: str) -> set[tuple[GroupKind, str]]:
         "thread": index("tenant_threads", digest(tenant, size=16)),
         "batch": index("batches", *indexes.names(tenant=tenant)),
     }
-    found: set[tuple[GroupKind, str]] = set()
-    for kind, name in lists.items():
-        cursor = None
-        while cursor != 0:
-            cursor, page = store.command("ZSCAN", store.key("index", name), cursor or 0, "COUNT", 1000)
-            found.update((kind, id.decode()) for id, _ in page)
-    return found
+    return {
+        (kind, id.decode())
+        for kind, name in lists.items()
+        for page in store.scan("ZSCAN", store.key("index", name), 1000)
+        for id, _ in page
+    }
 
 
 def celery_results(store: Store, runs: Sequence[RunRecord]) -> list[str]:
