@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, wraps
+from itertools import chain
 from typing import Annotated, Any, Concatenate, Generic, ParamSpec, TypeVar, cast, get_type_hints
 
 from pydantic import BaseModel, BeforeValidator
@@ -107,12 +108,7 @@ def _evaluate(store: Store, folder: str, stub: Callable[..., object], arguments:
         if size > _PAGE_BYTES or len(texts) > _PAGE_TEXTS:
             stage(store, run_id=commit["run"], is_fork=False, history={}, texts=texts)
             texts = {}
-    words = [
-        f"{folder}/{stub.__name__}",
-        store.key.namespace,
-        given,
-        *(word for pair in texts.items() for word in pair),
-    ]
+    words: list[str | bytes] = [f"{folder}/{stub.__name__}", store.key.namespace, given, *chain(*texts.items())]
     answer = from_json(store.evaluate(words, writes=folder == "transitions"))
     newer = answer.get("newer_format")
     reply = (_Reply[None] if newer else reply_type).model_validate({"result": None} | answer)

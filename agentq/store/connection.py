@@ -22,6 +22,8 @@ from agentq.store.failover.primary import Primary
 from agentq.store.failover.sentinels import NoPrimary, Sentinels
 from agentq.store.patches import Demoted, Pool, converse, packed, pipelined
 
+RedisClient = redis.Redis
+
 _CONFIRM_SECONDS = 2
 # The lowest that Redis's limits on a request can be set.
 _ALWAYS_TAKEN = 1024 * 1024
@@ -136,7 +138,7 @@ def primary_of(settings: Settings) -> Primary:
     return _primaries.setdefault(key, Sentinels(url, key[1]) if url.by_sentinel else OneAddress(url))
 
 
-def connect(settings: Settings, connections: int = 16) -> redis.Redis:
+def connect(settings: Settings, connections: int = 16) -> RedisClient:
     """A client whose callers wait for a free connection. Its one retry replaces a connection that went stale."""
     retry = Retry(NoBackoff(), 1, (redis.ConnectionError,))
     options = primary_of(settings).connection_options()

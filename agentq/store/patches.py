@@ -97,7 +97,7 @@ def pipelined(pool: redis.ConnectionPool, commands: Sequence[bytes]) -> list[Any
             return [connection.read_response() for _ in commands]
         except redis.ResponseError:
             if len(commands) > 1:
-                connection.disconnect()  # type: ignore[no-untyped-call]  # Other replies may be still to come.
+                connection.disconnect()  # Other replies may be still to come.
             raise
 
     return converse(pool, exchange)

@@ -12,9 +12,8 @@ from celery import Celery
 from kombu.transport.redis import Channel
 from kombu.utils.json import JSONEncoder
 from pydantic_core import to_json
-from redis import Redis
 
-from agentq.store.connection import connect
+from agentq.store.connection import RedisClient, connect
 from agentq.store.patches import packed, pipelined
 
 _encode = partial(to_json, fallback=JSONEncoder().default)
@@ -61,7 +60,7 @@ current: ContextVar[Outbox | None] = ContextVar("outbox", default=None)
 
 class OwnOutbox(Celery):  # type: ignore[misc]
     @cached_property
-    def redis(self) -> Redis:
+    def redis(self) -> RedisClient:
         return connect(self.settings)
 
     @contextmanager
