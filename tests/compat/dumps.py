@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import sys
 
 from agentq.store import fleet
 from tests.support.isolation import ROOT
@@ -19,21 +20,38 @@ _READS = {
 }
 
 
-def save(store, path, ids):
+def save(store, path, ids, **beside):
+    """`beside` is what the runs have outside Redis."""
     redis, keys = store.redis, {}
     for key in sorted(redis.scan_iter(f"{store.key.namespace}[:.]*")):
         kind = redis.type(key).decode()
         command, *arguments = _READS[kind]
         value = redis.eval("return redis.call(unpack(ARGV))", 0, command, key, *arguments)
         keys[key.decode()] = {"type": kind, "expires_in": redis.pttl(key), "value": value}
-    text = json.dumps({"made_at": fleet.now(store), "ids": ids, "keys": keys}, indent=1, default=bytes.decode)
-    text = text.replace(f"@{socket.gethostname()}", "@host").replace(f"{ROOT}/", "")
+    text = _one_to_a_line({"made_at": fleet.now(store), "ids": ids, **beside, "keys": keys})
+    text = text.replace(f"@{socket.gethostname()}", "@host").replace(f"{ROOT}/", "").replace(f"{sys.prefix}/", "")
     path.write_text(text.replace(store.key.namespace, _NAMESPACE) + "\n")
 
 
-def restore(store, path):
-    """As if the dump had been made a moment ago. Gives the ids of its runs, by name."""
+def _one_to_a_line(dump):
+    def written(value):
+        return json.dumps(value, separators=(",", ":"), default=bytes.decode)
+
+    def lines(members):
+        return "{\n" + ",\n".join(f"{written(name)}:{text}" for name, text in members.items()) + "\n}"
+
+    keys = lines({key: written(stored) for key, stored in dump["keys"].items()})
+    return lines({name: keys if name == "keys" else written(value) for name, value in dump.items()})
+
+
+def restore(store, path, receiver=None):
+    """As if the dump had been made a moment ago. Gives the dump, whose `ids` has its runs by name.
+
+    Its webhooks go to the address `receiver`.
+    """
     text = path.read_text().replace(_NAMESPACE, store.key.namespace)
+    if receiver:
+        text = text.replace(json.loads(text)["receiver"], receiver)
     made_at = json.loads(text)["made_at"]
     age = fleet.now(store) - made_at
 
@@ -45,7 +63,7 @@ def restore(store, path):
         store.commands(_writes(key, stored["type"], stored["value"]))
         if stored["expires_in"] > 0:
             store.command("PEXPIRE", key, stored["expires_in"])
-    return dump["ids"]
+    return dump
 
 
 def _writes(key, kind, value):
