@@ -11,7 +11,7 @@ FOLDER = "api"
 MODULES = ("strategies", "nodes", "events", "testing")
 # `agentq` exports too much for one page. A name goes to the page that lists the part of the package that defines it.
 TOPICS = {
-    "agents": ("Agents and graphs", ("agent", "app", "graph", "core.budget")),
+    "agents": ("Agents and graphs", ("agent", "app", "graph", "core.budget", "local")),
     "tools": ("Tools", ("tools",)),
     "context": ("The context", ("context", "core.run_context", "files")),
     "models": ("Models and messages", ("llm",)),
@@ -25,6 +25,9 @@ UNEXPORTED = (
     "client.client.SubmitOptions",
     "client.client.BatchOptions",
     "client.views.Page",
+    "client.batch_views.BatchPage",
+    "client.views.ThreadPage",
+    "client.views.ThreadSummary",
     "client.views.AgentInfo",
     "client.views.BudgetInfo",
     "client.steps.Step",
@@ -39,6 +42,9 @@ UNEXPORTED = (
     "context.memory.Memory",
     "files.handles.Files",
     "files.handles.RunFiles",
+    "client.files.AsyncRunFiles",
+    "local.invoking.Stream",
+    "local.invoking.AsyncStream",
 )
 # Users do not construct these.
 HANDED_OUT = {

@@ -11,16 +11,19 @@ from typer.main import get_command
 
 from agentq.celery import replies
 from agentq.cli.program import program
+from agentq.client.batch_views import BatchPage
 from agentq.client.erasing import Erased
+from agentq.client.files import AsyncRunFiles
 from agentq.client.model_calls import ModelCall
 from agentq.client.steps import Step, StepAttempt
 from agentq.client.usage import UsageRow
-from agentq.client.views import AgentInfo, BudgetInfo, Page
+from agentq.client.views import AgentInfo, BudgetInfo, Page, ThreadPage, ThreadSummary
 from agentq.context.environment import Environment
 from agentq.context.llm import LLM
 from agentq.context.memory import Memory
 from agentq.context.storage import Storage
 from agentq.files.handles import Files, RunFiles
+from agentq.local.invoking import AsyncStream, Stream
 from agentq.server.application import create_app
 from agentq.settings import Settings
 from agentq.store.outcomes import RunError
@@ -37,9 +40,15 @@ REACHED = (
     Storage,
     Files,
     RunFiles,
+    AsyncRunFiles,
     AgentInfo,
     BudgetInfo,
     Page,
+    BatchPage,
+    ThreadPage,
+    ThreadSummary,
+    Stream,
+    AsyncStream,
     RunError,
     Erased,
     UsageRow,
