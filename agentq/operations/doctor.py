@@ -48,9 +48,9 @@ def examine(settings: Settings) -> list[Finding]:
 
 
 def _unavailable(error: AgentqError, name: str = "redis") -> Finding:
-    """The error's last sentence is its advice."""
+    """The error's last sentence is its advice, unless it has only one."""
     detail, _, fix = str(error).rpartition(". ")
-    return Finding(name, "error", f"{detail}.", fix)
+    return Finding(name, "error", f"{detail}.", fix) if detail else Finding(name, "error", fix)
 
 
 def _url(url: redis_url.RedisUrl) -> Iterator[Finding]:
