@@ -8,9 +8,8 @@ from pydantic import ValidationError
 
 from agentq.context.context import Context
 from agentq.context.scope import Cursor, Outcome, load
-from agentq.core.callables import defining
+from agentq.core.annotations import defining
 from agentq.core.codec import Stored, ValueType, notes
-from agentq.core.loop import resolve
 from agentq.core.signals import Misfit
 from agentq.engine import contexts, failures, steering, tracebacks
 from agentq.engine.attempt import Attempt
@@ -25,7 +24,7 @@ from agentq.graph.graph import parent
 from agentq.graph.kinds import FunctionNode, SubgraphNode
 
 
-def run(attempt: Attempt, in_chord: bool) -> Summary:
+def run(attempt: Attempt) -> Summary:
     claim, began = attempt.claim, time.monotonic()
     agent = attempt.runtime.agent(claim.run.agent)
     cursor = Cursor.model_validate(claim.input)
@@ -49,7 +48,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
         if inspect.iscoroutinefunction(defining(node.function)):
             _ = ctx.history  # Read here, so that reading it later does not block the loop.
         try:
-            output = journal.run(lambda: resolve(node.call(ctx, given)))
+            output = journal.run(lambda: node.call(ctx, given))
         except HandOff as signal:
             return Outcome(value=Stored(json=None), scope=ctx._sealed_scope(), handoff=signal.handoff)
         output = journal.run(lambda: agent.hooks.apply("after_node", ctx, output))

@@ -3,11 +3,13 @@
 That is so for a steer, and for a turn that goes straight to the agent which its thread was handed to.
 """
 
+from contextlib import suppress
+
 from agentq.context.scope import Scope
 from agentq.core import masking, payloads, secrets
 from agentq.core.codec import Json, Stored
 from agentq.core.signals import Misfit
-from agentq.engine import contexts, fitting
+from agentq.engine import contexts, fitting, unsealing
 from agentq.engine.runtime import Runtime
 from agentq.errors import InvalidInput
 from agentq.llm.openings import opening_message
@@ -41,15 +43,10 @@ def message_of(runtime: Runtime, steer: Steer, run: RunRecord) -> Json:
     opened = sealing.unseal(runtime.settings, steer.secrets) if steer.secrets else secrets.NONE
     if opened is None:
         return None
-    token = secrets.of_step.set(opened)
-    try:
+    with unsealing.in_force(runtime, opened), suppress(Exception, SystemExit, Misfit):
         input = screened(runtime, steer.run, steer.input, run.head)
         if run.agent != steer.run.agent and fits(runtime.listing(run.agent), input):
             input = screened(runtime, steer.run.model_copy(update={"agent": run.agent}), input, run.head)
         message = opening_message(input["json"], runtime.listing(steer.run.agent).input_schema, steer.run.id, True)
-        with masking.applied(masking.Mask(opened.values())):
-            return message and masking.value(message.model_dump(mode="json", exclude_none=True))
-    except (Exception, SystemExit, Misfit):
-        return None
-    finally:
-        secrets.of_step.reset(token)
+        return message and masking.value(message.model_dump(mode="json", exclude_none=True))
+    return None

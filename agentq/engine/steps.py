@@ -21,8 +21,6 @@ from agentq.store.schema import ARCHIVE_STEP
 
 log = logging.getLogger("agentq")
 
-_HANDLERS = {"node": node_step.run, "tool": tool_step.run, "notice": delivery.run}
-
 
 def perform(
     runtime: Runtime, run: str, step: str, token: str, in_chord: bool, time_limit: float | None = None
@@ -47,12 +45,7 @@ def perform(
 
 def _attempt(attempt: Attempt, in_chord: bool) -> Summary:
     try:
-        if attempt.claim.step.id == ARCHIVE_STEP:
-            return archiving.run(attempt)
-        if attempt.claim.step.is_end_hook:
-            return end_hooks.run(attempt)
-        unsealing.check_opened(attempt.runtime, attempt.claim)
-        return _HANDLERS[attempt.claim.step.kind](attempt, in_chord)
+        return _run(attempt, in_chord)
     except Suspend as suspend:
         children, in_sequence, concurrency = suspend.children, suspend.in_sequence, suspend.concurrency
         if concurrency:
@@ -67,6 +60,18 @@ def _attempt(attempt: Attempt, in_chord: bool) -> Summary:
         park = signal
         attempt.commit(lambda progress: attempt.committer.park(progress, park, resumed=attempt.announced))
         return Summary(f"tried again in {park.delay:.1f} s" if park.tally else "waiting", failed=bool(park.tally))
+
+
+def _run(attempt: Attempt, in_chord: bool) -> Summary:
+    step = attempt.claim.step
+    if step.id == ARCHIVE_STEP:
+        return archiving.run(attempt)
+    if step.is_end_hook:
+        return end_hooks.run(attempt)
+    if step.kind == "notice":
+        return delivery.run(attempt)
+    unsealing.check_opened(attempt.runtime, attempt.claim)
+    return tool_step.run(attempt, in_chord) if step.kind == "tool" else node_step.run(attempt)
 
 
 def _end_process_if_still_running() -> None:

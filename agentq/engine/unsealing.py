@@ -17,35 +17,38 @@ from agentq.store import sealing
 from agentq.store.records import Claim
 
 
-def with_secrets(runtime: Runtime, claim: Claim, work: Callable[[], Summary]) -> Summary:
-    """`work` must begin with `check_opened`, and make all of the step's commits."""
-    if not claim.secrets or (opened := sealing.unseal(runtime.settings, claim.secrets)) is None:
-        return work()
+@contextmanager
+def in_force(runtime: Runtime, opened: secrets.Secrets) -> Iterator[masking.Mask]:
+    """Users' code in the block has these as `ctx.secrets`. They are masked, as are any that were in force before."""
     logs.mask_records()
-    mask = masking.Mask(opened.values(), {name for agent in runtime.agents.values() for name in _names(agent)})
+    names = {name for agent in runtime.agents.values() for name in _names(agent)}
+    mask = masking.Mask([*secrets.of_step.get().values(), *opened.values()], names)
     token = secrets.of_step.set(opened)
     try:
         with masking.applied(mask):
-            summary = work()
-        return replace(summary, text=mask.text(summary.text))
-    except BaseException as error:
-        # Celery logs it, and shows it in Flower, after the mask is gone.
-        told = "".join(traceback.format_exception(error))
-        if not isinstance(error, Signal) and mask.text(told) != told:
-            raise RuntimeError(mask.text(told)) from None
-        raise
+            yield mask
     finally:
         secrets.of_step.reset(token)
 
 
+def with_secrets(runtime: Runtime, claim: Claim, work: Callable[[], Summary]) -> Summary:
+    """`work` must call `check_opened` before any of users' code, and make all of the step's commits."""
+    if not claim.secrets or (opened := sealing.unseal(runtime.settings, claim.secrets)) is None:
+        return work()
+    with in_force(runtime, opened) as mask:
+        try:
+            summary = work()
+        except BaseException as error:
+            # Celery logs it, and shows it in Flower, after the mask is gone.
+            told = "".join(traceback.format_exception(error))
+            if not isinstance(error, Signal) and mask.text(told) != told:
+                raise RuntimeError(mask.text(told)) from None
+            raise
+        return replace(summary, text=mask.text(summary.text))
+
+
 def check_opened(runtime: Runtime, claim: Claim) -> None:
-    """`check_keys`, for the steps that run nodes, tools and edges."""
-    if claim.step.kind != "notice":
-        check_keys(runtime, claim)
-
-
-def check_keys(runtime: Runtime, claim: Claim) -> None:
-    """Raises `Misfit` if this worker's keys do not open them, so that the run waits for one whose keys do."""
+    """Raises `Misfit` if this worker's keys do not open the run's secrets, so that it waits for one whose keys do."""
     if claim.secrets and not secrets.of_step.get():
         has = "a secrets_key that does not open" if runtime.settings.secrets_key else "no secrets_key to open"
         raise Misfit(

@@ -1,5 +1,6 @@
 """What guards a run's input also guards a steer, and a turn that goes to the agent which its thread was handed to."""
 
+import logging
 from typing import Annotated
 
 import pytest
@@ -71,9 +72,10 @@ def test_the_inputs_validators_refuse_or_change_a_steer(local):
     assert heard(model) == ["HI", '{"text":"PLEASE"}']
 
 
-def test_the_hook_has_the_steers_own_secrets_and_they_stay_out_of_its_message(local):
+def test_the_hook_has_the_steers_own_secrets_and_they_stay_out_of_its_message_and_the_log(local, caplog):
     class Signs(Hooks):
         def before_run(self, ctx, input):
+            logging.getLogger(__name__).warning("Signs as %s.", ctx.secrets.get("login"))
             return f"{input} {ctx.secrets['login']}" if ctx.secrets else None
 
     model = ScriptedModel(call(book), "Done.")
@@ -83,6 +85,7 @@ def test_the_hook_has_the_steers_own_secrets_and_they_stay_out_of_its_message(lo
     go_on(run)
 
     assert (signed.result(PATIENCE), heard(model)) == ("Done.", ["Book it.", "From ***"])
+    assert "Signs as ***." in caplog.messages and "a-long-login-token" not in caplog.text
 
 
 @pytest.mark.parametrize("if_busy", ["queue", "steer"])

@@ -1,5 +1,6 @@
 """`Claude(batch=True)`, through the real SDK and the strict server. The prices are made up."""
 
+import logging
 from dataclasses import replace
 
 import pytest
@@ -300,10 +301,11 @@ def test_a_batch_that_the_provider_no_longer_knows_is_shown_by_the_doctor_and_th
     assert run.result(60) == "Re: q"
 
 
-def test_runs_with_their_own_keys_have_their_own_batches_and_no_token_is_stored(local, api):
+def test_runs_with_their_own_keys_have_their_own_batches_and_no_token_is_stored_or_logged(local, api, caplog):
     server = api(ScriptedModel(default=echo), hold_batches=True)
 
     def choose(ctx):
+        logging.getLogger(__name__).warning("Chose %s.", ctx.secrets["key"])
         params = {"mcp_servers": [{"authorization_token": ctx.secrets["key"]}]}
         return Claude(api_key=ctx.secrets["key"], base_url=server.url, batch=True, params=params)
 
@@ -319,6 +321,7 @@ def test_runs_with_their_own_keys_have_their_own_batches_and_no_token_is_stored(
     hurry(client)
 
     assert [run.result(60) for run in runs.values()] == ["Re: ann", "Re: bob"]
+    assert {line for line in caplog.messages if line.startswith("Chose")} == {"Chose ***."}
     for request, headers in zip(server.requests, server.headers, strict=True):
         key = f"dummy-key-{request['messages'][0]['content'][0]['text']}"
         assert (headers["authorization"], request["mcp_servers"]) == (f"Bearer {key}", [{"authorization_token": key}])

@@ -4,15 +4,16 @@ import logging
 import threading
 import time
 import uuid
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 
+from cachetools import LRUCache
+
 from agentq.context.scope import Cursor, Scope
 from agentq.core import secrets, tidying
 from agentq.core.signals import Abandoned
-from agentq.engine import contexts
+from agentq.engine import contexts, unsealing
 from agentq.engine.model_calls.batched_call import group_of
 from agentq.engine.runtime import Runtime
 from agentq.errors import Unavailable
@@ -38,7 +39,7 @@ class Courier:
         self._looked_at = time.monotonic()
         self._had_work = False
         # A run's own key goes when the run ends, and its batch may then still have to be cancelled.
-        self._accounts: OrderedDict[str, Claude] = OrderedDict()
+        self._accounts: LRUCache[str, Claude] = LRUCache(_REMEMBERED_ACCOUNTS)
 
     def serve_one(self) -> bool:
         """Gives whether there was one."""
@@ -93,8 +94,6 @@ class Courier:
         for model in self._models(agent, taken.id):
             if isinstance(model, Claude) and group_of(agent.name, model) == group:
                 self._accounts[group] = model
-                if len(self._accounts) > _REMEMBERED_ACCOUNTS:
-                    self._accounts.popitem(last=False)
                 return model
             if isinstance(model, Claude) and not model._seller and (not successor or model.batch > successor.batch):
                 successor = model
@@ -112,21 +111,19 @@ class Courier:
 
     def _chosen_by(self, agent: Blueprint, run_id: str, step_id: str) -> list[Model]:
         """Asks the agent's model function again, as the run's node did."""
-        store, reset = self._runtime.store, secrets.of_step.set(secrets.NONE)
+        store = self._runtime.store
         try:
             run = runs.load(store, run_id)
             sealed = store.command("HGET", store.key("run", runs.top(store, run).id), field("secrets"))
-            secrets.of_step.set((sealed and sealing.unseal(store.settings, sealed.decode())) or secrets.NONE)
+            opened = sealing.unseal(store.settings, sealed.decode()) if sealed else None
             stored = runs.document(store, run, field("step_input", step_id))
             path, scope = ((cursor := Cursor.model_validate(stored)).node, cursor.scope) if stored else ("", Scope())
-            return list(
-                endpoints.known(endpoints.chosen(agent.model, contexts.read_only(agent, run, path, scope, store)))
-            )
+            with unsealing.in_force(self._runtime, opened or secrets.NONE):
+                ctx = contexts.read_only(agent, run, path, scope, store)
+                return list(endpoints.known(endpoints.chosen(agent.model, ctx)))
         except Exception as error:  # Its text could hold a secret, and nothing masks it here.
             log.info("The model function of %r raised %s for the run %s.", agent.name, type(error).__name__, run_id)
             return []
-        finally:
-            secrets.of_step.reset(reset)
 
 
 def _may_batch(agent: Blueprint) -> bool:

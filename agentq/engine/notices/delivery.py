@@ -16,7 +16,7 @@ log = logging.getLogger("agentq")
 _TRIES = 36
 
 
-def run(attempt: Attempt, in_chord: bool) -> Summary:
+def run(attempt: Attempt) -> Summary:
     """Makes one try. A failure parks the notice, until it has had all of its tries."""
     claim = attempt.claim
     kind = claim.input["target"]["kind"]

@@ -81,7 +81,7 @@ def _agents(attempt: Attempt) -> list[Blueprint]:
     """Each that has had the run, since each may have something to tidy."""
     run = attempt.claim.run
     try:
-        unsealing.check_keys(attempt.runtime, attempt.claim)
+        unsealing.check_opened(attempt.runtime, attempt.claim)
         return [attempt.runtime.agent(name) for name in dict.fromkeys([*run.handed_by, run.agent])]
     except Misfit as misfit:  # A notice leads no group, so it keeps a timer of its own and joins no line.
         raise Park("misfit", 2 * RECHECK_SECONDS, misfit.reason) from None
