@@ -106,7 +106,7 @@ def describe(error: BaseException) -> str:
     elif isinstance(error, AgentqError):
         text = str(error)
     else:
-        text = f"{type(error).__name__}: {_text(error)}"
+        text = f"{type(error).__name__}: {text_of(error)}"
     return encodable(text[:4000])
 
 
@@ -115,7 +115,8 @@ def encodable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _text(error: BaseException) -> str:
+def text_of(error: BaseException) -> str:
+    """`str(error)`, which never raises."""
     try:
         return str(error)
     except Exception:

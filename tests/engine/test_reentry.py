@@ -72,6 +72,30 @@ def test_a_caught_error_comes_back_with_its_class_and_its_text(local, kind, fail
     assert local(one_node(work, model=ScriptedModel("sorry"))).submit("a", "go").result(60) == "sorry"
 
 
+class Unprintable(Exception):
+    def __str__(self):
+        raise AttributeError
+
+
+def test_a_caught_group_comes_back_with_its_members_and_each_with_its_arguments(local):
+    seen = []
+
+    def fail():
+        raise ExceptionGroup("both", [KeyError("sku"), ExceptionGroup("inner", [Unprintable(404, "gone")])])
+
+    def work(ctx: Context, text: str) -> str:
+        try:
+            ctx.once("try", fail)
+        except* (KeyError, Unprintable) as group:
+            missing, inner = group.exceptions
+            seen.append((group.message, missing.args, inner.exceptions[0].args))
+        ctx.sleep(0)
+        return text
+
+    assert local(one_node(work)).submit("a", "go").result(60) == "go"
+    assert seen == [("both", ("sku",), (404, "gone"))] * 2
+
+
 def test_a_caught_memory_error_is_raised_again_on_entry(local):
     class Flaky:
         calls = 0
