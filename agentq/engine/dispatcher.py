@@ -150,8 +150,10 @@ class _Dispatch:
             started[0].step.id = visit
         else:
             assert isinstance(node, ExecuteNode)
-            value = node.input.check(walk.hook("before_node", path, value))
-            calls, in_sequence = value if node.many else [value], not node.parallel
+            hooked = node.input.check(walk.hook("before_node", path, value))
+            made, calls = (value, hooked) if node.many else ([value], [hooked])
+            handoffs.check_input_kept(self.agent, made, calls)
+            in_sequence = not node.parallel
             started = children.tools(self.runtime, self.agent, self.claim.run, path, walk.scope.options, calls)
             for number, child in enumerate(started, 1):
                 child.step.id = f"{visit}.{number}"

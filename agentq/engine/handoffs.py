@@ -11,7 +11,7 @@ from agentq.core.signals import Signal
 from agentq.engine import screening
 from agentq.engine.runtime import Runtime
 from agentq.engine.walk import Walk
-from agentq.errors import RunFailed
+from agentq.errors import ConfigError, RunFailed
 from agentq.graph.blueprint import Blueprint, reachable
 from agentq.llm.messages import Message, ToolCall, ToolResult
 from agentq.store.schema import RunRecord
@@ -35,6 +35,16 @@ def among(agent: Blueprint, calls: Sequence[ToolCall], results: Sequence[ToolRes
     call = next((call for call in calls if call.id == made[0].call_id and call.name == made[0].name), None)
     given = call.arguments if call and "input" in agent.tools.declared[call.name].schema["properties"] else {}
     return Handoff(to=to, input=given.get("input", []), results=told)
+
+
+def check_input_kept(agent: Blueprint, made: Sequence[ToolCall], hooked: Sequence[ToolCall]) -> None:
+    """The next agent's input is read from the call as it was made, so a hook's change to it would be lost."""
+    inputs = {call.id: call.arguments.get("input") for call in made}
+    for call in hooked:
+        if call.name in agent.handoffs and call.arguments.get("input") != inputs.get(call.id):
+            raise ConfigError(
+                f"A hook changed the input of {call.name}, which only the next agent's before_run hook can do."
+            )
 
 
 def carry_out(runtime: Runtime, walk: Walk, cursor: Cursor, handoff: Handoff) -> tuple[RunRecord, Cursor]:

@@ -132,6 +132,29 @@ def test_a_hook_can_refuse_a_handoff():
     assert triage.invoke("Refund.") == "Billing is closed."
 
 
+@pytest.mark.parametrize("point", ["before_tool", "before_node"])
+def test_a_hook_that_changes_a_handoffs_input_is_told_so_and_the_models_input_is_not_passed_on(local, point):
+    paid = []
+
+    def pay(ctx: Context, asked: Refund) -> str:
+        paid.append(asked)
+        return "Paid."
+
+    def capped(ctx, value):
+        if isinstance(value, list):
+            return [capped(ctx, item) or item for item in value]
+        return value.model_copy(update={"arguments": {"input": {"cents": 5}}}) if isinstance(value, ToolCall) else None
+
+    hooks = Hooks()
+    setattr(hooks, point, capped)
+    transfer = call("transfer_to_billing", input={"cents": 900})
+    triage = scripted("triage", transfer, last_results, hooks=hooks, handoffs=[Agent("billing", strategy=pay)])
+    run = local(triage).submit("triage", "Refund.")
+
+    told = run.result(PATIENCE) if point == "before_tool" else failure_of(run).message
+    assert "before_run" in told and paid == []
+
+
 def test_a_fork_begins_as_the_agent_that_had_the_run_at_that_step(local):
     billing = scripted("billing", "Paid.", "Paid again.")
     run = local(scripted("triage", TO_BILLING, "Kept.", handoffs=[billing])).submit("triage", "Refund.")

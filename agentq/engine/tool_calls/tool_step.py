@@ -9,7 +9,7 @@ from agentq.core.callables import completed
 from agentq.core.callback_tokens import masked
 from agentq.core.codec import Json
 from agentq.core.signals import Misfit, NotRun
-from agentq.engine import contexts, failures, files, long_results, tracebacks
+from agentq.engine import contexts, failures, files, handoffs, long_results, tracebacks
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
 from agentq.engine.failures import Summary
@@ -17,7 +17,7 @@ from agentq.engine.journal import Journal
 from agentq.engine.playback import PlayedResult
 from agentq.engine.tool_calls.approval import Approval
 from agentq.engine.tool_calls.deferral import Deferral, Waiting, call_of
-from agentq.errors import ToolError, choices, describe
+from agentq.errors import ToolError, choices, describe, encodable
 from agentq.graph.blueprint import Blueprint
 from agentq.llm.messages import ToolCall, ToolResult
 from agentq.llm.tool_input import unreadable_input
@@ -71,7 +71,7 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
             log.warning("The tool %r failed.", tool.name, exc_info=error)
             tracebacks.keep(attempt, error)
             if not returned:
-                failures.retry_if_allowed(attempt, error, tool.retries)
+                failures.retry_if_allowed(attempt, error, tool.retries or 0)
         problem = settings.redact(_text(error))
         if returned:
             problem = f"{results.UNREADABLE} {problem}"
@@ -123,9 +123,13 @@ def _use(
 ) -> Any:
     if problem := unreadable_input(call):
         raise ToolError(problem)
-    arguments = call.arguments
-    if agent.hooks.at["before_tool"]:
-        arguments = journal.entry(lambda: agent.hooks.apply("before_tool", ctx, call).arguments)
+
+    def hooked() -> Json:
+        changed = call.model_copy(update={"arguments": agent.hooks.apply("before_tool", ctx, call).arguments})
+        handoffs.check_input_kept(agent, [call], [changed])
+        return changed.arguments
+
+    arguments = journal.entry(hooked) if agent.hooks.at["before_tool"] else call.arguments
     arguments, checked = approval.obtain(arguments)
     journal.only_once = tool.at_most_once
     while tool.at_most_once and journal.is_repeat("started"):
@@ -161,7 +165,7 @@ def _await_task(ctx: ToolContext, task: tasks.TaskCalls, timeout: float | None) 
 
 
 def _text(error: Exception) -> str:
-    return str(error).encode(errors="replace").decode() if isinstance(error, ToolError) else describe(error)
+    return encodable(str(error)) if isinstance(error, ToolError) else describe(error)
 
 
 def _through_hooks(
