@@ -10,7 +10,6 @@ from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
 
 from agentq.core import budget
-from agentq.core.loop import resolve
 from agentq.core.signals import Abandoned, Misfit
 from agentq.engine import pricing
 from agentq.engine.formats import format_of
@@ -91,12 +90,17 @@ class Runtime:
         self.keeper_store = Store(settings, send, self._echo, 2)
         self.prices = FleetPrices(self.store)
         # A fleet may have prices of its own, and nothing connects here. Its clients refuse such a budget instead.
-        if only_queue or "redis_url" not in settings.model_fields_set:
+        if self.is_local or "redis_url" not in settings.model_fields_set:
             for agent in self.agents.values():
                 if agent.budget and agent.budget.usd and (gaps := self.prices.own.gaps(pricing.of_agent(agent))):
                     raise ConfigError(
                         f"{gaps[0].refusal} The fleet's prices count only on a worker that is given its redis_url."
                     )
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it serves runs on a private Redis, which have one queue."""
+        return self._only_queue is not None
 
     @property
     def in_child_process(self) -> bool:
@@ -181,6 +185,6 @@ class Runtime:
             for hook in self.agents[item.agent].hooks.at["on_event"] if item.agent in self.agents else ():
                 try:
                     rows = [(item.cursor, item.values)]
-                    resolve(hook(event_log.decode(self.keeper_store, item.run, item.space, rows)[0]))
+                    hook(event_log.decode(self.keeper_store, item.run, item.space, rows)[0])
                 except Exception:
                     log.exception("An on_event hook failed.")

@@ -83,7 +83,7 @@ class Deferral:
     def return_address(self) -> ReturnAddress:
         run, settings = self._claim.run, self._attempt.store.settings
         # No setting can name the private Redis of a local run, and its password ends with this process.
-        private_url = settings.redis_url if self._attempt.runtime.worker == "local" else None
+        private_url = settings.redis_url if self._attempt.runtime.is_local else None
         task_id = str(uuid.UUID(digest("task", run.id, run.created, self._claim.step.id, size=16)))
         return ReturnAddress(self.token(), settings.namespace, private_url, task_id)
 
