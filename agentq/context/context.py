@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property, partial
@@ -167,12 +167,12 @@ class Context(ReadContext, StartsRuns):
         kind = value_type(type(value) if output is None else output)
         return review(self._engine, name, value, kind, _timeout(timeout, "review"))
 
-    def branch(self, branches: Sequence[tuple[Graph[A, T], A]]) -> list[Branch[T]]:
+    def branch(self, branches: Iterable[tuple[Graph[A, T], A]]) -> list[Branch[T]]:
         """Runs each graph on its input, all at once, each on a copy of this context. Results keep this order.
 
         The node lists the graphs that it may run in its `branches=` option.
         """
-        scope = self._sealed_scope()
+        branches, scope = list(branches), self._sealed_scope()
         cursors = []
         for graph, value in branches:
             path = f"{self.node}/{graph.name}"
@@ -226,7 +226,7 @@ class Context(ReadContext, StartsRuns):
         """`review`, for async code."""
         return await offload(lambda: self.review(name, value, output=output, timeout=timeout))
 
-    async def abranch(self, branches: Sequence[tuple[Graph[A, T], A]]) -> list[Branch[T]]:
+    async def abranch(self, branches: Iterable[tuple[Graph[A, T], A]]) -> list[Branch[T]]:
         """`branch`, for async code."""
         return await offload(lambda: self.branch(branches))
 

@@ -1,6 +1,6 @@
 """`ctx.environment`: runs tools as tasks, and reports problems."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from agentq.context.engine import Engine
 from agentq.context.scope import Scope
@@ -16,8 +16,9 @@ class Environment:
         self._engine = engine
         self._scope = scope
 
-    def execute_tools(self, calls: Sequence[ToolCall], *, parallel: bool = True) -> list[ToolResult]:
+    def execute_tools(self, calls: Iterable[ToolCall], *, parallel: bool = True) -> list[ToolResult]:
         """Gives the results in call order, and leaves the history as it is. The node is suspended meanwhile."""
+        calls = list(calls)
         if not all(isinstance(call, ToolCall) for call in calls):
             raise ConfigError("A tool is run by a call: one of reply.tool_calls, or ToolCall(name=..., arguments=...).")
         return self._engine.run_tools(self._scope.options, calls, parallel)

@@ -17,7 +17,7 @@ from agentq.context.definition import Definition
 from agentq.context.engine import Engine
 from agentq.context.history import History
 from agentq.context.scope import Scope
-from agentq.core.callables import check_options
+from agentq.core.callables import check_options, name_of
 from agentq.core.codec import ValueType, value_type
 from agentq.core.loop import offload
 from agentq.errors import ConfigError, ModelError, RunFailed, choices, describe
@@ -25,7 +25,7 @@ from agentq.llm import endpoints
 from agentq.llm.fences import unfenced
 from agentq.llm.messages import Content, Message, Part, Reply, passages
 from agentq.llm.model import ModelRequest, is_too_long
-from agentq.tools.tool import AnyTool
+from agentq.tools.tool import AnyTool, Tool
 
 T = TypeVar("T")
 Prompt = Content | Message | None
@@ -82,6 +82,10 @@ class LLM:
 
     @system.setter
     def system(self, text: str) -> None:
+        if not isinstance(text, str | None):
+            raise ConfigError(
+                f"ctx.llm.system takes text, not {text!r:.100}. Only an Agent's system= takes a function."
+            )
         self._scope.system = text
 
     @property
@@ -91,7 +95,7 @@ class LLM:
 
     @model.setter
     def model(self, name: str) -> None:
-        self._set(model=name)
+        self._set(model=check_model_name(name, "ctx.llm.model"))
 
     @property
     def max_tokens(self) -> int:
@@ -117,9 +121,9 @@ class LLM:
         return _tools(self._agent, self._ctx, self._scope)
 
     @tools.setter
-    def tools(self, tools: Iterable[AnyTool | str]) -> None:
+    def tools(self, tools: Iterable[AnyTool | str | Callable[..., Any]]) -> None:
         known = self._agent.tools_at(self._ctx.node)
-        names = list(dict.fromkeys(item if isinstance(item, str) else item.name for item in tools))
+        names = list(dict.fromkeys(_tool_name(item, known.values()) for item in tools))
         for name in set(names) - known.keys():
             raise ConfigError(f"The tool {name!r} is not among the agent's or the graph's. {choices(name, known)}")
         self._set(tools=names)
@@ -280,6 +284,22 @@ def next_request(agent: Definition, ctx: ReadContext) -> ModelRequest:
         system=_system(agent, ctx, scope),
         tools=[tool.spec for tool in _tools(agent, ctx, scope)],
     )
+
+
+def check_model_name(name: str | None, what: str) -> str | None:
+    """A run stores its choice of model, so that can only be a name."""
+    if not isinstance(name, str | None):
+        raise ConfigError(
+            f"{what} takes a model's name, not a {type(name).__name__}. "
+            "For another provider, list the model in the agent's Fallback(...), and give its name here."
+        )
+    return name
+
+
+def _tool_name(item: Any, known: Iterable[AnyTool]) -> str:
+    if isinstance(item, str | Tool):
+        return item if isinstance(item, str) else item.name
+    return next((tool.name for tool in known if tool.function == item), getattr(item, "name", None) or name_of(item))
 
 
 def _model(agent: Definition, ctx: ReadContext, scope: Scope) -> str:

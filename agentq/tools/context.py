@@ -112,7 +112,7 @@ class ToolContext(RunContext, StartsRuns):
 
     def progress(self, message: str) -> None:
         """Adds a `tool_progress` event for whoever follows the run. The model does not see it."""
-        self._call.report_progress(masked(encodable(message)))
+        self._call.report_progress(masked(encodable(str(message))))
 
     @property
     def callback_token(self) -> str:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, field_validator
 from agentq import (
     Agent,
     Context,
+    Graph,
     InvalidInput,
     Message,
     ModelError,
@@ -366,3 +367,33 @@ def test_a_node_can_run_only_the_branches_that_it_lists(start):
         return ctx.branch([(line(name="side"), text)])[0].output
 
     assert "cannot run 'side'. List it in the node's branches=" in failure(start(fork, "x")).message
+
+
+def shout(text: str) -> str:
+    return text.upper()
+
+
+def work_out() -> int:
+    return 1
+
+
+def test_calls_and_branches_may_come_from_an_iterator(start):
+    graph, loud = Graph("g"), Graph.of(shout)
+
+    @graph.node(branches=[loud])
+    def work(ctx: Context, text: str) -> str:
+        results = ctx.environment.execute_tools(ToolCall(name="shout", arguments={"text": item}) for item in "ab")
+        branches = ctx.branch((loud, item) for item in "cd")
+        return "".join([*(result.text for result in results), *(branch.output for branch in branches)])
+
+    graph.start.to(work).to(graph.finish)
+
+    assert start(graph, "", tools=[shout]).result(60) == "ABCD"
+
+
+def test_a_tool_can_be_chosen_by_the_plain_function_that_it_was_made_of(start):
+    def work(ctx: Context, text: str) -> list[str]:
+        ctx.llm.tools = [shout]
+        return [offered.name for offered in ctx.llm.tools]
+
+    assert start(work, "", tools=[tool(shout, name="yell"), tool(work_out)]).result(60) == ["yell"]
