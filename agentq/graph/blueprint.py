@@ -1,6 +1,7 @@
 """An agent as the engine needs it: its parts, and its nodes and tools by path."""
 
 import hashlib
+import site
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,8 +12,8 @@ from typing import Any
 
 from agentq.context.base import ReadContext
 from agentq.context.memory import MemoryStore
+from agentq.core.annotations import defining
 from agentq.core.budget import Budget
-from agentq.core.callables import defining
 from agentq.core.codec import digest
 from agentq.core.run_context import Dependencies, RunContext
 from agentq.core.signals import Misfit
@@ -25,10 +26,16 @@ from agentq.llm.endpoints import Choice
 from agentq.tools.registry import ToolRegistry
 from agentq.tools.tool import AnyTool
 
-LIBRARIES = (
-    *(f"{sysconfig.get_path(name)}/" for name in ("stdlib", "purelib", "scripts")),
-    f"{Path(__file__).parents[1]}/",
+LIBRARIES = tuple(
+    f"{folder}/"
+    for folder in (
+        *map(sysconfig.get_path, ("stdlib", "purelib", "platlib", "scripts")),
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        Path(__file__).parents[1],
+    )
 )
+"""The folders of installed code. Workers with the same app may each have loaded other modules from there."""
 # Raise it with each new kind of journal entry. A worker that cannot replay one then sees a deploy, and holds the step.
 _JOURNALS = 5
 
