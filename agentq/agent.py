@@ -271,7 +271,7 @@ def hosted(agents: Sequence[Agent[Any]]) -> list[Blueprint]:
         if agent.name not in found:
             found[agent.name] = agent
             checks.check(agent.graph)
-            agent._blueprint.check_interrupts()
+            agent._blueprint.check()
             waiting += [tool.agent for tool in agent._blueprint.declared_tools() if tool.agent]
             waiting += [other for other in agent._handoffs if not isinstance(other, str)]
         # Only an agent that is listed may stand in for a tool's, as one with a scripted model does in a test.
@@ -319,8 +319,9 @@ def _blueprint(name: str, graph: Graph[Any, Any], options: AgentOptions) -> Blue
     for option, default in numbers.items():
         value: Any = options.get(option, default)
         numbers[option] = value = value.total_seconds() if isinstance(value, timedelta) else value
-        if value is not None and not 0 < value <= limits.SECONDS:
-            raise ConfigError(f"The agent {name!r} has {option}={value!r}. Use a number from 1 to {limits.SECONDS:,}.")
+        if value is not None:
+            wanted = f"a number from 1 to {limits.SECONDS:,}"
+            limits.check_option(f"The agent {name!r}", option, value, lambda given: 0 < given <= limits.SECONDS, wanted)
     dependencies = options.get("dependencies")
     return Blueprint(
         name=name,

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -53,6 +54,23 @@ def check_name(name: str, what: str) -> str:
     if not isinstance(name, str) or not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{NAME_LENGTH}}}", name):
         raise ConfigError(f"{name!r} cannot name {what}. Use 1 to {NAME_LENGTH} letters, digits, '_' or '-'.")
     return name
+
+
+def check_option(owner: str, option: str, value: Any, is_valid: Callable[[Any], object], wanted: str) -> None:
+    """For a number, where a value of another type makes `is_valid` raise."""
+    with suppress(TypeError):
+        if is_valid(value):
+            return
+    raise ConfigError(f"{owner} has {option}={value!r}. Use {wanted}.")
+
+
+def check_timeout(owner: str, option: str, seconds: float | None) -> None:
+    if seconds is not None:
+        check_option(owner, option, seconds, lambda seconds: seconds > 0, "a number of seconds above 0")
+
+
+def check_retries(owner: str, retries: int | None) -> None:
+    check_option(owner, "retries", retries, lambda count: not math.isnan(count or 0), "a whole number")
 
 
 def check_duration(given: float | timedelta, what: str) -> float:

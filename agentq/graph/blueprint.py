@@ -71,7 +71,22 @@ class Blueprint:
     def nodes(self) -> Mapping[str, Node[Any, Any]]:
         return {join(path, node.name): node for path, graph in self.graphs.items() for node in graph.nodes}
 
-    def check_interrupts(self) -> None:
+    def check(self) -> None:
+        """Finds the mistakes that show only beside the agent's options. `graph/checks.py` finds a graph's own."""
+        self._check_interrupts()
+        self._check_tests()
+
+    def _check_tests(self) -> None:
+        """An edge would take a tool's plain function for a test, and call it unasked."""
+        tests = [stage.which for node in self.nodes.values() for edge in node.edges for stage in edge.stages]
+        for tool in self.declared_tools():
+            if tool.function in tests:
+                raise ConfigError(
+                    f"An edge of the agent {self.name!r} would call the function of a tool as its test. "
+                    f"Give its name, {tool.name!r}, to on_tool_call or on_tool_result."
+                )
+
+    def _check_interrupts(self) -> None:
         steps = [path for path, node in self.nodes.items() if type(node) not in (Node, SubgraphNode)]
         for path in (*self.interrupt_before, *self.interrupt_after):
             if path not in steps:

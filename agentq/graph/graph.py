@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, Unpack, overload
 
 from agentq.context.context import Context
+from agentq.context.llm import check_model_name
 from agentq.core.callables import check_options, name_of
 from agentq.core.limits import check_name
 from agentq.errors import ConfigError
@@ -91,7 +92,7 @@ class Graph(Generic[In, Out]):
         self.name = check_name(name, "a graph")
         self.tools = None if tools is None else ToolRegistry(tools)
         self.extra_tools = ToolRegistry(extra_tools)
-        self.model = model
+        self.model = check_model_name(model, f"The graph {name!r}")
         self.nodes: list[Node[Any, Any]] = []
         self.start: Node[In, In] = self._adopt(Node("start", input, input))
         """Gives the graph's input to its first edges."""

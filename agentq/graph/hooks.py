@@ -90,6 +90,13 @@ class Hooks:
 
 
 _POINTS = [name for name in vars(Hooks) if not name.startswith("_")]
+# At the other points, a replacement is validated as the value that it replaces is.
+_REPLACEMENTS: dict[str, tuple[type, ...]] = {
+    "before_model": (ModelRequest,),
+    "after_model": (Reply, str),
+    "on_model_error": (Reply, str),
+    "before_tool": (ToolCall,),
+}
 
 
 class HookChain:
@@ -120,7 +127,15 @@ def _callback(hook: Hooks, point: str) -> Callable[..., Any]:
     *_, value = inspect.signature(getattr(Hooks, point)).parameters
     if point == "on_event":
         return partial(Callback(method, what, value, context="never"), None)
-    return Callback(method, what, value, context="required")
+    callback = Callback(method, what, value, context="required")
+    return partial(_replacement, callback, what, _REPLACEMENTS[point]) if point in _REPLACEMENTS else callback
+
+
+def _replacement(callback: Callback, what: str, kinds: tuple[type, ...], ctx: object, value: object) -> object:
+    if (returned := callback(ctx, value)) is None or isinstance(returned, kinds):
+        return returned
+    wanted = " or ".join(kind.__name__ for kind in kinds)
+    raise ConfigError(f"{what} returned a {type(returned).__name__}. Return a {wanted}, or None, or raise an error.")
 
 
 def _checked(hook: Hooks) -> Hooks:

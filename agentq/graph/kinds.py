@@ -19,7 +19,7 @@ from typing import Any, Protocol, TypedDict, TypeVar, get_args, get_origin
 
 from agentq.context.context import Context
 from agentq.core.callables import Callback, name_of
-from agentq.core.limits import check_name
+from agentq.core.limits import check_name, check_retries, check_timeout
 from agentq.errors import ConfigError
 from agentq.graph.node import Node
 from agentq.llm.messages import ToolCall, ToolResult
@@ -96,17 +96,25 @@ class FunctionNode(Node[In, Out]):
                 f"The node {written!r} needs an input and an output type, as in "
                 f"`def {written}(ctx: Context, text: str) -> str`, or the options input= and output=."
             )
-        if timeout is not None and not timeout > 0:
-            raise ConfigError(f"The node {name!r} has timeout={timeout!r}. Use a number of seconds above 0.")
+        check_timeout(f"The node {name!r}", "timeout", timeout)
+        check_retries(f"The node {name!r}", retries)
         super().__init__(name, input, output, formerly)
         self.queue = queue and check_name(queue, "a queue")
         self.timeout = timeout
-        self.retries = retries
+        self.retries = retries or 0
         self.tools = ToolRegistry(tools)
-        self.branches = tuple(branches)
+        self.branches = _graphs(branches, name)
 
     def call(self, ctx: Context, value: Any) -> Any:
         return self._callback(ctx, value)
+
+
+def _graphs(branches: Sequence[AnyGraph], node: str) -> tuple[AnyGraph, ...]:
+    if isinstance(branches, Iterable):
+        listed = tuple(branches)
+        if all(hasattr(branch, "nodes") for branch in listed):
+            return listed
+    raise ConfigError(f"The branches= of the node {node!r} must be a list of graphs. Graph.of(function) makes one.")
 
 
 def _finished(annotation: Any, is_generator: bool) -> Any:

@@ -121,23 +121,27 @@ class Route(Generic[Out]):
         def first(ctx: ReadContext, reply: Reply) -> ToolCall:
             return next((call for call in reply.tool_calls if matches(ctx, call)), REFUSED)
 
-        return self._pick(label, Reply, ToolCall, first)
+        return self._pick(label, Reply, ToolCall, first, which)
 
     def on_tool_result(
         self: Route[ToolResult], which: AnyTool | str | Callable[[ToolResult], object] | None = None
     ) -> Route[ToolResult]:
         """Accepts a tool's result: any, this tool's, or one that passes this test."""
         label, matches = matcher(which, "result")
-        return self._pick(label, ToolResult, ToolResult, lambda ctx, item: item if matches(ctx, item) else REFUSED)
+        return self._pick(
+            label, ToolResult, ToolResult, lambda ctx, item: item if matches(ctx, item) else REFUSED, which
+        )
 
     def _then(self, stage: Stage) -> Route[Any]:
         return Route(self._source, (*self._stages, stage))
 
-    def _pick(self, label: str, needs: Any, gives: Any, pick: Callable[[ReadContext, Any], Any]) -> Route[Any]:
+    def _pick(
+        self, label: str, needs: Any, gives: Any, pick: Callable[[ReadContext, Any], Any], which: object = None
+    ) -> Route[Any]:
         def apply(ctx: ReadContext, value: Any) -> Any:
             return pick(ctx, value) if isinstance(value, needs) else REFUSED
 
-        return self._then(Stage(apply, label, True, gives, needs))
+        return self._then(Stage(apply, label, True, gives, needs, which))
 
 
 class Owner(Protocol):

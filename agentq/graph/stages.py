@@ -22,6 +22,8 @@ class Stage:
     """The type of the next value: None if it stays as it was, `Any` if it is not known."""
     needs: Any = None
     """The type that a value must have to pass, if there is one."""
+    which: object = None
+    """What `on_tool_call` or `on_tool_result` was given."""
 
 
 def callback(function: Any, role: str, value: str = "value", yields: bool = False) -> Callback:

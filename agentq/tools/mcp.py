@@ -6,7 +6,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,8 @@ from agentq.core.run_context import RunContext
 from agentq.core.signals import RECHECK_SECONDS, NotRun, Park
 from agentq.errors import ConfigError, ToolError, Unavailable, choices
 from agentq.tools.context import ToolContext
-from agentq.tools.tool import AnyTool, Bound, EnabledRule, Tool
+from agentq.tools.parameters import Bound
+from agentq.tools.tool import AnyTool, EnabledRule, Tool
 
 if TYPE_CHECKING:
     from agentq.tools.mcp_connection import Connection, Listed
@@ -64,9 +65,9 @@ class McpTools:
         # A URL's path and a command's arguments can hold secrets.
         self._label = urlsplit(server).netloc.rpartition("@")[2] if isinstance(server, str) else Path(server[0]).name
         self._transport: dict[str, Any] = {"headers": headers, "env": env, "cwd": cwd}
-        self._only = None if only is None else _names(only)
+        self._only = None if only is None else _names(only, "only")
         self._prefix = prefix and limits.check_name(prefix, "a prefix of tools")
-        self._approval = approval if isinstance(approval, bool) else _names(approval)
+        self._approval = approval if isinstance(approval, bool) else _names(approval, "approval")
         self._options: dict[str, Any] = {
             "approval_timeout": approval_timeout,
             "timeout": timeout,
@@ -175,7 +176,9 @@ class McpTools:
         return bind
 
 
-def _names(names: Collection[str]) -> frozenset[str]:
+def _names(names: Collection[str], option: str) -> frozenset[str]:
+    if not isinstance(names, Iterable):
+        raise ConfigError(f"An MCP server has {option}={names!r:.100}. Give a list of the names of its tools.")
     return frozenset([names] if isinstance(names, str) else names)
 
 

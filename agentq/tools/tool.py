@@ -8,16 +8,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, overload
 
+from agentq.core import limits
 from agentq.core.annotations import defining, layers, signature_of
 from agentq.core.callables import Callback, check_cache, check_options, name_of
-from agentq.core.limits import check_name
 from agentq.core.run_context import RunContext
 from agentq.errors import ConfigError
 from agentq.llm.model import ToolSpec
 from agentq.tools import docstrings, tasks
 from agentq.tools.context import ToolContext
-from agentq.tools.parameters import Bound as Bound
-from agentq.tools.parameters import Checked, Parameters
+from agentq.tools.parameters import Bound, Checked, Parameters
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -86,14 +85,18 @@ class Tool(Generic[P, R]):
     """Functions, each with what stands in for it. A method shares the list with all of its bound forms."""
 
     def __post_init__(self) -> None:
-        check_name(self.name, "a tool")
+        limits.check_name(self.name, "a tool")
         if self.queue is not None:
-            check_name(self.queue, "a queue")
+            limits.check_name(self.queue, "a queue")
         if self.at_most_once and self.retries:
             raise ConfigError(f"The tool {self.name!r} cannot have both at_most_once and retries. Drop one.")
-        for option in ("timeout", "approval_timeout", "concurrency"):
-            if (value := getattr(self, option)) is not None and not value > 0:
-                raise ConfigError(f"The tool {self.name!r} has {option}={value!r}. Use a number above 0, or none.")
+        owner = f"The tool {self.name!r}"
+        limits.check_timeout(owner, "timeout", self.timeout)
+        limits.check_timeout(owner, "approval_timeout", self.approval_timeout)
+        limits.check_retries(owner, self.retries)
+        if self.concurrency is not None:
+            wanted = "a whole number above 0"
+            limits.check_option(owner, "concurrency", self.concurrency, lambda most: most > 0 and most % 1 == 0, wanted)
         for option, instead in tasks.OWN_OPTIONS.items() if self._task else ():
             if getattr(self, option):
                 raise ConfigError(f"The tool {self.name!r} is a Celery task, so it takes no {option}=. Set {instead}.")
