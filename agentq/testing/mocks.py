@@ -40,7 +40,7 @@ class ToolMock:
     def _answer(self, arguments: Arguments) -> Any:
         self.calls.append(arguments)
         result = next((result for matches, result in self._rules if matches(arguments)), self._default)
-        if isinstance(result, BaseException):
+        if isinstance(result, BaseException) or (isinstance(result, type) and issubclass(result, BaseException)):
             raise result
         return result(**arguments) if callable(result) else result
 

@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import is_dataclass
 from typing import Any, Self
 
 from pydantic import BaseModel
 from pydantic_core import to_json, to_jsonable_python
 
-from agentq.core.callables import name_of
+from agentq.core.callables import completed, name_of
 from agentq.errors import ModelError
 from agentq.llm.messages import Message, Part, Reply, Text, ToolCall, Usage
 from agentq.llm.model import ModelRequest, ReplyStream
@@ -15,18 +16,15 @@ from agentq.tools.tasks import is_task
 from agentq.tools.tool import AnyTool
 
 Answer = Any
-"""Text, a `call(...)`, a list of those, a model or dict to send as JSON, a `Reply`, an exception to raise, or a
-function of the request that gives one of these."""
+"""Text, a `call(...)`, a list of those, a model, dataclass or dict to send as JSON, a `Reply`, an exception to raise,
+or a function of the request that gives one of these. It may be async."""
 
 
 def call(tool: AnyTool | Callable[..., object] | str, /, **arguments: Any) -> ToolCall:
     """A tool call for a scripted model to make, as in `call(refund, order="A-17")`."""
-    if isinstance(tool, str):
-        name = tool
-    elif is_task(tool):  # Its `name` is Celery's, with its module in front.
-        name = tool.__name__
-    else:
-        name = getattr(tool, "name", None) or name_of(tool)
+    # A task's `name` is Celery's, with its module in front.
+    attribute = "__name__" if is_task(tool) else "name"
+    name = tool if isinstance(tool, str) else getattr(tool, attribute, None) or name_of(tool)
     return ToolCall(name=name, arguments=to_jsonable_python(arguments))
 
 
@@ -61,7 +59,7 @@ class ScriptedModel:
         """Gives the answer, and adds the request to `requests`. Raises `ModelError` if the script has none."""
         answer = self._choose(request)
         if callable(answer):
-            answer = answer(request)
+            answer = completed(answer(request))
         if isinstance(answer, BaseException):
             raise answer
         reply = answer if isinstance(answer, Reply) else _reply(answer, request)
@@ -74,7 +72,7 @@ class ScriptedModel:
         with self._lock:
             self.requests.append(request)
             for matches, answer in self._rules:
-                if matches(last):
+                if completed(matches(last)):
                     return answer
             if self._answers:
                 return self._answers.pop(0)
@@ -100,4 +98,5 @@ def _reply(answer: Answer, request: ModelRequest) -> Reply:
 def _part(item: Any) -> Part:
     if isinstance(item, ToolCall):
         return item
-    return Text(text=to_json(item).decode() if isinstance(item, BaseModel | dict) else str(item))
+    is_json = isinstance(item, BaseModel | dict) or is_dataclass(item)
+    return Text(text=to_json(item).decode() if is_json else str(item))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import pytest
 
@@ -35,6 +36,34 @@ def test_a_scripted_call_may_name_a_plain_function_as_an_agents_tools_may(start)
     model = ScriptedModel(call(double, number=4), "Done.")
 
     assert [result.text for result in results(start(None, "Go.", tools=[double], model=model))] == ["8"]
+
+
+def test_a_scripted_models_rules_and_answers_may_be_async(start):
+    async def never(message):
+        return False
+
+    async def reverse(request):
+        return request.messages[-1].text[::-1]
+
+    assert start(None, "abc", model=ScriptedModel(reverse).when(never, "Wrong.")).result(60) == "cba"
+
+
+def test_a_scripted_dataclass_is_sent_as_json(start):
+    @dataclass
+    class Count:
+        units: int
+
+    assert start(None, "Go.", model=ScriptedModel(Count(7))).result(60) == '{"units":7}'
+
+
+def test_a_mock_raises_an_exception_that_is_given_as_its_class(start):
+    def ping() -> str:
+        return "pong"
+
+    with mock_tool(mocked := tool(ping), ConnectionError):
+        (result,) = results(start(None, "Go.", tools=[mocked], model=ScriptedModel(call(ping), "Done.")))
+
+    assert result.is_error and result.text.startswith("ConnectionError")
 
 
 def test_a_scripted_model_with_no_answer_fails_the_run_with_the_message_that_it_got(start):
