@@ -21,8 +21,9 @@ class ClientCache(Generic[T]):
     def __init__(self, size: int = limits.MODEL_CLIENTS) -> None:
         self._size = size
         self._clients: OrderedDict[Hashable, T] = OrderedDict()
-        self._lock = threading.Lock()
-        self._building = threading.Lock()
+        self._make_locks()
+        # A pool's main process calls the API for Message Batches, and may fork while one of its threads has a lock.
+        os.register_at_fork(after_in_child=self._make_locks)
 
     def get(self, identity: Hashable, build: Callable[[], T]) -> T:
         key = (os.getpid(), identity)  # A forked child must not share its parent's connections.
@@ -36,6 +37,10 @@ class ClientCache(Generic[T]):
                     if len(self._clients) > self._size:
                         self._clients.popitem(last=False)
             return client
+
+    def _make_locks(self) -> None:
+        self._lock = threading.Lock()
+        self._building = threading.Lock()
 
     def _find(self, key: Hashable) -> T | None:
         with self._lock:

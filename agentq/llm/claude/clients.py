@@ -1,7 +1,6 @@
 """The SDK's clients: those that agentq builds, and those that users give."""
 
 import os
-import threading
 import weakref
 from typing import Any
 
@@ -17,7 +16,6 @@ MISSING_KEY = "No Anthropic API key was found. Set ANTHROPIC_API_KEY in the work
 
 _shared: ClientCache[anthropic.Anthropic] = ClientCache()
 _adopted: weakref.WeakKeyDictionary[Any, anthropic.Anthropic] = weakref.WeakKeyDictionary()
-_adopting = threading.Lock()
 
 
 def shared(api_key: str | None, base_url: str | None) -> anthropic.Anthropic:
@@ -28,10 +26,9 @@ def shared(api_key: str | None, base_url: str | None) -> anthropic.Anthropic:
 
 def adopted(client: Any) -> anthropic.Anthropic:
     """A copy of a user's client, on the same connections. The clients of Bedrock and Vertex have the same methods."""
-    with _adopting:
-        if client not in _adopted:
-            _adopted[client] = client.with_options(**_left_to_the_engine())
-        return _adopted[client]
+    if client not in _adopted:  # Two threads may each make a copy, which does no harm.
+        _adopted[client] = client.with_options(**_left_to_the_engine())
+    return _adopted[client]
 
 
 def sdk_traces() -> bool:
