@@ -66,7 +66,7 @@ class Fallback:
         if isinstance(cooldown, bool) or not isinstance(cooldown, int | float) or not 0 <= cooldown <= limits.SECONDS:
             raise ConfigError(f"A Fallback has cooldown={cooldown!r}. Give a number of seconds, 0 or more.")
         self.models: tuple[Model, ...] = tuple(
-            model for item in models for model in known(_fixed(item, "A Fallback was given"))
+            model for item in models for model in known(_as_model(item, "A Fallback was given"))
         )
         """In the order in which they are tried."""
         self._cooldown = cooldown
@@ -92,7 +92,7 @@ class PerRun:
 
     def __call__(self, ctx: RunContext) -> Model | Fallback:
         if ctx not in self._chosen:
-            self._chosen[ctx] = _fixed(self._choose(ctx), f"{self._what} gave")
+            self._chosen[ctx] = _as_model(self._choose(ctx), f"{self._what} gave")
         return self._chosen[ctx]
 
 
@@ -105,7 +105,7 @@ def choice(given: Any, agent: str) -> Choice:
     is_model = any(hasattr(given, name) for name in ("complete", "invoke", "model_name"))
     if callable(given) and not is_model and not isinstance(given, type):
         return PerRun(given, agent)
-    return _fixed(given, f"The agent {agent!r} was given")
+    return _as_model(given, f"The agent {agent!r} was given")
 
 
 def known(choice: Choice) -> Sequence[Model]:
@@ -180,10 +180,11 @@ def _is_private(part: Part) -> bool:
     return isinstance(part, ProviderBlock) or (isinstance(part, Text) and bool(part.citations))
 
 
-def _fixed(given: Any, said: str) -> Model | Fallback:
+def _as_model(given: Any, said: str) -> Model | Fallback:
     if isinstance(given, str):
         return Claude(given)
-    if isinstance(given, Fallback) or (hasattr(given, "complete") and not isinstance(given, type)):
+    is_model = hasattr(given, "name") and hasattr(given, "complete") and not isinstance(given, type)
+    if is_model or isinstance(given, Fallback):
         model: Model | Fallback = given
         return model
     # Its repr could hold a key.

@@ -5,10 +5,10 @@ import itertools
 import math
 import reprlib
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Generic, TypeVar, Unpack
+from typing import Any, Generic, SupportsFloat, TypeVar, Unpack
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
@@ -56,7 +56,7 @@ class _Move:
 
 
 def goap(
-    actions: Sequence[Action[State]],
+    actions: Iterable[Action[State]],
     *,
     state: type[State],
     goal: Callable[[State], object],
@@ -76,6 +76,7 @@ def goap(
             long as it never estimates too much.
         max_states: The most states that one search looks at.
     """
+    actions = list(actions)
     for action in actions:
         if not isinstance(action, Action):
             raise ConfigError(f"{action!r} is not an action. Write Action(name, effect=..., execute=...).")
@@ -83,7 +84,7 @@ def goap(
         if count > 1:
             raise ConfigError(f"{count} actions are named {repeated!r}. Give each its own name.")
     goal, heuristic = of_state(goal, "The goal"), of_state(heuristic, "The heuristic")
-    if max_states < 1:
+    if not isinstance(max_states, int | float) or max_states < 1:
         raise ConfigError(f"max_states={max_states!r} allows no search. Use 1 or more.")
     try:
         kind = TypeAdapter(state)
@@ -128,7 +129,7 @@ class _Search(Planner[State, list[str]]):
                 total = spent + _checked_cost(action.name, action.cost(here))
                 if total < cheapest.get(identity := self._identity(there), math.inf):
                     cheapest[identity] = total
-                    estimate = total + self.heuristic(there)
+                    estimate = total + self._estimate(there)
                     heapq.heappush(frontier, (estimate, next(order), total, identity, there, [*route, action.name]))
         possible = ", ".join(name for name, action in self.actions.items() if action.precondition(state))
         raise RunFailed(
@@ -153,6 +154,12 @@ class _Search(Planner[State, list[str]]):
             raise ConfigError(
                 f"The effect of the action {action.name!r} gave {reprlib.repr(predicted)}. It must return a state."
             ) from None
+
+    def _estimate(self, state: State) -> float:
+        left = self.heuristic(state)
+        if not isinstance(left, SupportsFloat):
+            raise ConfigError(f"The heuristic gave {reprlib.repr(left)} for {_shown(state)}. It must return a number.")
+        return left
 
     def _identity(self, state: State) -> Hashable:
         return _frozen(self.kind.dump_python(state))

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from typing_extensions import TypeForm, TypeVar
 
 from agentq import ConfigError, Context, Graph, Message, Node, ReadContext, StorageKey, Tool, ToolResult, nodes
-from agentq.core.callables import Callback
+from agentq.core.callables import Callback, check_options
 from agentq.nodes import Prompt
 from agentq.strategies.tool_loop import ToolCalls, ToolLoop
 
@@ -77,7 +77,7 @@ def subgraph_with_task(
         model: The name of the model to use for the task.
         mode: Whether the calls of one reply run in turn or at once.
     """
-    graph, begin, end = _task_graph(name, task, input, output, output, **options)
+    graph, begin, end = _task_graph(name, task, input, output, output, options)
     graph.start.transform(task).to(begin)
     end.to(graph.finish)
     return graph
@@ -99,7 +99,7 @@ def subgraph_with_verification(
     It judges once. To redo work until it passes, loop with an edge, or make it the `check` of `subgraph_with_retry`.
     """
     output, kept = Verification[input], StorageKey(f"agentq.{name}.input", input)
-    graph, begin, end = _task_graph(name, task, input, Verdict, output, **options)
+    graph, begin, end = _task_graph(name, task, input, Verdict, output, options)
 
     def keep(ctx: Context, value: Any) -> Any:
         ctx.storage.set(kept, value)
@@ -116,30 +116,22 @@ def subgraph_with_verification(
 
 
 def _task_graph(
-    name: str,
-    task: object,
-    input: Any,
-    result: Any,
-    output: Any,
-    *,
-    tools: Iterable[Any] | None = None,
-    choose_tools: bool = False,
-    model: str | None = None,
-    mode: ToolCalls = ToolCalls.SEQUENTIAL,
+    name: str, task: object, input: Any, result: Any, output: Any, options: TaskOptions
 ) -> tuple[Graph[Any, Any], Node[Prompt, Any], Node[Any, Any]]:
     """A graph with both ends open: the node that takes the task's prompt, and the one that gives its `result`."""
+    check_options(options, TaskOptions.__annotations__, f"The task {name!r}")
     if not callable(task):
         raise ConfigError(
             f"The task {name!r} needs a plain function that makes a prompt: lambda input: f'Do {{input}}'."
         )
     Callback(task, f"The task {name!r}", "input", plain=True, yields=True)  # An edge calls it, but would not name it.
-    finish = _Finish(name, result)
+    finish, tools, model = _Finish(name, result), options.get("tools"), options.get("model")
     graph: Graph[Any, Any] = Graph(
         name, input=input, output=output, tools=tools, extra_tools=[finish.tool], model=model
     )
-    loop = ToolLoop(graph, mode, calls_only=True)
+    loop = ToolLoop(graph, options.get("mode", ToolCalls.SEQUENTIAL), calls_only=True)
     begin = loop.request("ask", Prompt, Message.user)
-    if choose_tools:
+    if options.get("choose_tools"):
         choose = graph.add(nodes.choose_tools(Prompt, task=lambda prompt: prompt, keep=[FINISH]))
         choose.to(begin)
         begin = choose

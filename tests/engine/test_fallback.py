@@ -1,6 +1,7 @@
 """Several endpoints for one agent: a `Fallback`, and a model that is chosen for each run."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -293,6 +294,7 @@ def test_a_lone_model_of_ones_own_gets_back_the_message_that_it_gave(local):
         ((), {}, "needs models"),
         ((["a", "b"],), {}, "given a list, which is not a model"),
         (("a", lambda ctx: "b"), {}, "given a function, which is not a model"),
+        ((SimpleNamespace(complete=print),), {}, "an instance with `name` and `complete`"),
         (("a", "b"), {"cooldown": -1}, "cooldown=-1"),
     ],
 )

@@ -183,6 +183,15 @@ def test_a_missing_key_is_named(local, monkeypatch, tmp_path):
         run.result(60)
 
 
+def test_an_empty_key_is_named_and_the_workers_own_is_not_used(local, api):
+    server = api(ScriptedModel("Hi."))
+    run = local(Agent("a", model=Claude(api_key="", base_url=server.url))).submit("a", "Hello")
+
+    with pytest.raises(RunFailed, match="given an empty api_key"):
+        run.result(60)
+    assert server.requests == []
+
+
 def test_a_schema_that_the_api_cannot_enforce_is_asked_for_in_words(start):
     @tool(strict=True)
     def tally(counts: dict[str, int]) -> int:

@@ -133,6 +133,12 @@ def test_a_task_with_no_function_or_an_output_that_is_not_json_is_refused_by_nam
         subgraph_with_task("task", str, output=Hooks)
 
 
+@pytest.mark.parametrize("make", [subgraph_with_task, subgraph_with_verification])
+def test_a_misspelt_option_is_refused_with_the_right_name(make):
+    with pytest.raises(ConfigError, match=r"'task' has no option 'tool'\. Did you mean 'tools'"):
+        make("task", str, tool=[add])
+
+
 def test_a_verification_gives_its_verdict_with_the_input_and_does_not_loop(start):
     verify = subgraph_with_verification("verify", lambda trip: tag("trip", trip), input=Trip)
     model = ScriptedModel(finish(successful=False, feedback="Too short."))

@@ -12,7 +12,9 @@ from agentq.llm.clients import ClientCache
 from agentq.settings import load_provider_variables
 
 SdkClient = anthropic.Anthropic
-MISSING_KEY = "No Anthropic API key was found. Set ANTHROPIC_API_KEY in the worker's environment or in .env."
+
+_MISSING_KEY = "No Anthropic API key was found. Set ANTHROPIC_API_KEY in the worker's environment or in .env."
+_EMPTY_KEY = "Claude was given an empty api_key. Give it a key, or None to use the worker's ANTHROPIC_API_KEY."
 
 _shared: ClientCache[anthropic.Anthropic] = ClientCache()
 _adopted: weakref.WeakKeyDictionary[Any, anthropic.Anthropic] = weakref.WeakKeyDictionary()
@@ -42,7 +44,7 @@ def _build(api_key: str | None, base_url: str | None) -> anthropic.Anthropic:
     client = anthropic.Anthropic(api_key=api_key, base_url=base_url, http_client=http, **_left_to_the_engine())
     weakref.finalize(client, http.close)
     if not (client.api_key or client.auth_token or client.credentials):
-        raise ModelError(MISSING_KEY, "model_auth")
+        raise ModelError(_EMPTY_KEY if api_key == "" else _MISSING_KEY, "model_auth")
     return client
 
 

@@ -88,11 +88,16 @@ def test_the_search_is_bounded_and_a_heuristic_takes_it_further(local):
     assert local(counting(heuristic=lambda number: abs(4 - number))).submit("a", 0).result(PATIENCE) == 4
 
 
+def test_a_heuristic_that_gives_no_number_is_named(local):
+    with pytest.raises(RunFailed, match="The heuristic gave None for -1"):
+        local(counting(heuristic=lambda number: None)).submit("a", 0).result(PATIENCE)
+
+
 def test_states_that_differ_only_in_the_order_of_their_keys_are_one(local):
     def setting(key):
         return Action(key, effect=lambda flags: flags | {key: True}, execute=lambda ctx, flags: flags | {key: True})
 
-    strategy = goap([*map(setting, "abcd")], state=dict[str, bool], goal=lambda flags: len(flags) == 4, max_states=15)
+    strategy = goap(map(setting, "abcd"), state=dict[str, bool], goal=lambda flags: len(flags) == 4, max_states=15)
 
     assert list(local(Agent("a", strategy=strategy)).submit("a", {}).result(PATIENCE)) == [*"abcd"]
 
@@ -138,6 +143,7 @@ def test_an_action_that_predicts_nonsense_is_named(local, action, problem):
         (lambda: to_work([road([], "a", "b", 1)] * 2), "2 actions are named 'a to b'"),
         (lambda: to_work(["walk"]), "not an action"),
         (lambda: to_work([], max_states=0), "1 or more"),
+        (lambda: to_work([], max_states=None), "1 or more"),
         (lambda: goap([], state=Trip, goal=Trip(at="work")), r"The goal must be a function of \(state\)"),
         (lambda: goap([], state=random.Random, goal=lambda state: True), "cannot be stored as JSON"),
     ],
