@@ -3,10 +3,8 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from pydantic_core import to_json
-
 from agentq.errors import InvalidInput
-from agentq.llm import media
+from agentq.llm import media, wording
 from agentq.llm.messages import Document, Image, Message, Part, ProviderBlock, Text, ToolCall, ToolResult
 from agentq.llm.tokens import TYPICAL
 
@@ -39,25 +37,19 @@ def take(prose: list[Message], tokens: int) -> tuple[list[Message], list[Message
     return piece, list(rest)
 
 
-def in_words(part: ToolCall | ToolResult) -> str:
-    if isinstance(part, ToolCall):
-        return f"[I called the tool {part.name} with {to_json(part.arguments).decode()}]"
-    return f"{'Error from' if part.is_error else 'Result of'} the tool {part.name}: {part.text}"
-
-
 def _plain(part: Part) -> Iterator[Text | Image | Document]:
     match part:
         case ToolCall():
-            yield Text(text=in_words(part))
+            yield Text(text=wording.of_tool_part(part))
         case ToolResult():
-            yield Text(text=in_words(part))
+            yield Text(text=wording.of_tool_part(part))
             yield from (plain for item in part.media for plain in _plain(item))
         case Document(data=str(data), media_type=str(stated)):
             try:
                 text = media.document_text(media.from_base64(data, ""), stated, "")
             except InvalidInput:  # The adapter says what is wrong with it.
                 text = None
-            yield part if text is None else Text(text=f"A document:\n{text}")
+            yield part if text is None else Text(text=wording.of_document(text))
         case ProviderBlock():
             pass
         case _:

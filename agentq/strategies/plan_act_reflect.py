@@ -110,8 +110,8 @@ class PlanActReflectAgent(Generic[State]):
                 "leave it out, or pass how long to keep the record, such as timedelta(days=30)."
             )
         _check_methods(store, "store", "get", "set", "delete", "keys")
-        for option in options.keys() & _DOORS.keys():
-            raise ConfigError(f"A plan-act-reflect agent takes {option}= as {_DOORS[option]}.")
+        for option in options.keys() & _RENAMED_OPTIONS.keys():
+            raise ConfigError(f"A plan-act-reflect agent takes {option}= as {_RENAMED_OPTIONS[option]}.")
         hooks = callback_manager if isinstance(callback_manager, Sequence) else [callback_manager]
         tools = {label: node for node, label in acts}
         return Agent(
@@ -130,8 +130,8 @@ class PlanActReflectAgent(Generic[State]):
         )
 
 
-# The options of an agent that go by another name here.
-_DOORS = {
+# An agent's options, each with the way to give it here.
+_RENAMED_OPTIONS = {
     "tools": "compile(tool_node=ToolNode([...]))",
     "hooks": "compile(callback_manager=...)",
     "memory": "compile(store=...)",

@@ -1,4 +1,4 @@
-"""Answers a replay's steps from a past run's record, and notes where the two part."""
+"""Answers a replay's steps from a past run's record, and notes where the two diverge."""
 
 import operator
 import re
@@ -47,7 +47,7 @@ class Player:
             return exchange.request.model if exchange.request.model in requests else next(iter(requests))
 
         def both(exchange: Exchange) -> tuple[Json, Json]:
-            recorded, now = (self._told(request) for request in (exchange.request, requests[model_for(exchange)]))
+            recorded, now = (self._comparable(request) for request in (exchange.request, requests[model_for(exchange)]))
             if _STAND_IN in (recorded["model"], now["model"]):  # A scripted model stands in for any.
                 now["model"] = recorded["model"]
             return recorded, now
@@ -58,8 +58,8 @@ class Player:
                 for exchange in past.exchanges.likeliest(claim.step, slot)[:1]:
                     if past.status == "succeeded" or exchange.last.node == claim.step.node:
                         what = f"sends a request that differs from model call {exchange.last.number}"
-                        self._part(claim, what, differences.diff(*both(exchange)))
-                newest = self._told(next(iter(requests.values())))["messages"][-1]
+                        self._diverge(claim, what, differences.diff(*both(exchange)))
+                newest = self._comparable(next(iter(requests.values())))["messages"][-1]
                 self._run_out(claim, past, "makes a model call", differences.diff({}, newest))
             call = found.last
             if call.error and call.error.code == "node_failed":  # The model raised something other than a ModelError.
@@ -77,7 +77,7 @@ class Player:
                 for other in past.tools.likeliest(claim.step, 0)[:1]:
                     if past.status == "succeeded" or other.node == claim.step.node:
                         what = f"makes a tool call that differs from step {other.id}"
-                        self._part(claim, what, differences.diff(self._plain({other.name: other.arguments}), now))
+                        self._diverge(claim, what, differences.diff(self._plain({other.name: other.arguments}), now))
                 self._run_out(claim, past, "makes a tool call", differences.diff({}, now))
             if is_agent:
                 return
@@ -95,7 +95,9 @@ class Player:
             if not (found := past.answers.take(claim.step, slot, lambda answer: asked(answer.question) == now)):
                 for other in past.answers.likeliest(claim.step, slot)[:1]:
                     if other.node == claim.step.node and other.question.kind == question.kind:
-                        self._part(claim, "asks a person something else", differences.diff(asked(other.question), now))
+                        self._diverge(
+                            claim, "asks a person something else", differences.diff(asked(other.question), now)
+                        )
                 self._run_out(claim, past, "needs an answer from a person", differences.diff({}, now))
             return _as_journaled(found)
 
@@ -120,7 +122,7 @@ class Player:
         if past.status == "succeeded":
             said = f"Today's code ended without a part of the run {past.id} of the agent {past.agent!r}:"
             for exchange in past.exchanges.unused():
-                newest = differences.diff(self._told(exchange.request)["messages"][-1], {})
+                newest = differences.diff(self._comparable(exchange.request)["messages"][-1], {})
                 yield f"{said} its model call {exchange.last.number}, at {exchange.last.node!r}.\n{newest}"
             for step in past.tools.unused():
                 yield f"{said} the tool call of step {step.id}.\n{differences.diff({step.name: step.arguments}, {})}"
@@ -130,7 +132,7 @@ class Player:
 
     def _past(self, claim: Claim, does: str) -> PastRun:
         if not (past := self._past_of(claim.run)):
-            self._part(claim, f"{does}, in a child run that is not on record")
+            self._diverge(claim, f"{does}, in a child run that is not on record")
         return past
 
     def _past_of(self, run: RunRecord) -> PastRun | None:
@@ -147,7 +149,7 @@ class Player:
                 past.is_taken = True
         return self._pasts[run.id]
 
-    def _told(self, request: ModelRequest) -> Json:
+    def _comparable(self, request: ModelRequest) -> Json:
         return self._without_child_ids(differences.of_request(request))
 
     def _plain(self, value: object) -> Json:
@@ -165,7 +167,7 @@ class Player:
 
     def _run_out(self, claim: Claim, past: PastRun, what: str, detail: str = "") -> NoReturn:
         if past.status == "succeeded":
-            self._part(claim, f"{what} that the recorded run did not", detail)
+            self._diverge(claim, f"{what} that the recorded run did not", detail)
         if past is not self._top and past.status == "cancelled" and self._top.status == "succeeded":
             controls.cancel(self._store, claim.run.id, past.error["message"])
             raise Abandoned
@@ -173,7 +175,7 @@ class Player:
         self.ran_out = self.ran_out or _worded(claim, ended, detail)
         raise Park("paused", limits.SECONDS, "the end of its replay")
 
-    def _part(self, claim: Claim, what: str, detail: str = "") -> NoReturn:
+    def _diverge(self, claim: Claim, what: str, detail: str = "") -> NoReturn:
         self.difference = self.difference or _worded(claim, what, detail)
         raise Park("paused", limits.SECONDS, "the end of its replay")
 

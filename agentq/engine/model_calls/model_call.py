@@ -13,7 +13,7 @@ from agentq.engine.model_calls import billing, fallback, recording, resending
 from agentq.engine.model_calls.batched_call import Rounds
 from agentq.errors import ModelError
 from agentq.graph.blueprint import Blueprint
-from agentq.llm import endpoints, keys, omissions
+from agentq.llm import authors, endpoints, keys, omissions
 from agentq.llm.conversation import well_formed, with_parts
 from agentq.llm.endpoints import Endpoint, Fallback
 from agentq.llm.messages import Message, Part, Reply, ToolCall, Usage
@@ -31,7 +31,7 @@ def call(attempt: Attempt, agent: Blueprint, ctx: ReadContext, request: ModelReq
     found = rounds.resume(endpoints.for_call(model, request.model))
 
     def prepare(endpoint: Endpoint) -> ModelRequest:
-        messages = omissions.without(endpoints.readable_by(endpoint, request.messages))
+        messages = omissions.without(authors.readable_by(endpoint, request.messages))
         return replace(request, model=endpoint.name, messages=messages)
 
     def complete(endpoint: Endpoint, request: ModelRequest, reserved: billing.Reserved) -> tuple[Reply, dict[str, str]]:
@@ -39,7 +39,7 @@ def call(attempt: Attempt, agent: Blueprint, ctx: ReadContext, request: ModelReq
         return signed(reply, endpoint), left_out
 
     def signed(reply: Reply, endpoint: Endpoint) -> Reply:
-        message = endpoints.signed(reply.message, endpoint, had_choice=endpoint.model is not agent.model)
+        message = authors.signed(reply.message, endpoint, had_choice=endpoint.model is not agent.model)
         return reply.model_copy(update={"message": message})
 
     try:

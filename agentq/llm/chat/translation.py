@@ -18,7 +18,7 @@ from pydantic_ai.usage import RequestUsage
 from pydantic_core import to_json, to_jsonable_python
 
 from agentq.errors import InvalidInput
-from agentq.llm import media, pieces
+from agentq.llm import media, wording
 from agentq.llm.messages import Document, Image, Message, Part, ProviderBlock, Reply, Text, ToolCall, ToolResult, Usage
 from agentq.llm.model import ModelRequest, ToolSpec
 from agentq.llm.omissions import Place, Unsendable, first_unanswered
@@ -63,7 +63,7 @@ class Exchange:
                 self.parameters.output_mode = "native"
                 self.parameters.output_object = OutputObjectDefinition(schema, name="answer")
             else:
-                system += f"\n\nAnswer with JSON alone, in this schema: {to_json(schema).decode()}"
+                system += wording.of_output_schema(schema)
         self.parameters.instruction_parts = [theirs.InstructionPart(system.strip())] if system.strip() else None
         bound_to = [account, self.api, request.model, system, self._tools]
         self._prefix = hashlib.blake2b(to_json(bound_to), digest_size=8)
@@ -189,7 +189,7 @@ class Exchange:
                 case Text():
                     yield theirs.TextPart(part.text, **attached)
                 case ToolCall() if self._calls_as_text:
-                    yield theirs.TextPart(pieces.in_words(part))
+                    yield theirs.TextPart(wording.of_tool_part(part))
                 case ToolCall():
                     yield self._call(part, is_own, attached)
                 case Image() | Document():
@@ -205,10 +205,10 @@ class Exchange:
         for index, part in enumerate(message.parts):
             match part:
                 case ToolResult() if self._calls_as_text:
-                    content += [pieces.in_words(part), *self._files(part, at, index)]
+                    content += [wording.of_tool_part(part), *self._files(part, at, index)]
                 case ToolResult():
                     files = self._files(part, at, index)
-                    text = part.text if part.text.strip() else "(no output)"
+                    text = part.text if part.text.strip() else wording.NO_OUTPUT
                     yield theirs.ToolReturnPart(
                         self._names.name(part),
                         [text, *files] if files else text,
@@ -256,7 +256,7 @@ class Exchange:
             return theirs.BinaryContent(data, media_type=media.image_type(data, name))
         if (text := media.document_text(data, item.media_type or "", name)) is None:
             return theirs.BinaryContent(data, media_type=media.PDF)
-        return f"A document:\n{text}"
+        return wording.of_document(text)
 
 
 def usage(counts: RequestUsage) -> Usage:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from agentq.errors import InvalidInput, ModelError
-from agentq.llm import tool_schemas
+from agentq.llm import tool_schemas, wording
 from agentq.llm.claude import caching, media, schemas, server_tools, usage
 from agentq.llm.claude.options import Block, Options
 from agentq.llm.messages import Document, Image, Message, Part, ProviderBlock, Reply, Text, ToolCall, ToolResult
@@ -141,7 +141,7 @@ class Exchange:
             if schema := self._enforce(request.output_schema, is_tool=False):
                 output_config["format"] = {"type": "json_schema", "schema": schema}
             else:
-                system += f"\n\nAnswer with JSON alone, in this schema: {to_json(request.output_schema).decode()}"
+                system += wording.of_output_schema(request.output_schema)
         if output_config:
             body["output_config"] = output_config
         if system.strip():
@@ -220,7 +220,7 @@ class Exchange:
     def _result(self, result: ToolResult, shown: list[Block]) -> Block:
         id = self._names.result_id(result)
         text = [{"type": "text", "text": result.text}] if result.text.strip() else []
-        content = text + shown or [{"type": "text", "text": "(no output)"}]
+        content = text + shown or [{"type": "text", "text": wording.NO_OUTPUT}]
         return {"type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.is_error}
 
     def _media(self, item: Image | Document, place: Place) -> list[Block]:
