@@ -15,10 +15,10 @@ from agentq.errors import AgentqError, Unavailable
 from agentq.llm.providers import ANTHROPIC
 from agentq.operations import files_check, pricing
 from agentq.settings import MODEL_KEYS, Settings, load_provider_variables
-from agentq.store import catalogue, figures, fleet, message_batches, permissions
+from agentq.store import catalogue, figures, fleet, message_batches, permissions, runs
 from agentq.store.connection import address, primary_of
 from agentq.store.failover.sentinels import Sentinels
-from agentq.store.schema import Presence, Priority
+from agentq.store.schema import FORMAT, Presence, Priority
 from agentq.store.store import Store
 
 _MANAGED = "or make the same change in a managed service's console"
@@ -86,6 +86,7 @@ def _redis(store: Store) -> Iterator[Finding]:
     yield from _archive(store)
     load, workers = figures.load(store), fleet.workers(store)
     yield _workers(store, load, workers)
+    yield from _old_workers(store, workers)
     yield from list(_queues(store, load, workers)) or [Finding("queues", "ok", "All queued work has a worker.")]
     yield from list(_prices(store)) or [Finding("prices", "ok", "Every model that is in use has a price.")]
     yield from _message_batches(store)
@@ -253,6 +254,20 @@ def _workers(store: Store, load: figures.Load, workers: list[Presence]) -> Findi
         f"None is live in the namespace {store.key.namespace!r}, and the backlog is {load.backlog:,}.",
         "Start one with `agentq worker -A MODULE`, with the same AGENTQ_REDIS_URL and AGENTQ_NAMESPACE.",
     )
+
+
+def _old_workers(store: Store, workers: list[Presence]) -> Iterator[Finding]:
+    if not (old := [worker.name for worker in workers if worker.format < FORMAT]):
+        return
+    detail = f"{len(old)} of {len(workers)} are of an earlier version, such as {old[0]}."
+    newer = [run.id for run in runs.unfinished(store) if run.format >= FORMAT]
+    if newer:
+        detail += f" Unfinished runs in format {FORMAT}, which they leave alone: {len(newer):,}, such as {newer[0]}."
+    fix = "Finish the upgrade: see docs/how-to/upgrading.md."
+    if len(old) < len(workers) or not newer:
+        yield Finding("old workers", "warning", detail, fix)
+    else:
+        yield Finding("old workers", "error", detail, "Start a worker of this version, or cancel those runs with it.")
 
 
 def _queues(store: Store, load: figures.Load, workers: list[Presence]) -> Iterator[Finding]:

@@ -8,7 +8,6 @@ from typing import Any
 from agentq.app import App
 from agentq.context.scope import Cursor, Outcome, Scope
 from agentq.core.callables import defining
-from agentq.core.chunks import chunks
 from agentq.core.codec import with_notes
 from agentq.core.signals import Misfit, Park
 from agentq.engine import fitting, node_step
@@ -22,7 +21,6 @@ from agentq.store import fleet, journals, runs
 from agentq.store.schema import RunRecord, StepRecord, field
 from agentq.store.store import Store
 
-_PAGE = 500
 _CALLS_SHOWN = 12
 
 
@@ -62,7 +60,7 @@ def survey(app: App) -> Findings:
         hosted = [set(worker.agents.split()) for worker in fleet.workers(store)]
         # A worker that hosts none of the app's agents belongs to another fleet, which this deploy leaves as it is.
         elsewhere = {name for names in hosted if not names & app.agents.keys() for name in names}
-        for run in _unfinished(store):
+        for run in runs.unfinished(store):
             if run.agent not in app.runtime.agents and run.agent in elsewhere:
                 continue
             steps = runs.steps(store, run.id)
@@ -90,11 +88,6 @@ def _is_ready_made(node: Node[Any, Any]) -> bool:
     """Our own nodes keep their order of calls from one version to the next."""
     module = getattr(defining(node.function), "__module__", "") if isinstance(node, FunctionNode) else ""
     return module.startswith(("agentq.strategies.", "agentq.nodes"))
-
-
-def _unfinished(store: Store) -> Iterator[RunRecord]:
-    for ids in chunks(runs.unfinished_ids(store), _PAGE):
-        yield from runs.load_many(store, ids)
 
 
 def _reason(runtime: Runtime, store: Store, run: RunRecord, steps: list[StepRecord]) -> str | None:

@@ -197,6 +197,12 @@ def unfinished_ids(store: Store, batch: str | None = None) -> list[str]:
     return intersection.of(store, [statuses, indexes.names(batch=batch)] if batch else [statuses])
 
 
+def unfinished(store: Store) -> Iterator[RunRecord]:
+    """Oldest first, a page at a time."""
+    for page in chunks(unfinished_ids(store), _READS):
+        yield from load_live(store, page)
+
+
 def _record(store: Store, stored: bytes) -> RunRecord | None:
     fields = from_json(stored)
     if store.tenant not in (None, fields.get("tenant")):
