@@ -54,6 +54,8 @@ def test_a_fork_may_give_its_step_another_input(shop):
         run.fork(events_of(run, "tool_started")[0].step)
     with pytest.raises(NotFound, match="node_started"):
         run.fork("99")
+    with pytest.raises(InvalidInput, match="as text"):
+        run.fork(2)
 
 
 def test_a_failed_run_is_forked_inside_a_subgraph_with_its_storage_and_so_is_the_fork(local):
