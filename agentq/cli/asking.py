@@ -1,6 +1,5 @@
 """Puts a local run's questions to the person at the terminal."""
 
-import math
 import os
 import sys
 from typing import Any
@@ -9,7 +8,7 @@ from agentq.cli import inputs, phrases, terminal
 from agentq.cli.exits import Code, Stop
 from agentq.cli.view import View
 from agentq.client.run import Run
-from agentq.client.views import BudgetInfo, Pending
+from agentq.client.views import Pending
 from agentq.errors import Conflict, InvalidInput
 from agentq.store import runs
 
@@ -26,7 +25,7 @@ def attend(run: Run[Any], view: View) -> None:
             while not _settled(run, item):
                 pass
     info = run.info()
-    if info.status == "waiting" and any(map(_is_spent, info.budgets)) and _waits_for_budget(run):
+    if info.status == "waiting" and any(budget._is_spent for budget in info.budgets) and _waits_for_budget(run):
         raise Stop(
             "The run has spent its budget. Raise the agent's, or use `agentq dev` and `agentq submit`, "
             "where it can wait for `agentq top-up`.",
@@ -37,10 +36,6 @@ def attend(run: Run[Any], view: View) -> None:
 def _waits_for_budget(run: Run[Any]) -> bool:
     store = run._core.store
     return any(step.wait_code == "budget" for _, step in runs.open_steps(store, runs.load(store, run.id)))
-
-
-def _is_spent(budget: BudgetInfo) -> bool:
-    return budget.spent_tokens >= (budget.tokens or math.inf) or budget.spent_usd >= (budget.usd or math.inf)
 
 
 def _settled(run: Run[Any], item: Pending) -> bool:

@@ -30,11 +30,11 @@ def create(
     tenant: Annotated[str | None, Option(metavar="NAME", help="The only tenant that it sees and acts as.")] = None,
 ) -> None:
     """Make a key, and print it. It is never shown again."""
-    from agentq.client import controls, submission
+    from agentq.client import checks, submission
     from agentq.store import api_keys
 
     try:
-        controls.who(name)
+        checks.who(name)
     except agentq.InvalidInput:
         raise Stop(f"{name!r:.60} cannot name a key. Use a short, printable name, such as billing-service.") from None
     submission.Options.of({"tenant": tenant})

@@ -8,17 +8,19 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
+from agentq.client import checks
 from agentq.client.batch_views import BatchInfo
 from agentq.client.core import Core
 from agentq.client.following import Feed, threaded
+from agentq.client.result_reader import ResultReader
 from agentq.client.run import AsyncRun, Run
-from agentq.core.budget import Budget, measures
+from agentq.core.budget import Budget
 from agentq.core.codec import digest
 from agentq.core.secrets import Given
 from agentq.errors import Conflict, InvalidInput, NotFound, encodable
 from agentq.store import batches, controls, runs
-from agentq.store.outcomes import BatchResult, RunError
-from agentq.store.schema import RunRecord, Status, limit
+from agentq.store.outcomes import BatchResult
+from agentq.store.schema import Status, limit
 
 T = TypeVar("T")
 
@@ -104,32 +106,19 @@ class Batch(Generic[T]):
 
     def top_up(self, budget: Budget, *, by: str | None = None) -> None:
         """Adds to the budget that its items share."""
-        controls.top_up(self._store, [limit("batch_budget", self.id)], measures(budget), by=self._core.caller.by(by))
+        more = checks.top_up(budget)
+        controls.top_up(self._store, [limit("batch_budget", self.id)], more, by=self._core.caller.by(by))
 
     def _results(self, timeout: float | None) -> Feed[BatchResult[T]]:
-        position, seen = 0, set[str]()
+        reader = ResultReader(self._store, self.id, lambda run: Run[T](self._core, run.id, self._output)._value(run))
 
         def read() -> tuple[list[BatchResult[T]], bool]:
-            nonlocal position
-            settled = not any(count for status, count in self.counts().items() if not status.ended)
-            while True:
-                ids = batches.ended(self._store, self.id, position)
-                ended = {run.id: run for run in runs.load_many(self._store, ids) if run.status.ended}
-                results = [self._result(run) for id, run in ended.items() if id not in seen]
-                position += len(ids)
-                seen.update(ended)
-                if results or len(ids) < batches.PAGE:
-                    return results, settled and len(ids) < batches.PAGE
+            results = reader.read()
+            while not results and not reader.caught_up:
+                results = reader.read()
+            return results, reader.done
 
-        return Feed(
-            self._core, self._store.key("has_ended", self.id), read, timeout, f"The batch {self.id} did not end"
-        )
-
-    def _result(self, run: RunRecord) -> BatchResult[T]:
-        output = None if run.error else Run[T](self._core, run.id, self._output)._value(run)
-        return BatchResult(
-            run.key or "", run.id, run.status, output, RunError(**dict(run.error)) if run.error else None
-        )
+        return Feed(self._core, reader.channel, read, timeout, f"The batch {self.id} did not end")
 
 
 class AsyncBatch(Generic[T]):

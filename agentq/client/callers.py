@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from agentq.client.controls import who
+from agentq.client.checks import who
 from agentq.errors import AgentqError, NotFound
 
 Permission = Literal["read", "monitor", "approve", "submit", "control", "admin"]

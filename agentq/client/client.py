@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import copy
-import re
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import BaseModel, SecretStr
 
-from agentq.client import committing, erasing, files, moments, submission, usage
+from agentq.client import checks, committing, erasing, files, moments, submission, usage
 from agentq.client.batch import AsyncBatch, Batch, item_id
 from agentq.client.batch_views import BatchInfo, BatchPage
 from agentq.client.callers import Caller
@@ -36,8 +35,6 @@ from agentq.store.schema import Status
 
 T = TypeVar("T")
 Inputs = Mapping[str, Any] | Iterable[Any]
-
-_PAGE_LIMIT = 1000
 
 
 class _Options(TypedDict, total=False):
@@ -186,7 +183,7 @@ class Client:
     def get(self, run_id: str, *, output: Any = ...) -> Run[Any]: ...
     def get(self, run_id: str, *, output: Any = Any) -> Run[Any]:
         """A handle on a stored run. Raises `NotFound` once it has expired. `output` is as for `submit`."""
-        return Run(self._core, runs.load(self._core.store, run_id).id, output)
+        return Run(self._core, runs.load(self._core.store, checks.text(run_id, "run_id")).id, output)
 
     @overload
     def batch(self, batch_id: str, *, output: type[T]) -> Batch[T]: ...
@@ -194,7 +191,7 @@ class Client:
     def batch(self, batch_id: str, *, output: Any = ...) -> Batch[Any]: ...
     def batch(self, batch_id: str, *, output: Any = Any) -> Batch[Any]:
         """A handle on a stored batch. Raises `NotFound` once it has expired. `output` is its items' type."""
-        batches.counts(self._core.store, batch_id)
+        batches.counts(self._core.store, checks.text(batch_id, "batch_id"))
         return Batch(self._core, batch_id, output)
 
     def batches(
@@ -205,7 +202,7 @@ class Client:
         A page has up to `limit` batches, which is at most 1,000. Pass its `next` as `after` for the page that follows.
         """
         submission.Options.of({"tenant": tenant})
-        _check_page(limit, after)
+        checks.page(limit, after)
         found, following = batches.page(self._core.store, agent, self._core.caller.own(tenant), limit, after)
         return BatchPage(batches=[BatchInfo.of(batch) for batch in found], next=following)
 
@@ -258,7 +255,7 @@ class Client:
         if waiting_for is not None and waiting_for not in waiting.WAITS:
             known = choices(str(waiting_for)[:40], waiting.WAITS)
             raise InvalidInput(f"Runs are not listed as waiting for {waiting_for!r:.40}. {known}", "waiting_for")
-        _check_page(limit, after)
+        checks.page(limit, after)
         names = indexes.names(
             agent=agent, status=status, tenant=tenant, thread=thread, metadata=text.metadata, batch=batch, parent=parent
         )
@@ -414,13 +411,6 @@ class AsyncClient:
     batches = threaded(Client.batches)
     agents = threaded(Client.agents)
     close = threaded(Client.close)
-
-
-def _check_page(limit: int, after: str | None) -> None:
-    if not 1 <= limit <= _PAGE_LIMIT:
-        raise InvalidInput(f"limit must be from 1 to {_PAGE_LIMIT}.", "limit")
-    if after is not None and not re.fullmatch(r"[0-9]{1,15}", after):
-        raise InvalidInput(f"{after[:40]!r} is not a cursor. Pass the `next` of the page before.", "after")
 
 
 def _keyed(inputs: Inputs) -> list[tuple[str, Any]]:

@@ -53,7 +53,7 @@ def _channels(store: Store, run_id: str, children: bool) -> set[str]:
 
 
 def _place(cursor: str | None) -> tree_log.Place:
-    if not (found := _CURSOR.fullmatch("0-0" if cursor is None else cursor)):
+    if not (found := _CURSOR.fullmatch("0-0" if cursor is None else str(cursor))):
         raise InvalidInput(f"{str(cursor)[:40]!r} is not a cursor. Pass the `cursor` of the last event read.", "after")
     # A cursor from a stream without children goes on from the same moment.
     return tree_log.Place(found[1], found[2] or found[1])

@@ -93,5 +93,6 @@ def threaded(method: Callable[Concatenate[S, P], T]) -> Callable[Concatenate[Any
     async def twin(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await asyncio.to_thread(method, self._sync, *args, **kwargs)
 
-    twin.__doc__ = method.__doc__
+    # Python names a coroutine that was never awaited by its qualified name.
+    twin.__qualname__, twin.__doc__ = f"Async{method.__qualname__}", method.__doc__
     return twin

@@ -10,9 +10,9 @@ from typing import cast, get_args
 from pydantic import BaseModel, ConfigDict
 
 from agentq.archive.rows import TOKENS, Dimension, UsageQuery
-from agentq.client import moments, submission
+from agentq.client import checks, moments, submission
 from agentq.client.moments import Moment
-from agentq.errors import InvalidInput, choices, encodable
+from agentq.errors import InvalidInput, choices
 from agentq.store import usage
 from agentq.store.store import Store
 
@@ -58,7 +58,7 @@ def read(
     submission.Options.of({"tenant": tenant})
     names = dimensions(by)
     start, end = moments.period(since, until)
-    query = UsageQuery(names, start, end, tenant, agent and encodable(agent))
+    query = UsageQuery(names, start, end, tenant, agent and checks.text(agent, "agent"))
     groups = usage.sums(store, query).groups
     return [
         UsageRow.model_validate(

@@ -1,5 +1,6 @@
 """What a client is told about runs and agents."""
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
@@ -40,6 +41,10 @@ class BudgetInfo(_View):
             spent_tokens=figures.get(field("spent", "tokens"), 0),
             spent_usd=figures.get(field("spent", "microdollars"), 0) / MICRO,
         )
+
+    @property
+    def _is_spent(self) -> bool:
+        return self.spent_tokens >= (self.tokens or math.inf) or self.spent_usd >= (self.usd or math.inf)
 
 
 class RunSummary(_View):

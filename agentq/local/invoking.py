@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import math
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Generic
@@ -15,7 +14,6 @@ from agentq.events import Event
 
 if TYPE_CHECKING:
     from agentq.client.run import AsyncRun, Run
-    from agentq.client.views import BudgetInfo
 
 Out = TypeVar("Out", default=Any)
 
@@ -119,9 +117,5 @@ def _raise_if_waiting(run: Run[Any], event: Event) -> None:
         return
     if event.code == "misfit":  # No other code will ever come to this process.
         raise ConfigError(f"The run cannot go on, since it is {event.reason}")
-    if event.code == "budget" and any(map(_is_spent, run.info().budgets)):
+    if event.code == "budget" and any(budget._is_spent for budget in run.info().budgets):
         raise RunWaiting("The run has spent its budget. This error's `run` can top it up.", run)
-
-
-def _is_spent(budget: BudgetInfo) -> bool:
-    return budget.spent_tokens >= (budget.tokens or math.inf) or budget.spent_usd >= (budget.usd or math.inf)

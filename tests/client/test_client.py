@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -244,3 +245,28 @@ def test_every_method_has_an_async_twin(name):
 
     # Django has no transactions in async code.
     assert public(name) - {"submit_on_commit"} == public(f"Async{name}")
+
+
+def test_an_argument_of_the_wrong_type_is_refused_with_its_field(local):
+    client = local(echoing())
+    run, batch = client.submit("echo", "x"), client.submit_many("echo", ["x"])
+
+    for field, use in (
+        ("run_id", lambda: client.get(uuid.UUID(run.id))),
+        ("run_id", lambda: client.get(None)),
+        ("batch_id", lambda: client.batch(uuid.UUID(batch.id))),
+        ("limit", lambda: client.runs(limit="5")),
+        ("after", lambda: client.batches(after=5)),
+        ("after", lambda: list(run.events(5))),
+        ("agent", lambda: client.usage(agent=5)),
+        ("budget", lambda: batch.top_up(1000)),
+    ):
+        with pytest.raises(InvalidInput) as refusal:
+            use()
+        assert refusal.value.field == field
+
+
+def test_a_forgotten_await_is_reported_under_the_methods_name():
+    forgotten = AsyncClient().agents()
+    forgotten.close()
+    assert forgotten.__qualname__ == "AsyncClient.agents"

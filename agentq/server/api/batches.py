@@ -8,21 +8,18 @@ from pydantic_core import to_json
 
 from agentq.client.batch import AsyncBatch
 from agentq.client.batch_views import BatchInfo, BatchPage
-from agentq.client.views import RunSummary
+from agentq.client.result_reader import ResultReader
 from agentq.core import allowance
-from agentq.core.codec import Json
 from agentq.errors import Unavailable
 from agentq.server.api.following import RESPONSES, Source, message, respond
 from agentq.server.api.route import Route
 from agentq.server.api.shapes import BatchRetry, BatchState, Changed, Control, IdempotencyKey, NewBatch, RunState, TopUp
-from agentq.server.api.states import Standing
+from agentq.server.api.states import StateResponse
 from agentq.server.api.uploads import TAKES_FILES, Uploaded
 from agentq.server.connections import be_patient
 from agentq.server.permissions import needs
 from agentq.server.services import Given
-from agentq.store import batches, runs
-from agentq.store.outcomes import BatchResult
-from agentq.store.schema import RunRecord
+from agentq.store import runs
 from agentq.store.store import Store
 
 router = APIRouter(prefix="/batches", route_class=Route, tags=["batches"])
@@ -90,7 +87,7 @@ async def batch_errors(batch: NamedBatch) -> dict[str, int]:
 @needs("read")
 async def get_batch_item(batch: NamedBatch, key: str) -> Response:
     """The run of the item with this key."""
-    return Standing(await batch.run(key))
+    return StateResponse(await batch.run(key))
 
 
 @router.get("/{batch_id}/results", response_class=Response, responses=RESPONSES)
@@ -133,29 +130,14 @@ def _weight(job: NewBatch) -> int:
 
 class _Results(Source):
     def __init__(self, store: Store, batch_id: str) -> None:
-        self.channel = store.key("has_ended", batch_id)
-        self._store = store
+        self._reader = ResultReader(store, batch_id, lambda run: runs.document(store, run, "output"))
         self._id = batch_id
-        self._position = 0
-        self._seen: set[str] = set()
+        self.channel = self._reader.channel
 
     def read(self, count: int) -> list[bytes]:
-        counts = batches.counts(self._store, self._id)  # Read first, so that a settled batch's list is whole.
-        count = min(count, batches.PAGE)
-        ids = batches.ended(self._store, self._id, self._position)[:count]
-        # An item that was retried is listed each time it ends, and told once.
-        new = [id for id in dict.fromkeys(ids) if id not in self._seen]
-        ended = [run for run in runs.load_many(self._store, new) if run.status.ended]
-        messages = [message("result", self._result(run)) for run in ended]
-        self._position += len(ids)
-        self._seen.update(run.id for run in ended)
-        self.remembered = _SEEN_BYTES * len(self._seen)
-        self.caught_up = len(ids) < count
-        self.done = self.caught_up and not any(number for status, number in counts.items() if not status.ended)
+        reader = self._reader
+        messages = [message("result", result) for result in reader.read(count)]
+        self.caught_up, self.done, self.remembered = reader.caught_up, reader.done, _SEEN_BYTES * len(reader.seen)
         if self.done:
-            messages.append(message("end", BatchState(id=self._id, counts=counts)))
+            messages.append(message("end", BatchState(id=self._id, counts=reader.counts)))
         return messages
-
-    def _result(self, run: RunRecord) -> BatchResult[Json]:
-        output = None if run.error else runs.document(self._store, run, "output")
-        return BatchResult(run.key or "", run.id, run.status, output, RunSummary.of(run).error)

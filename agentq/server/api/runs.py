@@ -12,7 +12,7 @@ from agentq.llm.messages import Message
 from agentq.server.api.accounts import When
 from agentq.server.api.route import Route
 from agentq.server.api.shapes import IdempotencyKey, NewRun, RunState
-from agentq.server.api.states import Created, Standing
+from agentq.server.api.states import CreatedResponse, StateResponse
 from agentq.server.api.uploads import TAKES_FILES, Uploaded
 from agentq.server.permissions import needs
 from agentq.server.services import Given, NamedRun
@@ -36,7 +36,7 @@ def pairs(metadata: list[str]) -> dict[str, str]:
 @needs("submit")
 async def submit(given: Given, job: NewRun, files: Uploaded, key: IdempotencyKey = None, wait: Wait = 0) -> Response:
     """When this answers, the run is stored."""
-    return Created(await given.client.submit(job.agent, job.input, **job.options(key), **files), wait)
+    return CreatedResponse(await given.client.submit(job.agent, job.input, **job.options(key), **files), wait)
 
 
 @router.get("/runs")
@@ -73,7 +73,7 @@ async def list_runs(
 @needs("read")
 async def get_run(run: NamedRun, wait: Wait = 0) -> Response:
     """Where it stands, with its output and what it waits for."""
-    return Standing(run, wait)
+    return StateResponse(run, wait)
 
 
 @router.get("/runs/{run_id}/history")

@@ -31,7 +31,7 @@ async def _state(store: Store, run: AsyncRun[Any]) -> RunState:
     return RunState(**dict(info), output=output, pending=[] if info.status.ended else await run.pending())
 
 
-class Standing(Response):
+class StateResponse(Response):
     """The run's state, once it has ended or `wait` seconds have passed."""
 
     def __init__(self, run: AsyncRun[Any], wait: float = 0) -> None:
@@ -69,7 +69,7 @@ class Standing(Response):
                     await asyncio.wait_for(changed.wait(), min(left, OUTAGE_PAUSE))
 
 
-class Created(Standing):
+class CreatedResponse(StateResponse):
     """The same for a run that was just stored. An error names the run, so that it is not submitted twice."""
 
     async def _answer(self, given: Services) -> Response:
