@@ -47,7 +47,7 @@ def share_one_heap() -> None:
         libc.mallopt(_M_MMAP_THRESHOLD, MIB // 2)
 
 
-class Busy(AgentqError):
+class Overloaded(AgentqError):
     """The server has no room for this request now."""
 
 
@@ -65,13 +65,13 @@ class Quota:
 
     @contextmanager
     def share(self) -> Iterator[Callable[[int], None]]:
-        """Gives a function that sets how much the block uses, and raises `Busy` if that much is not free."""
+        """Gives a function that sets how much the block uses, and raises `Overloaded` if that much is not free."""
         own = 0
 
         def use(amount: int) -> None:
             nonlocal own
             if self._used - own + amount > self._size:
-                raise Busy(f"The server is at its limit of {self._size:,} {self._what}. Try again, or {_MORE}.")
+                raise Overloaded(f"The server is at its limit of {self._size:,} {self._what}. Try again, or {_MORE}.")
             self._used, own = self._used - own + amount, amount
 
         try:
@@ -98,7 +98,9 @@ class Spool:
             self._file.write(data)
             self._file.flush()
         except OSError as error:
-            raise Busy(f"The server cannot write a temporary file: {error.strerror}. Give it room in TMPDIR.") from None
+            raise Overloaded(
+                f"The server cannot write a temporary file: {error.strerror}. Give it room in TMPDIR."
+            ) from None
 
     def read(self) -> bytes:
         self._file.seek(0)

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from agentq.client.callers import Forbidden
 from agentq.errors import AgentqError, Conflict, InvalidInput, NotFound, TooLarge, Unavailable, describe
 from agentq.files.blobs import Unusable
-from agentq.server.memory import Busy, TooHeavy
+from agentq.server.memory import Overloaded, TooHeavy
 
 MEDIA_TYPE = "application/problem+json"
 HANDLED = (AgentqError, HTTPException, RequestValidationError, Exception)
@@ -23,7 +23,7 @@ _STATUSES = {
     NotFound: 404,
     Conflict: 409,
     Unavailable: 503,
-    Busy: 503,
+    Overloaded: 503,
     TooHeavy: 507,
     Unusable: 501,
 }

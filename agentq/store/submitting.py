@@ -30,6 +30,10 @@ class ThreadBusy(Conflict):
     """The refusal that `if_busy="reject"` asks for."""
 
 
+class KeyReused(Conflict):
+    """The idempotency key was first given with another input."""
+
+
 @dataclass
 class Submission:
     run: RunRecord
@@ -79,7 +83,7 @@ def submit_all(
             if last.outcome == "thread_evicted":
                 raise histories.evicted_thread(store, new.run.space, new.run.thread)
             if last.outcome in _REFUSALS:
-                refusal = ThreadBusy if last.outcome == "thread_busy" else Conflict
+                refusal = ThreadBusy if last.outcome == "thread_busy" else KeyReused
                 raise refusal(_REFUSALS[last.outcome].format(id=last.id, thread=new.run.thread))
             chunk, texts, size = [], {}, 0
             if on_progress:

@@ -14,7 +14,7 @@ from agentq.server.frontends import attachments
 from agentq.server.frontends.attachments import File, Prompt
 from agentq.server.frontends.conversation import Answer, Page
 from agentq.server.frontends.items import Call, ChildRun, Handoff, Heard, Item, Said
-from agentq.server.frontends.stream import Asks, Chunks, Protocol
+from agentq.server.frontends.stream import Asks, ChatProtocol, Chunks
 from agentq.server.frontends.turn import Turn
 from agentq.store.schema import RunRecord, Status
 
@@ -49,7 +49,7 @@ def answer(entry: ag.ResumeEntry, item: Pending) -> Answer:
     return Answer(decision.approved, decision.reason, decision.edited_args)
 
 
-class AgUi(Protocol):
+class AgUi(ChatProtocol):
     """Only a snapshot of the whole conversation can take text back, so it keeps the messages that the page shows."""
 
     def __init__(self, turn: Turn, request: ag.RunAgentInput, stored: Page | None = None) -> None:

@@ -15,7 +15,7 @@ from agentq.server.frontends import attachments
 from agentq.server.frontends.attachments import File, Prompt
 from agentq.server.frontends.conversation import Answer, Page
 from agentq.server.frontends.items import QUESTION, Call, ChildRun, Handoff, Heard, Item, Said
-from agentq.server.frontends.stream import Asks, Chunks, Protocol
+from agentq.server.frontends.stream import Asks, ChatProtocol, Chunks
 from agentq.server.frontends.turn import Turn
 from agentq.store.schema import RunRecord, Status
 
@@ -73,7 +73,7 @@ class ChatRequest(_Sent):
     message_id: str | None = None
 
 
-class AiSdk(Protocol):
+class AiSdk(ChatProtocol):
     """Only a whole step can be taken back, so a step lasts while any model call in it may yet be discarded."""
 
     headers: ClassVar[dict[str, str]] = {"x-vercel-ai-ui-message-stream": "v1"}

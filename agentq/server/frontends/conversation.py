@@ -16,7 +16,7 @@ from agentq.server.frontends.attachments import Prompt
 from agentq.server.frontends.items import Item
 from agentq.store import runs, threads
 from agentq.store.schema import RunRecord, Status
-from agentq.store.submitting import Busy, ThreadBusy
+from agentq.store.submitting import Busy, KeyReused, ThreadBusy
 
 PAGE = 50
 NO_REWRITING = "A thread keeps what was said, so a message cannot be edited or answered again. Send a new message."
@@ -77,10 +77,8 @@ class Conversation:
             if is_stuck:
                 raise Conflict("The agent waits for an answer. Give that, or stop it, before a new message.") from None
             raise
-        except Conflict as error:
-            if str(error).startswith("This key"):  # The page chose no key. It has reused a message's id.
-                raise Conflict(NO_REWRITING) from None
-            raise
+        except KeyReused:  # The page chose no key. It has reused a message's id.
+            raise Conflict(NO_REWRITING) from None
 
     def send_again(self, message_id: str, prompt: Prompt, if_busy: Busy) -> Run[Json]:
         """Takes a failed turn up again, and sends a message that never arrived."""

@@ -19,7 +19,7 @@ from agentq.server.frontends import ag_ui, ai_sdk, items
 from agentq.server.frontends.ag_ui import AgUi
 from agentq.server.frontends.ai_sdk import AiSdk, ChatRequest
 from agentq.server.frontends.conversation import NO_REWRITING, PAGE, Conversation
-from agentq.server.frontends.stream import Protocol, TurnStream, encoded
+from agentq.server.frontends.stream import ChatProtocol, TurnStream, encoded
 from agentq.server.frontends.turn import Turn
 from agentq.server.permissions import needs
 from agentq.server.services import Given, Services
@@ -57,7 +57,7 @@ class _Chats:
         self.given.caller.own(self.tenant)
         return self.open(thread)
 
-    async def follow(self, begin: Callable[[], tuple[Run[Any], Protocol] | Response], deltas: bool) -> Response:
+    async def follow(self, begin: Callable[[], tuple[Run[Any], ChatProtocol] | Response], deltas: bool) -> Response:
         def stream() -> TurnStream | Response:
             begun = begin()
             return begun if isinstance(begun, Response) else TurnStream(*begun, deltas)
@@ -80,7 +80,7 @@ async def ag_ui_run(chats: Chats, body: Document, if_busy: IfBusy = "queue", del
     request = _checked(RunAgentInput, body)
     chat, last = chats.open_to_send(request.thread_id), next(reversed(request.messages), None)
 
-    def begin() -> tuple[Run[Any], Protocol] | Response:
+    def begin() -> tuple[Run[Any], ChatProtocol] | Response:
         run = _resumed(chat, request.resume) if request.resume else None
         # A steer that has joined a run is a user's message too, under an id of that run's.
         if isinstance(last, UserMessage) and not items.is_stored(last.id) and not chat.find(last.id):
@@ -98,7 +98,7 @@ async def ai_sdk_chat(chats: Chats, body: Document, if_busy: IfBusy = "queue", d
     chat, last = chats.open_to_send(request.id), request.messages[-1]
     continued = next((each for each in request.messages if each.id == request.message_id), last)
 
-    def begin() -> tuple[Run[Any], Protocol]:
+    def begin() -> tuple[Run[Any], ChatProtocol]:
         if request.trigger == "submit-message" and continued.role == "assistant":
             run = _asking(chat, continued.id)
             chat.answer(run, continued.answers())
@@ -131,7 +131,7 @@ async def ai_sdk_resume(
     """The turn in progress, from its beginning."""
     chat = chats.open(thread)
 
-    def begin() -> tuple[Run[Any], Protocol] | Response:
+    def begin() -> tuple[Run[Any], ChatProtocol] | Response:
         run = (chat.find(message) if message else None) or chat.active()
         return (run, AiSdk(Turn(run.id))) if run else Response(status_code=204)
 
@@ -168,7 +168,7 @@ def _resumed(chat: Conversation, entries: list[ResumeEntry]) -> Run[Any]:
     return run
 
 
-def _attached(chat: Conversation, request: RunAgentInput) -> tuple[Run[Any], Protocol] | Response:
+def _attached(chat: Conversation, request: RunAgentInput) -> tuple[Run[Any], ChatProtocol] | Response:
     """A page that has some of the latest turn is given the rest. Any other is given the stored thread."""
     if (run := chat.latest()) and any(items.run_of(message.id) == run.id for message in request.messages):
         return run, AgUi(Turn(run.id), request)

@@ -25,7 +25,7 @@ Asks = Sequence[tuple[str, Pending, Call]]
 """Each with its id for the page, and the call that shows it."""
 
 
-class Protocol(ABC):
+class ChatProtocol(ABC):
     """One response. It remembers what its page has been told."""
 
     headers: ClassVar[dict[str, str]] = {}
@@ -53,7 +53,7 @@ class Protocol(ABC):
 
 
 class TurnStream(Source):
-    def __init__(self, run: Run[Json], protocol: Protocol, deltas: bool) -> None:
+    def __init__(self, run: Run[Json], protocol: ChatProtocol, deltas: bool) -> None:
         """Without `deltas`, a reply is shown only once it can no longer be discarded."""
         self._deltas = deltas
         self._run, self._store, self._protocol, self._turn = run, run._store, protocol, protocol.turn
