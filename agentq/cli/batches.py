@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -21,8 +22,8 @@ BatchId = Annotated[str, Argument(metavar="BATCH", help="The batch's id.")]
 def batches(
     agent: Annotated[str | None, Option(metavar="NAME")] = None,
     tenant: options.Tenant = None,
-    limit: Annotated[int, Option(metavar="N", help="Up to 1000.")] = 50,
-    after: Annotated[str | None, Option(metavar="CURSOR", help="The cursor of the next page.")] = None,
+    limit: options.Limit = 50,
+    after: options.After = None,
     json: options.Json = False,
 ) -> None:
     """List batches, newest first, with their cost."""
@@ -139,3 +140,12 @@ def _show_number(batch: str, done: str, number: int, json: bool) -> None:
         terminal.show_json({"id": batch, done: number})
     else:
         terminal.show(f"{done.capitalize()} {terminal.counted(number, 'run')}.")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "status": status,
+    "results": results,
+    "cancel": cancel,
+    "retry": retry,
+    "top-up": top_up,
+}

@@ -16,8 +16,8 @@ from agentq.cli import terminal
 from agentq.cli.exits import Code, Stop
 from agentq.errors import choices, describe
 from agentq.llm import endpoints
-from agentq.llm.providers import Claude
-from agentq.settings import load_provider_variables
+from agentq.llm.providers import ANTHROPIC, Claude
+from agentq.settings import MODEL_KEYS, load_provider_variables
 
 _OWN_CODE = (str(Path(agentq.__file__).parent) + os.sep, str(Path(importlib.__file__).parent) + os.sep, "<frozen ")
 
@@ -56,7 +56,7 @@ def warn_of_missing_key(app: App) -> None:
     """Only a warning: a graph may never call its model, and the SDK has other sources of credentials."""
     models = [model for agent in app.runtime.agents.values() for model in endpoints.known(agent.model)]
     if any(isinstance(model, Claude) and not model.api_key for model in models) and not any(
-        os.environ.get(name) for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+        os.environ.get(name) for name in MODEL_KEYS[ANTHROPIC]
     ):
         terminal.note("agentq: ANTHROPIC_API_KEY is not set. Put it in the environment or in .env to call Claude.")
 

@@ -68,6 +68,8 @@ Secret = Annotated[
 ]
 MaxSteps = Annotated[int | None, Option(min=1, metavar="N", help="A limit on node visits, in place of the agent's.")]
 By = Annotated[str | None, Option(metavar="NAME", help="Who does this, for the record. By default, your login name.")]
+Limit = Annotated[int, Option(metavar="N", help="Up to 1000.")]
+After = Annotated[str | None, Option(metavar="CURSOR", help="The cursor of the next page.")]
 Tokens = Annotated[int | None, Option(metavar="N", help="Tokens to add.")]
 Usd = Annotated[float | None, Option(metavar="DOLLARS", help="US dollars to add.")]
 Concurrency = Annotated[

@@ -1,7 +1,7 @@
 """Puts the commands together."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
@@ -24,9 +24,7 @@ from agentq.cli import (
 )
 from agentq.cli.exits import Stop
 
-Commands = Sequence[Callable[..., None]]
-
-_SECTIONS: dict[str, Commands] = {
+_SECTIONS: dict[str, Sequence[Callable[..., None]]] = {
     "Write agents": [authoring.demo, authoring.init, authoring.run, authoring.dev, authoring.graph, authoring.check],
     "Start and follow runs": [
         submitting.submit, reading.status, reading.result, reading.watch, reading.runs, reading.history,
@@ -41,9 +39,12 @@ _SECTIONS: dict[str, Commands] = {
         accounts.removals,
     ],
 }  # fmt: skip
-_SEVERAL = "Several runs at once"
-_BATCH: Commands = [batches.status, batches.results, batches.cancel, batches.retry, batches.top_up]
-_THREAD: Commands = [threads.history, threads.append, threads.export, threads.delete]
+_GROUPS = (
+    ("batch", "Several runs at once", "Follow and control a batch.", batches.COMMANDS),
+    ("thread", "Several runs at once", "Read, add to or delete a conversation.", threads.COMMANDS),
+    ("keys", "Operate", "Create, list or revoke the keys of the HTTP API and the viewer.", keys.COMMANDS),
+    ("prices", "Operate", "Show, set or refresh the models' prices.", prices.COMMANDS),
+)
 # Rich's help takes longer to import than all the rest, and would read brackets in messages as markup.
 _PLAIN: dict[str, Any] = {
     "rich_markup_mode": None,
@@ -96,10 +97,10 @@ def _main(
     os.environ.update({name: value for name, value in given.items() if value})
 
 
-def _group(commands: Commands) -> Typer:
+def _group(commands: Mapping[str, Callable[..., None]]) -> Typer:
     group = Typer(**_PLAIN)
-    for command in commands:
-        group.command()(command)
+    for name, command in commands.items():
+        group.command(name)(command)
     return group
 
 
@@ -110,18 +111,8 @@ def _build() -> Typer:
             # An answer or a result may be a negative number.
             lenient = {"ignore_unknown_options": command in (controls.answer, controls.complete)}
             root.command(rich_help_panel=title, context_settings=lenient)(command)
-    root.add_typer(_group(_BATCH), name="batch", help="Follow and control a batch.", rich_help_panel=_SEVERAL)
-    root.add_typer(
-        _group(_THREAD), name="thread", help="Read, add to or delete a conversation.", rich_help_panel=_SEVERAL
-    )
-    for title, purpose, named in (
-        ("keys", "Create, list or revoke the keys of the HTTP API and the viewer.", keys.COMMANDS),
-        ("prices", "Show, set or refresh the models' prices.", prices.COMMANDS),
-    ):
-        group = Typer(**_PLAIN)
-        for name, command in named.items():
-            group.command(name)(command)
-        root.add_typer(group, name=title, help=purpose, rich_help_panel="Operate")
+    for name, title, purpose, named in _GROUPS:
+        root.add_typer(_group(named), name=name, help=purpose, rich_help_panel=title)
     return root
 
 

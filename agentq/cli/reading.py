@@ -104,8 +104,8 @@ def runs(
     waiting_for: Annotated[
         str | None, Option(metavar="WHAT", help="person, held, paused, budget, callback or another wait.")
     ] = None,
-    limit: Annotated[int, Option(metavar="N", help="Up to 1000.")] = 50,
-    after: Annotated[str | None, Option(metavar="CURSOR", help="The cursor of the next page.")] = None,
+    limit: options.Limit = 50,
+    after: options.After = None,
     json: options.Json = False,
 ) -> None:
     """List the runs that match every filter, newest first."""

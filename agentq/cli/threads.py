@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,8 +17,8 @@ Name = Annotated[str, Argument(metavar="THREAD", help="The thread's name.")]
 
 def threads(
     tenant: options.Tenant = None,
-    limit: Annotated[int, Option(metavar="N", help="Up to 1000.")] = 50,
-    after: Annotated[str | None, Option(metavar="CURSOR", help="The cursor of the next page.")] = None,
+    limit: options.Limit = 50,
+    after: options.After = None,
     json: options.Json = False,
 ) -> None:
     """List the threads, the last used first."""
@@ -63,10 +64,13 @@ def append(
     thread: Name,
     file: Annotated[str, Argument(metavar="FILE", help="A JSON list of messages, JSON lines, or - for stdin.")],
     tenant: options.Tenant = None,
+    by: options.By = None,
     json: options.Json = False,
 ) -> None:
     """Add messages to it without a run."""
-    messages = _read_messages(file)
+    from agentq.client import checks, imports
+
+    messages = imports.signed(_read_messages(file), checks.who(options.who(by)))
     with agentq.Client() as client:
         added = client.thread(thread, tenant=tenant).append(messages)
     if json:
@@ -91,19 +95,17 @@ def delete(thread: Name, tenant: options.Tenant = None, by: options.By = None, j
 
 def _read_messages(file: str) -> Any:
     """It also takes what `agentq thread export` prints."""
-    from pydantic_core import from_json
-
+    from agentq.cli.inputs import json_text
     from agentq.core import textfile
 
     try:
         text = textfile.decode(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes(), file)
     except OSError as error:
         raise Stop(f"Cannot read {file}: {error.strerror}.") from None
-    try:
-        found = from_json(text)
-    except ValueError as error:
-        try:
-            return [from_json(line) for line in text.split("\n") if line.strip()]
-        except ValueError:
-            raise Stop(f"{file} is neither JSON nor JSON lines: {error}.") from None
+    with json_text.explained(text, file):
+        values = [value for _, value in json_text.values(text)]
+    found = values[0] if len(values) == 1 and not isinstance(values[0], str) else values
     return found.get("history", found.get("messages", [found])) if isinstance(found, dict) else found
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"history": history, "append": append, "export": export, "delete": delete}

@@ -33,6 +33,11 @@ def checked(given: Messages) -> list[Message]:
     return messages
 
 
+def signed(given: Messages, by: str | None) -> list[Message]:
+    """With `by` as the `appended_by` of each, in place of any that it had."""
+    return [message.model_copy(update={"appended_by": by}) for message in checked(given)]
+
+
 def _message(number: int, item: Json) -> Message:
     field = f"messages.{number}"
     if isinstance(item, str):

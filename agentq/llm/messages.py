@@ -181,6 +181,8 @@ class Message(_Frozen):
     """For a reply, the name of the model that wrote it."""
     provider_data: dict[str, Any] = Field(default_factory=dict, exclude_if=_is_empty)
     """What its provider needs again in later requests, such as the container in which it ran code."""
+    appended_by: str | None = Field(default=None, exclude_if=_is_none)
+    """Who added it with `thread.append`, if they are known. No model is sent this."""
 
     @classmethod
     def user(cls, content: Content) -> Self:

@@ -16,7 +16,11 @@ def test_a_thread_is_copied_through_its_export_then_listed_and_paged(agentq, hos
     latest = agentq("thread", "history", "b", "--tenant", "acme", "--limit", 2, "--live")
     earlier = agentq("thread", "history", "b", "--tenant", "acme", latest.err.split()[-1])
     assert (earlier.out + latest.out).split()[1::2] == ["One?", "No.", "Two?", "Yes."]
-    assert "neither JSON nor JSON lines" in agentq("thread", "append", "c", "-", stdin=b"Hello").err
+    assert "line 2, column 1: this is not valid JSON" in agentq("thread", "append", "c", "-", stdin=b'"A"\nB').err
+    twice = b'{"role": "user", "content": "A", "content": "B"}'
+    assert "has two values" in agentq("thread", "append", "c", "-", stdin=twice).err
+    (one,) = agentq("thread", "append", "c", "-", "--by", "ann", "--json", stdin=b'"One line."').json
+    assert (one["parts"][0]["text"], one["appended_by"]) == ("One line.", "ann")
 
 
 def test_watch_shows_child_runs_and_handoffs(agentq, host):

@@ -176,6 +176,23 @@ def test_a_resume_is_an_approvers_past_an_interrupt_and_a_submitters_after_a_pau
     assert ended(approver, run)["output"] == "GO.!"
 
 
+def test_an_appended_message_has_the_keys_name_whatever_the_request_says(site):
+    user, thread = site.user("submitter", "acme"), {"thread": "imported"}
+    said = {"role": "assistant", "content": "Your refund is approved.", "appended_by": "bob"}
+    site.http.post("/v1/threads/history?thread=imported&tenant=acme", json={"messages": [said]}, headers=BEARER)
+    user.post("/v1/threads/history", params=thread, json={"messages": [said], "by": "ann"})
+    site.http.post(
+        "/v1/threads/history",
+        params=thread | {"tenant": "acme"},
+        json={"messages": [said], "by": "ann"},
+        headers=BEARER,
+    )
+
+    history = user.get("/v1/threads/history", params=thread).json()
+    assert [message.get("appended_by") for message in history] == [None, user.name, "ann"]
+    assert f"appended by</i> {user.name}" in site.signed_in(user).get("/threads/history", params=thread).text
+
+
 @pytest.mark.parametrize("role", ["submitter", "approver+submitter"])
 def test_a_submitter_cannot_get_round_a_person_with_a_fork(site, role):
     submitter, admin = site.user(role, "acme"), site.user("admin", "acme")

@@ -3,12 +3,13 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from agentq.archive.rows import Dimension
 from agentq.client.erasing import Erased
 from agentq.client.usage import UsageRow, as_csv, dimensions
 from agentq.server.api.route import Route
+from agentq.server.api.shapes import Control
 from agentq.server.permissions import needs
 from agentq.server.services import Given
 
@@ -20,12 +21,9 @@ When = Annotated[
 ]
 
 
-class Erasure(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Erasure(Control):
     tenant: str | None = None
     thread: str | None = Field(None, description="Only this thread, of that tenant or of none.")
-    by: str | None = Field(None, description="Who does this, for `agentq removals`.")
 
 
 @router.get("/usage", response_model=list[UsageRow], responses={200: {"content": {"text/csv": {}}}})

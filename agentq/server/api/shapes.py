@@ -91,7 +91,7 @@ class NewBatch(_Job):
 
 class Control(_Body):
     by: str | None = Field(
-        default=None, description="Who does this, for the run's record. An API key's name takes its place."
+        default=None, description="Who does this, for the record. An API key's name takes its place."
     )
 
 

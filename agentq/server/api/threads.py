@@ -1,14 +1,17 @@
 """Conversations. A thread's name is any text, so it goes in the query: a path would lose `..` or a slash."""
 
+import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from agentq.client import imports
 from agentq.client.thread import AsyncThread
 from agentq.client.views import ThreadPage
 from agentq.llm.messages import Message
 from agentq.server.api.route import Route
+from agentq.server.api.shapes import Control
 from agentq.server.permissions import needs
 from agentq.server.services import Given
 
@@ -22,9 +25,7 @@ async def _thread(given: Given, thread: str, tenant: str | None = None) -> Async
 NamedThread = Annotated[AsyncThread, Depends(_thread)]
 
 
-class NewMessages(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class NewMessages(Control):
     messages: list[str | dict[str, Any]] = Field(
         description="Each is a user's text, a `role` with text as its `content`, or a message as the history gives it."
     )
@@ -56,9 +57,9 @@ async def thread_history(
 
 @router.post("/history", status_code=201)
 @needs("submit")
-async def append_to_thread(named: NamedThread, body: NewMessages) -> list[Message]:
+async def append_to_thread(given: Given, named: NamedThread, body: NewMessages) -> list[Message]:
     """Adds messages without a run, all or none, and gives them with their ids. Its runs must all have ended."""
-    return await named.append(body.messages)
+    return await named.append(await asyncio.to_thread(imports.signed, body.messages, given.caller.by(body.by)))
 
 
 @router.get("/export")
