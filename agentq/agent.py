@@ -310,36 +310,43 @@ def _blueprint(name: str, graph: Graph[Any, Any], options: AgentOptions) -> Blue
     model, hooks = endpoints.choice(options.get("model", DEFAULT_MODEL), name), options.get("hooks", ())
     if not isinstance(budget := options.get("budget"), Budget | None):
         raise ConfigError(f"The agent {name!r} has budget={budget!r}. Write Budget(tokens=...) or Budget(usd=...).")
-    numbers: dict[str, Any] = {
-        "max_steps": 200,
-        "max_tokens": ModelRequest.max_tokens,
-        "retention": None,
-        "interrupt_timeout": None,
-    }
-    for option, default in numbers.items():
-        value: Any = options.get(option, default)
-        numbers[option] = value = value.total_seconds() if isinstance(value, timedelta) else value
-        if value is not None:
-            wanted = f"a number from 1 to {limits.SECONDS:,}"
-            limits.check_option(f"The agent {name!r}", option, value, lambda given: 0 < given <= limits.SECONDS, wanted)
-    dependencies = options.get("dependencies")
+    given: dict[str, Any] = {option: value for option, value in options.items() if value is not None}
+    if not isinstance(description := given.get("description", ""), str):
+        raise ConfigError(f"The agent {name!r} has description={description!r:.200}. Give text.")
     return Blueprint(
         name=name,
-        description=options.get("description", ""),
+        description=description,
         graph=graph,
         system=_system(name, options.get("system")),
         model=model,
-        tools=ToolRegistry(options.get("tools", ())),
+        tools=ToolRegistry(given.get("tools", ())),
         hooks=HookChain(hooks if isinstance(hooks, Sequence) else [hooks]),
         effort=options.get("effort"),
-        dependencies={} if dependencies is None else dependencies,
+        dependencies=given.get("dependencies", {}),
         memory=options.get("memory"),
         budget=budget,
-        interrupt_before=_names(options.get("interrupt_before", ())),
-        interrupt_after=_names(options.get("interrupt_after", ())),
+        interrupt_before=_names(given.get("interrupt_before", ())),
+        interrupt_after=_names(given.get("interrupt_after", ())),
         id_generator=_ids(name, options.get("id_generator")),
-        **numbers,
+        max_steps=_count(name, "max_steps", given.get("max_steps", 200)),
+        max_tokens=_count(name, "max_tokens", given.get("max_tokens", ModelRequest.max_tokens)),
+        retention=_seconds(name, "retention", given.get("retention")),
+        interrupt_timeout=_seconds(name, "interrupt_timeout", given.get("interrupt_timeout")),
     )
+
+
+def _count(agent: str, option: str, value: Any) -> int:
+    wanted = f"a number from 1 to {limits.SECONDS:,}, with no fraction"
+    limits.check_option(f"The agent {agent!r}", option, value, lambda n: 0 < n <= limits.SECONDS and n % 1 == 0, wanted)
+    return int(value)
+
+
+def _seconds(agent: str, option: str, value: float | timedelta | None) -> float | None:
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    if seconds is not None:
+        wanted = f"a number of seconds above 0 and up to {limits.SECONDS:,}, or a timedelta"
+        limits.check_option(f"The agent {agent!r}", option, seconds, lambda n: 0 < n <= limits.SECONDS, wanted)
+    return seconds
 
 
 def _system(agent: str, system: object) -> str | Callable[[ReadContext], str] | None:
