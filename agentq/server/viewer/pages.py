@@ -73,7 +73,7 @@ async def run_page(request: Request, given: Given, run: NamedRun) -> Response:
             files=parts.get("files", [])[:_MOST_FILES],
             more_files=max(len(parts.get("files", [])) - _MOST_FILES, 0),
             children=children,
-            waits=[wait.reason for wait in inspection.waits(given.store, record) if wait.code != "person"],
+            waits=[wait for wait in inspection.waits(given.store, record) if wait.code != "person"],
             **_drawings(given.store, info, events),
         )
 

@@ -93,7 +93,8 @@ def trail(events: Sequence[Event], status: Status, failed_at: str | None) -> Tra
         visits[target] += count
     # A fork begins at a node that no edge led to.
     visits |= Counter({event.step: event.node for event in events if event.type == "node_started"}.values())
-    finished = Counter(event.node for event in events if event.type in ("node_finished", "subgraph_finished"))
+    ends = ("node_finished", "node_restarted", "subgraph_finished")
+    finished = Counter(event.node for event in events if event.type in ends)
     unfinished = "done" if status is Status.SUCCEEDED else "cancelled" if status.ended else status.value
     states = {source: "done" for source, _ in edges}
     for path, count in visits.items():

@@ -44,7 +44,7 @@ def problem_page(request: Request, problem: Problem) -> Response:
 
 
 def see(path: str) -> Response:
-    """The guard puts the server's prefix before it."""
+    """`Prefixed` puts the server's prefix before it."""
     return RedirectResponse(path, 303)
 
 
