@@ -85,7 +85,7 @@ class Calls:
     def load_history(self, head: str | None) -> list[Message]:
         self._journal.hand_over_history()
         self._attempt.save_history()
-        return histories.view(self._attempt.store, self._run.space, head)
+        return histories.cached_view(self._attempt.store, self._run.space, head)
 
     def seal_history(self) -> None:
         self._journal.seal()

@@ -20,6 +20,6 @@ def facts(agent: Blueprint, run: RunRecord) -> RunFacts:
 
 
 def read_only(agent: Blueprint, run: RunRecord, path: str, scope: Scope, store: Store) -> ReadContext:
-    load_history, fetch = partial(histories.view, store, run.space), partial(shelf.take, store, run.space)
+    load_history, fetch = partial(histories.cached_view, store, run.space), partial(shelf.take, store, run.space)
     files = partial(ReadFiles, View(store, partial(runs.load, store, run.id)))
     return ReadContext(facts(agent, run), path, scope, load_history, fetch, partial(next_request, agent), files)

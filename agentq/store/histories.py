@@ -1,7 +1,10 @@
 """Reads a conversation: a chain of entries that are never changed, each naming the one before it."""
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+
+from cachetools import LRUCache
 
 from agentq.core import limits
 from agentq.errors import AgentqError, Conflict, NotFound
@@ -12,11 +15,42 @@ from agentq.store.store import Evicted, NewerFormat, Store
 
 # To send so few entries again costs less than to ask about them.
 _FEW = 8
+_FIRST_PAGE = 16
+_LARGEST_PAGE = 2000
+_CACHE_BYTES = 32 * 1024 * 1024
+
+
+def _size(entries: dict[str, str]) -> int:
+    return sum(map(len, entries.values()))
+
+
+_cache: LRUCache[str, dict[str, str]] = LRUCache(_CACHE_BYTES, getsizeof=_size)
+_cache_lock = threading.Lock()
 
 
 def view(store: Store, space: str, head: str | None) -> list[Message]:
     """What the model sees: the messages since the history was last replaced."""
     return _read(store, space, head, whole=False)
+
+
+def cached_view(store: Store, space: str, head: str | None) -> list[Message]:
+    """`view` for a worker, which needs one at every step. It keeps a long one, and reads only the newest entries."""
+    key, entries = store.key("history", space), dict[str, str]()
+    with _cache_lock:
+        kept = _cache.get(key, {})
+    while head:
+        if entries and head in kept:  # The first page is always read, so that an eviction is noticed.
+            entries[head] = kept[head]
+            head = _previous_in_view(kept[head])
+        else:
+            most = min(_FIRST_PAGE + 3 * len(entries), _LARGEST_PAGE) if kept else None
+            found, head = page(store, space, head, whole=False, most=most)
+            entries |= found
+    if len(entries) > _FIRST_PAGE and _size(entries) <= _CACHE_BYTES:
+        with _cache_lock:
+            _cache[key] = entries
+    newest_first = shelf.unpack(store, space, [entry.split(" ", 2)[2] for entry in entries.values()])
+    return [Message.model_validate(item) for messages in reversed(newest_first) for item in messages]
 
 
 def transcript(store: Store, space: str, head: str | None) -> list[Message]:
@@ -55,11 +89,10 @@ class Chains:
     def _load(self, store: Store, space: str, head: str | None) -> dict[str, tuple[str | None, list[Message]]]:
         loaded = {}
         for page in _pages(store, space, head, whole=False):
-            new = {id: entry.split(" ", 2) for id, entry in page.items() if id not in self._entries}
-            documents = store.unpack(space, [document for _, _, document in new.values()])
-            for (id, (previous, mode, _)), messages in zip(new.items(), documents, strict=True):
-                is_first = previous == "-" or mode == "="
-                loaded[id] = None if is_first else previous, list(map(Message.model_validate, messages))
+            new = {id: entry for id, entry in page.items() if id not in self._entries}
+            documents = store.unpack(space, [entry.split(" ", 2)[2] for entry in new.values()])
+            for (id, entry), messages in zip(new.items(), documents, strict=True):
+                loaded[id] = _previous_in_view(entry), list(map(Message.model_validate, messages))
             if len(new) < len(page):
                 break
         return loaded
@@ -128,6 +161,11 @@ def _read(store: Store, space: str, head: str | None, whole: bool) -> list[Messa
         for messages in store.unpack(space, [entry.split(" ", 2)[2] for entry in page.values()])
     ]
     return [Message.model_validate(item) for messages in reversed(newest_first) for item in messages]
+
+
+def _previous_in_view(entry: str) -> str | None:
+    previous, mode, _ = entry.split(" ", 2)
+    return None if previous == "-" or mode == "=" else previous
 
 
 def _pages(store: Store, space: str, head: str | None, whole: bool) -> Iterator[dict[str, str]]:

@@ -2,8 +2,9 @@ import itertools
 
 import pytest
 
-from agentq import Context, Message, RunFailed
+from agentq import Agent, Context, Message, RunFailed
 from agentq.engine import calls
+from agentq.store import histories
 from agentq.store.requests import StoredRequest
 from agentq.store.steps import Committer
 from agentq.testing import ScriptedModel
@@ -47,6 +48,30 @@ def test_an_export_puts_only_the_first_request_of_a_conversation_together_whole(
 
     assert [(call["kept"], len(call["changes"]["messages"])) for call in exported] == [(0, 1), (1, 2), (3, 2)]
     assert len(rebuilt) == 1
+
+
+def test_a_worker_reads_only_the_newest_entries_of_a_long_history_that_it_has_read_before(local, monkeypatch):
+    def reading(ctx: Context, keep: int) -> list[str]:
+        ctx.llm.history = ctx.history[-keep:]
+        return [message.text for message in ctx.history]
+
+    client = local(Agent("a", strategy=reading, model=ScriptedModel()))
+    thread, said = client.thread("t"), [f"{number:600}" for number in range(1400)]
+    thread.append(said[:1000])
+    assert client.submit("a", 2000, thread="t").result(30) == said[:1000]
+    read, page = [], histories.page
+    monkeypatch.setattr(
+        histories, "page", lambda *given, **named: read.extend((got := page(*given, **named))[0]) or got
+    )
+
+    thread.append(said[1000:1010])
+    assert client.submit("a", 2000, thread="t").result(30) == said[:1010]
+    assert len(read) < 50  # Of 101, each with ten messages.
+
+    thread.append(said[1010:])
+    assert client.submit("a", 2000, thread="t").result(30) == said
+    assert client.submit("a", 3, thread="t").result(30) == said[-3:]
+    assert client.submit("a", 2000, thread="t").result(30) == said[-3:]
 
 
 def test_a_history_that_comes_out_otherwise_in_a_replay_is_stored_whole(start):
