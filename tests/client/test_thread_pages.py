@@ -151,6 +151,17 @@ def test_an_imported_conversation_is_what_the_next_turn_continues(local, api):
     assert len(client.thread("t").history()) == 4
 
 
+def test_each_id_of_a_long_append_is_kept_and_checked(local):
+    thread = local(echoing()).thread("t")
+    given = [{"role": "user", "content": "Hi.", "id": f"m{number}"} for number in range(4200)]
+    thread.append(given[:2100])
+
+    for known in (0, 1000, 2099):
+        with pytest.raises(Conflict, match="already has a message"):
+            thread.append([*given[2100:], given[known]])
+    assert [thread.history(limit=1, before=f"m{at}")[0].id for at in (1, 1001, 2099)] == ["m0", "m1000", "m2098"]
+
+
 def test_append_refuses_a_busy_thread_and_bad_messages_and_stores_nothing(local):
     client = local(echoing())
     run = client.submit("echo", "hold", thread="busy")

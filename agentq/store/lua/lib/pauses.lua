@@ -7,6 +7,8 @@ local steps = require("steps")
 local key, field = schema.key, schema.field
 local pauses = {}
 
+local EFFORT = 3 -- Of sending a step on. See `chores`.
+
 -- Gives true if the step must wait for a resume. The paused run lists it, so a resume need not search its tree.
 function pauses.sets_aside(run, step)
   local paused_run = step.kind ~= "notice" and records.paused_over(run)
@@ -33,7 +35,7 @@ function pauses.wake_steps(paused_run)
     redis.call("HDEL", key.run(paused_run.id), name)
     paused_run.set_aside = paused_run.set_aside - 1
     records.touch(paused_run)
-    chores.spend(1)
+    chores.spend(EFFORT)
   end
 end
 

@@ -9,12 +9,22 @@ local threads = require("threads")
 
 local key, field, now = schema.key, schema.field, numbers.now
 
-local function refusal(space, places)
-  local found = threads.refusal(space) or redis.call("EXISTS", key.thread_line(space)) == 1 and "thread_busy"
-  for message in pairs(places) do
-    found = found or redis.call("HEXISTS", key.history(space), field.place(message)) == 1 and "known_id"
+-- A command for each of 10,000 messages would keep Redis too long, and Lua cannot unpack so many at once.
+local PAGE = 2000
+
+local function page_of(list, first)
+  return unpack(list, first, math.min(first + PAGE - 1, #list))
+end
+
+local function has_any(history, names)
+  for first = 1, #names, PAGE do
+    for _, found in ipairs(redis.call("HMGET", history, page_of(names, first))) do
+      if found then
+        return true
+      end
+    end
   end
-  return found
+  return false
 end
 
 return function(space, about, entries, places, lasts, texts)
@@ -22,7 +32,14 @@ return function(space, about, entries, places, lasts, texts)
   if redis.call("HEXISTS", history, entries[1].id) == 1 then -- This call is sent again, after a lost reply.
     return "appended"
   end
-  local refused = refusal(space, places)
+  local names, fields = {}, {}
+  for message, entry in pairs(places) do
+    local name, count = field.place(message), #names
+    names[count + 1], fields[2 * count + 1], fields[2 * count + 2] = name, name, entry
+  end
+  local refused = threads.refusal(space)
+    or redis.call("EXISTS", key.thread_line(space)) == 1 and "thread_busy"
+    or has_any(history, names) and "known_id"
   if refused then
     return refused
   end
@@ -35,8 +52,8 @@ return function(space, about, entries, places, lasts, texts)
     redis.call("HSET", history, entry.id, head .. " + " .. entry.messages)
     head, bytes = entry.id, bytes + #entry.messages
   end
-  for message, entry in pairs(places) do
-    redis.call("HSET", history, field.place(message), entry)
+  for first = 1, #fields, PAGE do
+    redis.call("HSET", history, page_of(fields, first))
   end
   local kept_until = math.max(tonumber(redis.call("HGET", thread, field.kept_until()) or 0), now + lasts)
   redis.call("HSET", thread, field.head(), head, field.kept_until(), numbers.whole(kept_until))
