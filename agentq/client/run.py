@@ -19,16 +19,16 @@ from agentq.client.model_calls import ModelCall
 from agentq.client.reply_text import ReplyText
 from agentq.client.steps import Step
 from agentq.client.views import Pending, RunInfo, moment
-from agentq.core import payloads
+from agentq.core import limits, payloads
 from agentq.core.budget import Budget, measures
 from agentq.core.codec import Json, notes, value_type, with_notes
 from agentq.core.secrets import Given, checked
 from agentq.errors import Conflict, RunCancelled, RunFailed, encodable
 from agentq.events import Event
-from agentq.files.handles import RunFiles
+from agentq.files.handles import RunFiles, info_of
 from agentq.files.view import View
 from agentq.llm.messages import Message
-from agentq.store import controls, event_log, histories, indexes, restarts, runs
+from agentq.store import controls, event_log, files, histories, indexes, restarts, runs
 from agentq.store.schema import AskKind, RunRecord, Status
 
 T = TypeVar("T")
@@ -219,7 +219,7 @@ class Run(Generic[T]):
 
     def export(self) -> dict[str, Any]:
         """All that is stored of it and its child runs, as plain JSON. `agentq.testing.replay` takes it."""
-        return self._export(with_history=True)
+        return self._export(as_turn=False)
 
     def delete(self, *, by: str | None = None) -> None:
         """Removes an ended run, its child runs and its files. What it said in a thread stays with the thread.
@@ -242,15 +242,16 @@ class Run(Generic[T]):
         top = self._top()
         return bool(top.forked_from) or any(True for _ in event_log.entries(self._store, top, {"answered"}))
 
-    def _export(self, with_history: bool) -> dict[str, Any]:
+    def _export(self, as_turn: bool) -> dict[str, Any]:
+        """A turn in its thread's export leaves out the history and the files that it has from earlier turns."""
         run = self._record()
         documents = {name: runs.document(self._store, run, name) for name in ("input", "output")}
-        parts: dict[str, Any] = (
-            {"history": self.history(), "record": Recording.of(self._store, run)} if with_history else {}
-        )
+        parts: dict[str, Any] = {} if as_turn else {"history": self.history(), "record": Recording.of(self._store, run)}
         parts |= {"events": list(self.events(follow=False)), "pending": self.pending()}
-        if not run.parent and (listed := self.files.details()):
-            parts["files"] = listed
+        if not run.parent:
+            folders = ([run.files] if run.files else []) if as_turn else files.visible_to(self._store, run)
+            if listed := files.listing(self._store, folders, ""):
+                parts["files"] = list(map(info_of, listed))
         children = runs.load_many(self._store, runs.ids(self._store, indexes.names(parent=self.id)))
         exported: dict[str, Any] = to_jsonable_python(self.info().model_dump() | documents | parts)
         return exported | {"children": [Run(self._core, child.id).export() for child in children]}
@@ -286,6 +287,7 @@ class Run(Generic[T]):
         return Feed(self._core, reader.channel, read, timeout, late, follow, reader.more_channels)
 
     def _schema(self, top: RunRecord, id: str, kind: AskKind) -> dict[str, Any] | None:
+        limits.check_lookup(id, "The id")
         asked = runs.question(self._store, top, encodable(id))
         if asked and asked.kind != kind:
             raise Conflict(f"{id!r} is of the kind {asked.kind!r}: {_HOW[asked.kind]}.")

@@ -64,8 +64,7 @@ class Thread:
         """Its history and the runs that are still kept, as plain JSON."""
         history, store = to_jsonable_python(self.history()), self._core.store
         kept = runs.load_many(store, runs.ids(store, indexes.names(tenant=self.tenant, thread=self.name)))
-        # Each run's history is a beginning of the thread's.
-        turns = [Run(self._core, run.id)._export(with_history=False) for run in kept]
+        turns = [Run(self._core, run.id)._export(as_turn=True) for run in kept]
         return {"thread": self.name, "tenant": self.tenant, "history": history, "runs": turns}
 
     def delete(self, *, by: str | None = None) -> None:

@@ -23,6 +23,7 @@ FAN_OUT = 1000
 MAP_ITEMS = 50_000
 NAME_LENGTH = 64
 KEY_LENGTH = 256
+LOOKUP_LENGTH = 65_536
 METADATA_ENTRIES = 32
 APPENDED_MESSAGES = 10_000
 STEERS = 100
@@ -103,6 +104,12 @@ def check_stored(size: int, limit: int, what: str) -> None:
             "Store the data elsewhere and pass a reference to it.",
             "",
         )
+
+
+def check_lookup(name: object, what: str) -> None:
+    """For a name that a script is given whole, and takes time over."""
+    if (length := len(str(name))) > LOOKUP_LENGTH:
+        raise PastLimit(f"{what} has {length:,} characters, and the limit is {LOOKUP_LENGTH:,}.", "")
 
 
 def check_depth(value: Any, field: str) -> None:

@@ -24,6 +24,10 @@ class FileInfo:
     sha256: str
 
 
+def info_of(file: FileRecord) -> FileInfo:
+    return FileInfo(file.name, file.size, file.media_type, file.sha256 or "")
+
+
 class NoSuchFile(NotFound, FileNotFoundError):
     pass
 
@@ -65,8 +69,7 @@ class RunFiles:
 
     def details(self, prefix: str = "") -> builtins.list[FileInfo]:
         """`list`, with each file's size, type and digest."""
-        found = self._view.listing(encodable(prefix))
-        return [FileInfo(file.name, file.size, file.media_type, file.sha256 or "") for file in found]
+        return list(map(info_of, self._view.listing(encodable(prefix))))
 
     def _find(self, name: str) -> FileRecord:
         if file := self._view.find(names.checked(name)):

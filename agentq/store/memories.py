@@ -17,6 +17,7 @@ class RedisMemory:
         return from_json(self._store.command("HGET", self._key(tenant), masking.text(key)) or "null")
 
     def set(self, tenant: str | None, key: str, value: Json) -> None:
+        limits.check_lookup(key, "A key of the memory")
         encoded = masking.encode(value)
         limits.check_stored(len(encoded), limits.VALUE_BYTES, "A value in the memory")
         entry = {masking.text(key): encoded.decode()}

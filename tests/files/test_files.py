@@ -267,6 +267,8 @@ def test_a_turn_sees_the_files_of_earlier_turns_and_of_no_other_tenant(client):
     assert client.submit("a", "b", thread="t").result(30) == ["a", "b", "loud/a", "loud/b"]
     assert (first.result(), first.files.read("loud/a")) == (["a", "loud/a"], b"FIRST")
     assert second.files.read("loud/a") == b"SECOND"
+    own = {turn["id"]: [file["name"] for file in turn["files"]] for turn in client.thread("t").export()["runs"]}
+    assert sorted(own.values()) == [["a", "b", "loud/a"], ["a", "loud/a"], ["loud/b"]]
     with pytest.raises(RunFailed, match="no file named 'a'"):
         client.submit("a", "a", thread="t", tenant="other").result(30)
 

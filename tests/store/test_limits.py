@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentq import Agent, Conflict, Context, Status, StorageKey
+from agentq import Agent, Conflict, Context, InvalidInput, Status, StorageKey
 from agentq.core import limits
 from agentq.local.redis_server import RedisServer
 from agentq.store import runs
@@ -151,3 +151,15 @@ def test_a_request_that_redis_will_never_take_is_not_taken_for_an_outage(tmp_pat
             with pytest.raises(limits.PastLimit, match="Raise its proto-max-bulk-len"):
                 committer.record(Progress(events=[NewEvent("problem_reported", {"message": "x" * 400})] * 5000))
             assert committer.succeed(Progress(), "x" * 3_000_000)
+
+
+def test_a_name_past_the_limit_is_refused_before_a_script_gets_it(start):
+    def remember(ctx: Context, length: int) -> None:
+        ctx.memory.set("k" * length, 1)
+
+    run = start(remember, limits.LOOKUP_LENGTH + 1)
+
+    failure = failure_of(run)
+    assert (failure.code, "the limit is 65,536" in failure.message) == ("too_large", True)
+    with pytest.raises(InvalidInput, match="the limit is 65,536"):
+        run.approve("x" * (limits.LOOKUP_LENGTH + 1))

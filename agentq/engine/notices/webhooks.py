@@ -44,7 +44,10 @@ def check(url: str, allowed: Sequence[str]) -> None:
     with suppress(ValueError):  # What it has in brackets is no address.
         parts = urlsplit(url) if _URL.fullmatch(url) else None
     if parts is None:
-        raise Refused("The webhook must be a plain http or https URL, with no user name or fragment.")
+        raise Refused(
+            "The webhook must be a plain http or https URL, with no user name or fragment, "
+            "and at most 2,000 characters after its host."
+        )
     if not {parts.hostname, parts.netloc.lower()} & {host.lower() for host in allowed}:
         raise Refused(
             f"Webhooks to {parts.netloc} are not allowed. "
