@@ -1,6 +1,7 @@
-"""The agents of `sizes`. Each takes its size as its input, and the model is scripted."""
+"""The agents of `sizes`. Most take their size as their input, and the model is scripted."""
 
 from collections import deque
+from pathlib import Path
 
 from agentq import Agent, App, Context, Graph, Message, StorageKey, ToolCall, ToolContext, tool
 from agentq.strategies import parallel_map, single_run
@@ -16,9 +17,9 @@ def double(number: int) -> int:
 
 
 @tool
-def defer(ctx: ToolContext) -> str:
-    """Tells its token, and waits for a callback."""
-    ctx.progress(ctx.callback_token)
+def defer(ctx: ToolContext, path: str) -> str:
+    """Leaves its token in a file, and waits for a callback."""
+    Path(path).write_text(ctx.callback_token)
     ctx.defer(timeout=3600)
 
 
@@ -66,18 +67,17 @@ def runs_in_turn(ctx: Context, count: int) -> int:
     return sum(ctx.run("halve", number) for number in range(count))
 
 
-def sleeping(ctx: Context, count: int) -> int:
-    for _ in range(count):
-        ctx.sleep(0)
-    return count
+def nap(ctx: Context, number: int) -> int:
+    ctx.sleep(0)
+    return number
 
 
 def once(ctx: Context, count: int) -> int:
     return sum(ctx.once("number", lambda: 1) for _ in range(count))
 
 
-def deferring(ctx: Context, count: int) -> int:
-    return len(ctx.environment.execute_tools([ToolCall(name="defer")] * count))
+def deferring(ctx: Context, paths: list[str]) -> int:
+    return len(ctx.environment.execute_tools([ToolCall(name="defer", arguments={"path": path}) for path in paths]))
 
 
 def changing(ctx: Context, count: int) -> int:
@@ -85,10 +85,10 @@ def changing(ctx: Context, count: int) -> int:
     once(ctx, count)
     ctx.once("shape", lambda: 1, output=list[int] if ctx.run_id in entered else int)
     entered.add(ctx.run_id)
-    return sleeping(ctx, 1)
+    return nap(ctx, count)
 
 
-def listening(ctx: Context, count: int) -> str:
+def listening(ctx: Context, _: str) -> str:
     return ctx.llm.call(ctx.ask("Are all steers in?")).text
 
 
@@ -102,6 +102,25 @@ def remembering(ctx: Context, count: int) -> int:
     for number, row in enumerate(rows(count)):
         ctx.memory.set(str(number), row)
     return sum(len(ctx.memory.get(key)) for key in ctx.memory.keys())  # noqa: SIM118
+
+
+def storing(ctx: Context, count: int) -> int:
+    keys = [StorageKey(f"row-{number}", str) for number in range(count)]
+    for key, row in zip(keys, rows(count), strict=True):
+        ctx.storage.set(key, row)
+    return sum(len(ctx.storage.get_value(key)) for key in keys)
+
+
+def questions(ctx: Context, count: int) -> int:
+    return sum(len(ctx.ask(row)) for row in rows(count))
+
+
+def reviews(ctx: Context, count: int) -> int:
+    return sum(ctx.review("row", row).approved for row in rows(count))
+
+
+def reading(ctx: Context, _: int) -> int:
+    return len(ctx.history)
 
 
 def greet(ctx: Context, number: int) -> int:
@@ -125,6 +144,20 @@ def load(ctx: Context, count: int) -> list[int]:
     ctx.storage.set(ROWS, rows(5 * count))
     return numbers(count)
 
+
+half = in_line("half", halve)
+branching = Graph("branching", input=int, output=int)
+
+
+@branching.node(branches=[half])
+def branch_out(ctx: Context, count: int) -> int:
+    branches = ctx.branch([(half, number) for number in range(count)])
+    for branch in branches:
+        ctx.adopt(branch)
+    return len(branches)
+
+
+branching.start.to(branch_out).to(branching.finish)
 
 growing = Graph("growing", input=int, output=list[str])
 
@@ -153,19 +186,23 @@ def rounds(request):
 ROUND = ["I will double it. " * 20, call(double, number=2)]
 FUNCTIONS = (
     *(output, fan_out, replay, tool_loop, halve, child_runs, runs_in_turn),
-    *(sleeping, once, deferring, changing, listening, remembering),
+    *(once, deferring, changing, listening, remembering, storing, questions, reviews, reading),
 )
 STRATEGIES = {function.__name__: function for function in FUNCTIONS} | {
     "mapping": in_line("mapping", load, parallel_map("each", halve), output=list[int]),
     "asking": in_line("asking", numbers, parallel_map("each", greet), output=list[int]),
+    "sleeping": in_line("sleeping", numbers, parallel_map("each", nap), output=list[int]),
     "talking": in_line("talking", talk, halve),
     "writing": in_line("writing", write, halve),
     "growing": growing,
+    "branching": branching,
     "graph_loop": single_run(),
 }
 entered = set()
 model = ScriptedModel(default="Yes.").when(lambda last: last.tool_results or last.text.isdigit(), rounds)
 model.requests = deque(maxlen=1)  # Keeping them all would be a cost of the script, and not of agentq.
-app = App(
-    *(Agent(name, strategy=how, tools=[double, defer], model=model, max_steps=5000) for name, how in STRATEGIES.items())
-)
+billing = Agent("billing", description="Takes over.", model=ScriptedModel(default="Billing here."))
+agents = [
+    Agent(name, strategy=how, tools=[double, defer], model=model, max_steps=5000) for name, how in STRATEGIES.items()
+]
+app = App(*agents, Agent("triage", model=ScriptedModel(default=call("transfer_to_billing")), handoffs=[billing]))

@@ -3,9 +3,11 @@
 An operation's name begins with the method that it calls, and goes on to say what there are many of.
 """
 
+import tempfile
 import time
 import uuid
 from datetime import timedelta
+from pathlib import Path
 
 from agentq import Budget, Message
 from agentq.store import catalogue, runs
@@ -169,7 +171,7 @@ def running(name, agent, input=int):
 
 
 def conversations(client, size, measure):
-    run = measure("ctx.llm.call, turns", lambda: finished(client, "talking", size))
+    run = measure("ctx.llm, turns", lambda: finished(client, "talking", size))
     measure("Run.history, turns", run.history)
     measure("Run.events, turns", lambda: list(run.events()))
     measure("Run.text, turns", lambda: sum(1 for _ in run.text()))
@@ -180,22 +182,22 @@ def conversations(client, size, measure):
 
 
 def fan_out(client, size, measure):
-    run = measure("execute_tools, calls at once", lambda: finished(client, "fan_out", size))
+    run = measure("ctx.environment, tool calls at once", lambda: finished(client, "fan_out", size))
     measure("Run.steps, tool calls", run.steps)
     measure("Run.export, tool calls", run.export)
 
 
 def deferred_calls(client, size, measure):
-    run, store = client.submit("deferring", size), client._core.store
+    store = client._core.store
 
     def waiting():
         return [step for step in runs.steps(store, run.id) if step.kind == "tool" and step.state == "waiting"]
 
-    def tokens():
-        return [event.message for event in run.events(follow=False) if event.type == "tool_progress"]
-
-    wait_until(lambda: len(tokens()) == size == len(waiting()))
-    given = tokens()
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, str(number)) for number in range(size)]
+        run = client.submit("deferring", list(map(str, paths)))
+        wait_until(lambda: all(map(Path.exists, paths)) and len(waiting()) == size)
+        given = [path.read_text() for path in paths]
     measure("Run.pause, tool calls", run.pause)
     measure("Client.complete, each", lambda: [client.complete(token, "Done.") for token in given])
     wait_until(lambda: sum(step.wait_code == "paused" for step in waiting()) == size)
@@ -218,16 +220,35 @@ def restarts(client, size, measure):
 
 def steers(client, size, measure):
     name = new_name()
-    run = client.submit("listening", 0, thread=name)
+    run = client.submit("listening", "One more thing.", thread=name)
     wait_until(run.pending)
 
     def steer():
         for _ in range(size):
-            client.submit("listening", 0, thread=name, if_busy="steer")
+            client.submit("listening", "One more thing.", thread=name, if_busy="steer")
         run.answer(run.pending()[0].id, "Go on.")
         run.result(PATIENCE)
 
     measure("Client.submit, steers", steer)
+
+
+def people_in_turn(client, size, measure):
+    def attend(agent, respond):
+        run = client.submit(agent, size)
+        for event in run.events(timeout=PATIENCE):
+            if event.type == "asked":
+                respond(run, event.id)
+        run.result(PATIENCE)
+
+    measure("ctx.ask, in turn", lambda: attend("questions", lambda run, id: run.answer(id, "Yes.")))
+    measure("ctx.review, in turn", lambda: attend("reviews", lambda run, id: run.approve(id)))
+
+
+def long_threads(client, size, measure):
+    thread = client.thread(new_name())
+    thread.append([speak(row) for row in rows(size // 2) for speak in (Message.user, Message.assistant)])
+    measure("ctx.history, messages", lambda: finished(client, "reading", 0, thread=thread.name))
+    measure("a handoff, messages", lambda: finished(client, "triage", "Hello.", thread=thread.name))
 
 
 def written_files(client, size, measure):
@@ -280,6 +301,10 @@ ON_A_WORKER = {
     "budgets": (budgets, 30),
     "restarts": (restarts, 200),
     "steers": (steers, 10),
+    "people_in_turn": (people_in_turn, 20),
+    "long_threads": (long_threads, 200),
+    "storage": (running("ctx.storage, keys", "storing"), 1000),
+    "branches": (running("ctx.branch, each adopted", "branching"), 30),
     "written_files": (written_files, 100),
     "memories": (memories, 100),
     "turns": (turns, 20),
@@ -287,9 +312,9 @@ ON_A_WORKER = {
     "parallel_map": (running("parallel_map, with storage", "mapping"), 100),
     "map": (running("ctx.map, child runs", "child_runs"), 200),
     "checkpoints": (running("checkpoints of a growing list", "growing"), 60),
-    "sleeps": (running("ctx.sleep, in turn", "sleeping"), 20),
+    "sleeps": (running("ctx.sleep, branches at once", "sleeping"), 30),
     "runs": (running("ctx.run, in turn", "runs_in_turn"), 20),
-    "replay": (running("execute_tool, in turn", "replay"), 20),
+    "replay": (running("ctx.environment, tool calls in turn", "replay"), 20),
     "tool_loop": (running("a function's rounds of model and tool", "tool_loop"), 20),
     "graph_loop": (running("a graph's rounds of model and tool", "graph_loop", str), 20),
 }

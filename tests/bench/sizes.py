@@ -5,6 +5,7 @@ the client, Redis and the worker together, which other work on the machine distu
 longest script is from Redis's slow log, at the larger size. That counts plain commands too, and is in wall time.
 """
 
+import re
 import sys
 import time
 from collections import defaultdict
@@ -17,16 +18,16 @@ from agentq.client.batch import Batch
 from agentq.client.client import Client
 from agentq.client.run import Run
 from agentq.client.thread import Thread
+from agentq.context.context import Context, StartsRuns
 from agentq.files.handles import RunFiles
-from agentq.store import calling
 from tests.bench import rig, size_scenarios
 from tests.support.fleet import Fleet
 from tests.support.trees import Grower
 
 COLUMNS = "{:<46}{:>7}{:>9}{:>7}{:>8}{:>7}{:>12}{:>9}{:>12}  {}"
 HEADINGS = ("", "size", "seconds", "CPU", "x time", "x CPU", "x commands", "x bytes", "longest ms", "in")
-# These send Redis nothing, or only what another operation does.
-UNMEASURED = {"Client.close", "Client.thread", "Client.submit_on_commit", "Run.files"}
+# These send Redis nothing, or are measured with another operation.
+UNMEASURED = {"Client.close", "Client.thread", "Client.submit_on_commit", "Run.files", "ctx.adopt"}
 
 
 @dataclass
@@ -61,9 +62,8 @@ def metered(redis):
 
 
 def name_of(command):
-    scripts = {calling.prepare(folder, stub)[0].sha: stub.__name__ for folder, stub in calling._stubs}
-    name, first, *_ = [*command[:100].decode(errors="replace").split(), ""]
-    return scripts.get(first, name)
+    script = re.search(rb" 0 (?:transitions|queries)/(\w+)", command)
+    return (script[1] if script else command.partition(b" ")[0]).decode()
 
 
 def compare(scenario, usual, subject, redis):
@@ -77,7 +77,8 @@ def compare(scenario, usual, subject, redis):
         return result
 
     redis.config_set("slowlog-log-slower-than", 1000, "slowlog-max-len", 10_000)
-    for size in (usual, usual, 10 * usual):  # The first loads the scripts and the imports.
+    # The first loads the scripts and the imports. At the same size, it would leave the next one's values cached.
+    for size in (usual // 2, usual, 10 * usual):
         scenario(subject, size, measure)
     for name, (_, small, large) in found.items():
         ratios = [more / less for less, more in zip(small.totals, large.totals, strict=True)]
@@ -112,7 +113,10 @@ def worker(archives=False):
 
 def public_operations():
     kinds = (Client, Run, Batch, Thread, RunFiles)
-    return {f"{kind.__name__}.{name}" for kind in kinds for name in vars(kind) if not name.startswith("_")}
+    found = {f"{kind.__name__}.{name}" for kind in kinds for name in vars(kind) if not name.startswith("_")}
+    calls = {name for kind in (Context, StartsRuns) for name in vars(kind) if not name.startswith("_")}
+    calls -= {f"a{name}" for name in calls}  # An async form calls the plain one.
+    return found | {f"ctx.{name}" for name in (*calls, "storage", "llm", "environment", "memory")}
 
 
 def sizes(*words):
