@@ -11,7 +11,7 @@ import pytest
 from agentq import Agent, ToolContext, tool
 from agentq.core import allowance
 from agentq.server import connections, routing
-from agentq.server.memory import MIB, SMALL, Busy, Memory, TooHeavy
+from agentq.server.memory import MIB, SMALL, Memory, Overloaded, TooHeavy
 from agentq.store import event_log
 from agentq.testing import ScriptedModel, call
 from tests.server.agents import agents, ended, problem, submit
@@ -113,7 +113,7 @@ def test_temporary_files_have_a_limit_that_small_answers_do_not_count_against():
     with memory.spool() as large, memory.spool() as other, memory.spool() as little:
         large.write(bytes(MIB))
         little.write(b"{}")
-        with pytest.raises(Busy, match="temporary files"):
+        with pytest.raises(Overloaded, match="temporary files"):
             other.write(bytes(MIB // 2))
     with memory.spool() as later:
         later.write(bytes(MIB))
