@@ -11,8 +11,8 @@ from agentq.core import logs, tidying
 from agentq.core.processes import marks
 from agentq.core.signals import Abandoned
 from agentq.engine import dispatcher, steps
-from agentq.engine.failures import Summary
 from agentq.engine.runtime import Runtime
+from agentq.engine.summary import Summary
 from agentq.store.store import NewerFormat
 
 log = logging.getLogger("agentq")

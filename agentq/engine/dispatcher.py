@@ -13,8 +13,8 @@ from agentq.core import telemetry
 from agentq.core.codec import Stored, notes, with_notes
 from agentq.core.signals import Park
 from agentq.engine import children, failures, fitting, handoffs, spans, unsealing
-from agentq.engine.failures import Summary
 from agentq.engine.runtime import Runtime
+from agentq.engine.summary import STALE, Summary
 from agentq.engine.walk import Arrival, Walk
 from agentq.errors import RunFailed
 from agentq.graph.kinds import ExecuteNode, FunctionNode
@@ -26,7 +26,6 @@ from agentq.store.shelf import Shelf
 
 # Repeated messages are counted too, so this is far above the limit for a leased step.
 _CRASH_LIMIT = 12
-STALE = Summary("nothing due")
 
 
 def dispatch(runtime: Runtime, run: str, step: str) -> Summary:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError
@@ -11,6 +10,7 @@ from agentq.core.limits import PastLimit
 from agentq.core.signals import Park, back_off
 from agentq.engine import tracebacks
 from agentq.engine.attempt import Attempt, timed_out
+from agentq.engine.summary import Summary
 from agentq.errors import RunFailed, Unstorable, describe, encodable
 from agentq.settings import Settings
 from agentq.store.records import NewEvent, Progress
@@ -32,14 +32,6 @@ BAD_DATA = (
     RecursionError,
 )
 """What encoding and decoding raise, and an outage does not. Another attempt would meet the same error."""
-
-
-@dataclass(frozen=True)
-class Summary:
-    """A task's result in Flower. It holds no prompt and no tool argument."""
-
-    text: str
-    failed: bool = False
 
 
 def check_fit_to_run(attempt: Attempt) -> None:

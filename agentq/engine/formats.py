@@ -1,17 +1,10 @@
 """Which agents version 0.1 may run. `FORMAT` in `store/schema.py` says what a format is."""
 
-from collections.abc import Callable
-
 from agentq.graph.blueprint import Blueprint
 from agentq.store.schema import FORMAT_2
 
-# Each tells whether an agent has a part that version 0.1 would misread, or would leave out, in every run.
-_NEEDS_FORMAT_2: list[Callable[[Blueprint], object]] = [
-    lambda agent: agent.hooks.at["on_end"],
-    lambda agent: agent.handoffs,
-    lambda agent: agent.budget and agent.budget.when_spent == "fail",
-]
-
 
 def format_of(agent: Blueprint) -> int:
-    return FORMAT_2 if any(needs(agent) for needs in _NEEDS_FORMAT_2) else 1
+    """Version 0.1 would misread each of these parts, or leave it out, in every run."""
+    fails_when_spent = agent.budget and agent.budget.when_spent == "fail"
+    return FORMAT_2 if agent.hooks.at["on_end"] or agent.handoffs or fails_when_spent else 1

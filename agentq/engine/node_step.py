@@ -14,10 +14,10 @@ from agentq.core.signals import Misfit
 from agentq.engine import contexts, failures, steering, tracebacks
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
-from agentq.engine.failures import Summary
 from agentq.engine.handoffs import HandOff
 from agentq.engine.journal import Journal
 from agentq.engine.model_calls import model_call
+from agentq.engine.summary import Summary
 from agentq.errors import ModelError, RunFailed, describe
 from agentq.graph.blueprint import Blueprint
 from agentq.graph.graph import parent

@@ -7,13 +7,13 @@ from functools import partial
 
 from agentq.core import telemetry, threads
 from agentq.core.signals import Park
-from agentq.engine import dispatcher, failures, node_step, spans, unsealing
+from agentq.engine import failures, node_step, spans, unsealing
 from agentq.engine.attempt import Attempt
-from agentq.engine.failures import Summary
 from agentq.engine.journal import Suspend
 from agentq.engine.model_calls.batched_call import AwaitBatch
 from agentq.engine.notices import archiving, delivery, end_hooks
 from agentq.engine.runtime import Runtime
+from agentq.engine.summary import STALE, Summary
 from agentq.engine.tool_calls import tool_step
 from agentq.store import steps
 from agentq.store.records import millis
@@ -27,7 +27,7 @@ def perform(
 ) -> Summary:
     claim = steps.claim(runtime.store, run, step, token, runtime.worker, runtime.versions)
     if claim is None:
-        return dispatcher.STALE
+        return STALE
     if time_limit and claim.step.timeout:
         claim.step.timeout = min(claim.step.timeout, millis(time_limit))
     attempt = runtime.attempts[token] = Attempt(runtime, claim, token)

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from agentq.core import logs, masking, secrets
 from agentq.core.signals import Misfit, Signal
-from agentq.engine.failures import Summary
 from agentq.engine.runtime import Runtime
+from agentq.engine.summary import Summary
 from agentq.graph.blueprint import Blueprint
 from agentq.llm import endpoints
 from agentq.llm.messages import Usage

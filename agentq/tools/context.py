@@ -64,7 +64,7 @@ SENT = object()
 """What a call gives once its task is on its way."""
 
 
-class Callback(Protocol):
+class Deferrable(Protocol):
     """How a call's work can end elsewhere. `engine/tool_calls/deferral.py` provides it."""
 
     @property
@@ -88,11 +88,11 @@ class ToolContext(RunContext, StartsRuns):
     ```
     """
 
-    def __init__(self, run: RunFacts, node: str, call_id: str, call: RunningCall, callback: Callback) -> None:
+    def __init__(self, run: RunFacts, node: str, call_id: str, call: RunningCall, deferral: Deferrable) -> None:
         super().__init__(run, node)
         self._call = call
         self._child_runs = call.child_runs
-        self._callback = callback
+        self._deferral = deferral
         self.call_id = call_id
         """The model's id for the call. Unlike `idempotency_key`, it may recur."""
         self.attempt = call.attempt_number
@@ -120,7 +120,7 @@ class ToolContext(RunContext, StartsRuns):
 
         It works from the moment that it is read, and is the same in every attempt. Hand it out, then call `defer`.
         """
-        return self._callback.token()
+        return self._deferral.token()
 
     def defer(self, timeout: float | timedelta | None = None) -> NoReturn:
         """Leaves the tool, whose call then waits on no worker for someone to complete it with its `callback_token`.
@@ -135,7 +135,7 @@ class ToolContext(RunContext, StartsRuns):
             timeout: Seconds after which the model is told that the outcome is unknown. By default, there is no limit.
         """
         seconds = None if timeout is None else check_duration(timeout, "The timeout of ctx.defer")
-        self._callback.defer(seconds, "callback", f"the callback of the tool {self._callback.tool}")
+        self._deferral.defer(seconds, "callback", f"the callback of the tool {self._deferral.tool}")
 
 
 def run_agent(ctx: ToolContext, name: str, input: Json) -> Json:

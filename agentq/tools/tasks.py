@@ -71,7 +71,7 @@ class TaskCalls:
                 call.args.append(value)
             elif name in given:
                 call.kwargs[item.name] = value
-        return replace(checked, run=lambda ctx: ctx._callback.call_task(call))
+        return replace(checked, run=lambda ctx: ctx._deferral.call_task(call))
 
     def awaited(self, task_id: str) -> str:
         return f"the Celery task {self._task.name}[{task_id}]"

@@ -42,7 +42,7 @@ class Candidate:
 
 
 @dataclass
-class _Round:
+class _Tried:
     failed: list[tuple[Endpoint, ModelError]] = field(default_factory=list)
     passed_over: list[Park] = field(default_factory=list)
 
@@ -56,7 +56,7 @@ def first_to_answer(
 ) -> T:
     # That an endpoint is down is advice. If all are, they are tried regardless, as a lone model would be.
     for heeds_health in (True, False):
-        round = _Round()
+        tried = _Tried()
         for endpoint in endpoints:
             request = prepare(endpoint)
             try:
@@ -64,10 +64,10 @@ def first_to_answer(
             except Park as park:
                 if park.code != "model_pause":
                     raise
-                round.passed_over.append(park)
+                tried.passed_over.append(park)
                 continue
-            if round.failed:
-                _report(attempt, *round.failed[-1], endpoint)
+            if tried.failed:
+                _report(attempt, *tried.failed[-1], endpoint)
             candidate = Candidate(attempt, endpoint, cooldown, reserved.was_down)
             attempt.on_model_timeout = candidate.mark_hung
             try:
@@ -76,15 +76,15 @@ def first_to_answer(
                 attempt.check_wanted()
                 if not _moves_on(candidate, error):
                     raise
-                round.failed.append((endpoint, error))
+                tried.failed.append((endpoint, error))
                 continue
             finally:
                 attempt.on_model_timeout = None
             candidate.mark_up()
             return answer
-        if round.failed or any(park.model for park in round.passed_over):
+        if tried.failed or any(park.model for park in tried.passed_over):
             break
-    raise _setback(round, cooldown)
+    raise _setback(tried, cooldown)
 
 
 def _moves_on(candidate: Candidate, error: ModelError) -> bool:
@@ -98,23 +98,23 @@ def _moves_on(candidate: Candidate, error: ModelError) -> bool:
     return is_outage
 
 
-def _report(attempt: Attempt, failed: Endpoint, error: ModelError, next: Endpoint) -> None:
-    message = f"{failed.name} failed, so the call goes to {next.name}. {error.message}"
+def _report(attempt: Attempt, failed: Endpoint, error: ModelError, successor: Endpoint) -> None:
+    message = f"{failed.name} failed, so the call goes to {successor.name}. {error.message}"
     attempt.emit("problem_reported", message=attempt.store.settings.redact(message))
 
 
-def _setback(round: _Round, cooldown: float) -> Park | ModelError:
+def _setback(tried: _Tried, cooldown: float) -> Park | ModelError:
     """What a call comes to that no endpoint answered."""
-    paused = [park for park in round.passed_over if park.model]
-    if paused and not round.failed and len(paused) == len(round.passed_over):
+    paused = [park for park in tried.passed_over if park.model]
+    if paused and not tried.failed and len(paused) == len(tried.passed_over):
         return min(paused, key=lambda park: park.delay)
     if paused:  # That provider has said when it will answer, so the wait uses up none of the step's tries.
-        delays = [park.delay for park in round.passed_over]
-        delays += [error.retry_after or back_off(0, first=max(cooldown, 1)) for _, error in round.failed]
+        delays = [park.delay for park in tried.passed_over]
+        delays += [error.retry_after or back_off(0, first=max(cooldown, 1)) for _, error in tried.failed]
         return Park("model_pause", min(delays), "its models are backing off")
-    errors = [error for _, error in round.failed]
-    message = " ".join(f"{endpoint.name}: {error.message}" for endpoint, error in round.failed)
-    is_final = not round.passed_over and not any(error.transient for error in errors)
+    errors = [error for _, error in tried.failed]
+    message = " ".join(f"{endpoint.name}: {error.message}" for endpoint, error in tried.failed)
+    is_final = not tried.passed_over and not any(error.transient for error in errors)
     combined = ModelError(message, errors[-1].code) if is_final else ModelError(message, transient=True)
     combined.request_id = errors[-1].request_id
     return combined

@@ -4,7 +4,7 @@ import logging
 
 from agentq.core.signals import RECHECK_SECONDS, Park
 from agentq.engine.attempt import Attempt
-from agentq.engine.failures import Summary
+from agentq.engine.summary import Summary
 from agentq.errors import ConfigError, Unavailable, describe
 from agentq.store import copying, scripts
 from agentq.store.records import Progress, millis

@@ -5,8 +5,9 @@ import logging
 from agentq.core.signals import Park, back_off
 from agentq.engine import spans
 from agentq.engine.attempt import Attempt
-from agentq.engine.failures import CRASH_LIMIT, Summary
+from agentq.engine.failures import CRASH_LIMIT
 from agentq.engine.notices import webhooks
+from agentq.engine.summary import Summary
 from agentq.errors import describe
 from agentq.store import runs
 

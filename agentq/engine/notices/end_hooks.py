@@ -10,7 +10,7 @@ from agentq.context.scope import Cursor, Outcome, Scope
 from agentq.core.signals import RECHECK_SECONDS, Misfit, Park
 from agentq.engine import contexts, failures, unsealing
 from agentq.engine.attempt import Attempt
-from agentq.engine.failures import Summary
+from agentq.engine.summary import Summary
 from agentq.errors import describe
 from agentq.graph.blueprint import Blueprint
 from agentq.store import runs

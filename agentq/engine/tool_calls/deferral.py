@@ -42,7 +42,7 @@ def call_of(input: Json) -> ToolCall:
 
 
 class Deferral:
-    """The `Callback` of a tool's context."""
+    """The `Deferrable` of a tool's context."""
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt

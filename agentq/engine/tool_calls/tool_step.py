@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
@@ -12,9 +13,9 @@ from agentq.core.signals import Misfit, NotRun
 from agentq.engine import contexts, failures, files, handoffs, long_results, tracebacks
 from agentq.engine.attempt import Attempt
 from agentq.engine.calls import Calls
-from agentq.engine.failures import Summary
 from agentq.engine.journal import Journal
 from agentq.engine.playback import PlayedResult
+from agentq.engine.summary import Summary
 from agentq.engine.tool_calls.approval import Approval
 from agentq.engine.tool_calls.deferral import Deferral, Waiting, call_of
 from agentq.errors import ToolError, choices, describe, encodable
@@ -77,10 +78,10 @@ def run(attempt: Attempt, in_chord: bool) -> Summary:
             problem = f"{results.UNREADABLE} {problem}"
         elif tool and tool.at_most_once and attempt.abandoned:
             problem = f"{problem} {UNKNOWN_OUTCOME}"
-        result = _through_hooks(settings, agent, "on_tool_error", ctx, call, error, problem)
+        result = _guarded(settings, call, "on_tool_error", partial(_rescued, agent, ctx, call, error, problem))
     if deferral.has_token:  # A service's answer often repeats the request.
         result = result.model_copy(update={"text": masked(result.text)})
-    result = _through_hooks(settings, agent, "after_tool", ctx, call, result)
+    result = _guarded(settings, call, "after_tool", partial(_after_hooks, agent, ctx, call, result))
     if note := (approval and approval.note) or deferral.note:  # Added last, so that no hook's replacement can drop it.
         result = result.model_copy(update={"note": note})
     result = long_results.shortened(attempt, files.pinned(attempt, result))
@@ -160,33 +161,33 @@ def _use(
 
 
 def _await_task(ctx: ToolContext, task: tasks.TaskCalls, timeout: float | None) -> NoReturn:
-    awaited = task.awaited(ctx._callback.return_address().task_id)
-    ctx._callback.defer(timeout or tasks.TIMEOUT_SECONDS, "task", awaited)
+    awaited = task.awaited(ctx._deferral.return_address().task_id)
+    ctx._deferral.defer(timeout or tasks.TIMEOUT_SECONDS, "task", awaited)
 
 
 def _text(error: Exception) -> str:
     return encodable(str(error)) if isinstance(error, ToolError) else describe(error)
 
 
-def _through_hooks(
-    settings: Settings,
-    agent: Blueprint,
-    point: str,
-    ctx: ToolContext,
-    call: ToolCall,
-    given: ToolResult | Exception,
-    problem: str = "",
-) -> ToolResult:
-    def as_result(old: ToolResult | None, new: Any) -> ToolResult:
-        if isinstance(new, ToolResult):
-            return new
-        return results.success(call, new).model_copy(update={"is_error": old is not None and old.is_error})
+def _rescued(agent: Blueprint, ctx: ToolContext, call: ToolCall, error: Exception, problem: str) -> ToolResult:
+    supplied = agent.hooks.rescue("on_tool_error", ctx, error)
+    return results.failure(call, problem) if supplied is None else _as_result(call, supplied, is_error=False)
 
+
+def _after_hooks(agent: Blueprint, ctx: ToolContext, call: ToolCall, result: ToolResult) -> ToolResult:
+    return agent.hooks.apply("after_tool", ctx, result, lambda old, new: _as_result(call, new, old.is_error))
+
+
+def _as_result(call: ToolCall, value: Any, is_error: bool) -> ToolResult:
+    if isinstance(value, ToolResult):
+        return value
+    return results.success(call, value).model_copy(update={"is_error": is_error})
+
+
+def _guarded(settings: Settings, call: ToolCall, point: str, run_hooks: Callable[[], ToolResult]) -> ToolResult:
+    """A hook that fails makes the call's result an error, and never fails the run."""
     try:
-        if isinstance(given, ToolResult):
-            return agent.hooks.apply(point, ctx, given, as_result)
-        supplied = agent.hooks.rescue(point, ctx, given)
-        return results.failure(call, problem) if supplied is None else as_result(None, supplied)
+        return run_hooks()
     except Exception as error:
         log.exception("The %s hook failed.", point)
         return results.failure(call, f"The {point} hook failed: {settings.redact(_text(error))}")
