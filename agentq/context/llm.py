@@ -39,7 +39,7 @@ class CallOptions(TypedDict, total=False):
     """The options of `ctx.llm.call`."""
 
     tools: Literal["allowed", "forbidden", "required"]
-    """Whether the model may call tools. With `required` it is reminded until it does, three times at most."""
+    """Whether the model may call tools. With `required` and no `output`, it is reminded to, three times at most."""
     parallel_calls: bool
     """Whether one reply may make several calls. The default is True."""
     stream: bool

@@ -24,7 +24,7 @@ _TOO_LATE = {
 
 def open(committer: Committer, progress: Progress, input: Json) -> Token | None:
     """The step's token, which is the same in every attempt. `input` replaces the step's own."""
-    commit, pack = committer._pack(progress)
+    commit, pack = committer.pack(progress)
     document = pack(input)
     secret = scripts.open_callback(
         committer.store, commit=commit, texts=pack.texts, secret=new_secret(), input=document
@@ -34,7 +34,7 @@ def open(committer: Committer, progress: Progress, input: Json) -> Token | None:
 
 def defer(committer: Committer, progress: Progress, wait: scripts.Wait | None) -> scripts.Deferred | None:
     """Only the first attempt to defer needs to say what it waits for."""
-    commit, pack = committer._pack(progress)
+    commit, pack = committer.pack(progress)
     return scripts.defer(committer.store, commit=commit, texts=pack.texts, wait=wait)
 
 

@@ -41,7 +41,7 @@ class Result:
 def wait(committer: Committer, progress: Progress, batched: Batched, new: NewCall | None) -> bool:
     """With no `new` call, it waits again for the last of `batched`."""
     store = committer.store
-    commit, pack = committer._pack(progress)
+    commit, pack = committer.pack(progress)
     joining = None
     if new:
         # It stays out of the script, which would hold Redis while it parsed a large one.
@@ -69,7 +69,7 @@ def outcomes(store: Store, run: RunRecord, batched: Batched) -> tuple[list[Json]
 
 
 def reject(committer: Committer, progress: Progress, turn: int) -> bool:
-    commit, pack = committer._pack(progress)
+    commit, pack = committer.pack(progress)
     return scripts.reject_batched(committer.store, commit=commit, texts=pack.texts, turn=turn)
 
 

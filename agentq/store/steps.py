@@ -80,14 +80,14 @@ class Committer:
     shelf: Shelf = field(default_factory=Shelf)
 
     def record(self, progress: Progress) -> scripts.Recorded:
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         return scripts.record(self.store, commit=commit, texts=pack.texts)
 
     def take_steers(
         self, progress: Progress, slot: int, asked: str, head: str | None, screened: Mapping[int, Json]
     ) -> scripts.Taken | None:
         """`screened` has each steer's message by its sequence number, or None for one that was refused."""
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         offers = {str(number): pack([message]) if message else "" for number, message in screened.items()}
         return scripts.take_steers(
             self.store, commit=commit, texts=pack.texts, slot=slot, asked=asked, head=head, offers=offers
@@ -95,7 +95,7 @@ class Committer:
 
     def hand_off(self, progress: Progress, to: RunRecord, cursor: Json) -> bool:
         """Gives the run what `to` has from its agent, and has that agent's dispatcher go on from `cursor`."""
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         return scripts.hand_off(self.store, commit=commit, texts=pack.texts, to=to.for_lua(), cursor=pack(cursor))
 
     def admit(
@@ -106,7 +106,7 @@ class Committer:
         rate_costs: Mapping[str, float],
         heeds_health: bool | None = None,
     ) -> Admission | None:
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         verdict = scripts.admit(
             self.store,
             commit=commit,
@@ -135,17 +135,17 @@ class Committer:
                 return None
 
     def open_folder(self, progress: Progress, folder: str) -> str | None:
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         return scripts.open_folder(self.store, commit=commit, texts=pack.texts, folder=folder)
 
     def put_file(self, progress: Progress, folder: str, file: FileRecord, only_own: bool) -> str | None:
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         return scripts.put_file(
             self.store, commit=commit, texts=pack.texts, folder=folder, file=file.for_lua(), only_own=only_own
         )
 
     def finish(self, progress: Progress, result: Json, in_chord: bool = False) -> bool:
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         return scripts.finish_step(self.store, commit=commit, texts=pack.texts, result=pack(result), in_chord=in_chord)
 
     def suspend(
@@ -158,7 +158,7 @@ class Committer:
     ) -> bool:
         """`visit` is the id of the node visit that this begins. It counts against `max_steps`."""
         progress.events += [_tool_called(child.step, child.call) for child in children if child.call]
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         new_steps = [_new_step(child, pack) for child in children]
         ending = _take_common_ending(new_steps)
         outcome = scripts.suspend(
@@ -176,7 +176,7 @@ class Committer:
         return outcome == "suspended"
 
     def start_map(self, progress: Progress, children: Sequence[Child], concurrency: int) -> bool:
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         page = maps.pack_items(children, pack)
         return scripts.start_map(
             self.store, commit=commit, texts=pack.texts, page=page, count=len(children), concurrency=concurrency
@@ -184,7 +184,7 @@ class Committer:
 
     def park(self, progress: Progress, park: Park, resumed: bool = False) -> bool:
         """With a `tally` the attempt failed. With none it only has to wait."""
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         return scripts.park(
             self.store,
             commit=commit,
@@ -201,7 +201,7 @@ class Committer:
         )
 
     def succeed(self, progress: Progress, output: Json, notes: Json = None) -> bool:
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         return scripts.finish_run(
             self.store,
             commit=commit,
@@ -212,7 +212,7 @@ class Committer:
         )
 
     def fail(self, progress: Progress, failure: Failure, status: Status = Status.FAILED) -> bool:
-        commit, pack = self._pack(progress)
+        commit, pack = self.pack(progress)
         raised = failure.traceback and event_log.packed(
             {"error": failure.message}, {"traceback": failure.traceback}, pack
         )
@@ -220,7 +220,8 @@ class Committer:
             self.store, commit=commit, texts=pack.texts, status=status, failure=failure.for_lua(), raised=raised
         )
 
-    def _pack(self, progress: Progress) -> tuple[scripts.Commit, Packer]:
+    def pack(self, progress: Progress) -> tuple[scripts.Commit, Packer]:
+        """The commit for a script, and the packer of the other documents that go with it."""
         pack = self.shelf.packer()
         packed = scripts.PackedProgress(
             number=progress.number,

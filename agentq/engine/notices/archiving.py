@@ -30,7 +30,7 @@ def run(attempt: Attempt) -> Summary:
 
     def finish(progress: Progress) -> bool:
         progress.counts["archive:copied"] = int(copied is not None)
-        commit, pack = attempt.committer._pack(progress)
+        commit, pack = attempt.committer.pack(progress)
         return scripts.finish_copy(
             store,
             commit=commit,
