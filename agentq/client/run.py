@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from pydantic_core import to_jsonable_python
 
-from agentq.client import erasing, forking, inspection, model_calls, steps, submission
+from agentq.client import checks, erasing, forking, inspection, model_calls, steps, submission
 from agentq.client.callers import Forbidden
 from agentq.client.core import Core
 from agentq.client.event_reader import EventReader
@@ -20,10 +20,10 @@ from agentq.client.reply_text import ReplyText
 from agentq.client.steps import Step
 from agentq.client.views import Pending, RunInfo, moment
 from agentq.core import limits, payloads
-from agentq.core.budget import Budget, measures
+from agentq.core.budget import Budget
 from agentq.core.codec import Json, notes, value_type, with_notes
 from agentq.core.secrets import Given, checked
-from agentq.errors import Conflict, RunCancelled, RunFailed, encodable
+from agentq.errors import Conflict, RunCancelled, RunFailed
 from agentq.events import Event
 from agentq.files.handles import RunFiles, info_of
 from agentq.files.view import View
@@ -190,10 +190,8 @@ class Run(Generic[T]):
 
     def top_up(self, budget: Budget, *, by: str | None = None) -> None:
         """Adds to its budget, its batch's or a child run's. Where there are several, to those that are spent."""
-        run = self._acting()
-        controls.top_up(
-            self._store, inspection.budgets(self._store, run), measures(budget), run.id, self._core.caller.by(by)
-        )
+        run, more = self._acting(), checks.top_up(budget)
+        controls.top_up(self._store, inspection.budgets(self._store, run), more, run.id, self._core.caller.by(by))
 
     def fork(
         self,
@@ -214,6 +212,7 @@ class Run(Generic[T]):
                 "A fork with another input, of a fork, or of a run that a person has answered could get round an "
                 "approval, so it takes an admin's key. Submit a new run instead."
             )
+        step = checks.text(step, "step")
         id = forking.fork(self._store, self._record(), step, input, checked(secrets), model, self._core.caller.by(by))
         return Run(self._core, id, self._output)
 
@@ -288,14 +287,14 @@ class Run(Generic[T]):
 
     def _schema(self, top: RunRecord, id: str, kind: AskKind) -> dict[str, Any] | None:
         limits.check_lookup(id, "The id")
-        asked = runs.question(self._store, top, encodable(id))
+        asked = runs.question(self._store, top, checks.text(id, "id"))
         if asked and asked.kind != kind:
             raise Conflict(f"{id!r} is of the kind {asked.kind!r}: {_HOW[asked.kind]}.")
         return asked.answer_schema if asked else None
 
     def _answer(self, top: RunRecord, id: str, value: Json, decision: str, by: str | None) -> None:
         self._core.caller.need("approve")  # A route that resumes or chats is open to other roles too.
-        controls.answer(self._store, top.id, encodable(id), value, decision, self._core.caller.by(by))
+        controls.answer(self._store, top.id, checks.text(id, "id"), value, decision, self._core.caller.by(by))
 
 
 class AsyncRun(Generic[T]):

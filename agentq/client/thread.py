@@ -1,11 +1,10 @@
 """A handle on a conversation that several runs share."""
 
-import re
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from agentq.client import erasing, imports
+from agentq.client import checks, erasing, imports
 from agentq.client.core import Core
 from agentq.client.following import threaded
 from agentq.client.run import Run
@@ -13,8 +12,6 @@ from agentq.client.views import ThreadPage, ThreadSummary, moment
 from agentq.errors import InvalidInput, encodable
 from agentq.llm.messages import Message
 from agentq.store import indexes, removals, runs, threads
-
-_PAGE_LIMIT = 1000
 
 
 class Thread:
@@ -44,7 +41,7 @@ class Thread:
             InvalidInput: It has no message with the id `before`.
         """
         if limit is not None:
-            _check_limit(limit)
+            checks.page(limit)
         if not isinstance(before, str | None):
             raise InvalidInput("before takes a message's id, such as page[0].id.", "before")
         return threads.history(self._core.store, self.tenant, self.name, limit, before and encodable(before), live)
@@ -52,7 +49,8 @@ class Thread:
     def append(self, messages: imports.Messages) -> list[Message]:
         """Adds messages without a run, all or none, and begins the thread if it is new. Gives them with their ids.
 
-        Each is a `Message`, a user's text, or a dict such as `{"role": "assistant", "content": "Hello."}`.
+        Each is a `Message`, a user's text, or a dict such as `{"role": "assistant", "content": "Hello."}`. Give it
+        an `appended_by` to record who added it.
 
         Raises:
             Conflict: A run of the thread has not ended, or an earlier call appended a message with one of these ids.
@@ -92,16 +90,9 @@ class AsyncThread:
 
 
 def listed(core: Core, tenant: str | None, limit: int, after: str | None) -> ThreadPage:
-    _check_limit(limit)
-    if after is not None and not re.fullmatch(r"-?[0-9]{1,15}", str(after)):
-        raise InvalidInput(f"{after!r:.40} is not a cursor. Pass the `next` of the page before.", "after")
+    checks.page(limit, after)
     found, following = threads.page(core.store, tenant, limit, after)
     summaries = [
         ThreadSummary(**dict(thread), updated_at=moment(thread.updated) if thread.updated else None) for thread in found
     ]
     return ThreadPage(threads=summaries, next=following)
-
-
-def _check_limit(limit: int) -> None:
-    if not isinstance(limit, int) or not 1 <= limit <= _PAGE_LIMIT:
-        raise InvalidInput(f"limit must be from 1 to {_PAGE_LIMIT}.", "limit")

@@ -259,6 +259,9 @@ def test_an_argument_of_the_wrong_type_is_refused_with_its_field(local):
         ("after", lambda: client.batches(after=5)),
         ("after", lambda: list(run.events(5))),
         ("agent", lambda: client.usage(agent=5)),
+        ("id", lambda: run.approve(None)),
+        ("step", lambda: run.fork(2)),
+        ("budget", lambda: run.top_up(1000)),
         ("budget", lambda: batch.top_up(1000)),
     ):
         with pytest.raises(InvalidInput) as refusal:
