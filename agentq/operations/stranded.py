@@ -49,10 +49,6 @@ class Findings:
     """Those in the runs that are not stranded for certain."""
 
 
-def find(app: App) -> list[Stranded]:
-    return survey(app).stranded
-
-
 def survey(app: App) -> Findings:
     """Raises `Unavailable` if Redis cannot be reached."""
     found = Findings([], [])

@@ -18,14 +18,18 @@ def test_runs_wait_through_a_restart_of_the_fleet_and_those_that_no_longer_fit_a
     old.kill()
     runs["input"] = client.submit("input", {"sku": "x"})
 
-    assert stranded.find(releases.build(1, **settings)) == []
+    assert stranded.survey(releases.build(1, **settings)).stranded == []
     at_risk = {item.agent: (item.node, item.calls) for item in stranded.survey(releases.build(2, **settings)).at_risk}
     assert at_risk.keys() == {"stored", "journaled", "unchanged"}
     assert at_risk["journaled"] == ("journaled", ["once", "question"])
-    found = {item.run_id: item.reason for item in stranded.find(releases.build(2, **settings))}
+    found = {item.run_id: item.reason for item in stranded.survey(releases.build(2, **settings)).stranded}
     assert found.keys() == {runs[name].id for name in ("renamed", "typed", "tooled", "input")}
     assert "formerly=['review']" in found[runs["renamed"].id]
-    assert {item.agent for item in stranded.find(releases.build(3, **settings))} == {"typed", "tooled", "input"}
+    assert {item.agent for item in stranded.survey(releases.build(3, **settings)).stranded} == {
+        "typed",
+        "tooled",
+        "input",
+    }
 
     # The answers are given while no worker is up.
     assert {name: runs[name].pending()[0] for name in pending} == pending
@@ -74,7 +78,7 @@ def test_the_check_reports_a_dropped_queue_or_agent_but_not_another_fleets(local
     until(run.pending)
 
     def reasons(agent):
-        return [item.reason for item in stranded.find(App(agent, **dict(client._core.settings)))]
+        return [item.reason for item in stranded.survey(App(agent, **dict(client._core.settings))).stranded]
 
     # A local run goes through the embedded worker's queue, which no app of a fleet takes.
     assert reasons(echoing()) == ["echo.dispatch goes to the queue local, which the agent no longer uses."]
