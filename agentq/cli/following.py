@@ -85,10 +85,14 @@ def _spells(run: Run[Any], timeout: float | None) -> Iterator[float]:
             raise Stop(f"The run {run.id} did not end within {timeout:g} s.", Code.TIMED_OUT)
 
 
+def _as_sentence(reason: str) -> str:
+    return f"{'It is' if reason.startswith('held ') else 'Waiting for'} {terminal.one_line(reason, 1000)}"
+
+
 def _new_obstacles(run: Run[Any], told: set[str]) -> list[str]:
     try:
         asked = [phrases.how_to_answer(run.id, item) for item in run.pending()]
-        found = asked or [f"Waiting for {terminal.one_line(reason, 1000)}" for reason in run.info().waiting_for]
+        found = asked or list(map(_as_sentence, run.info().waiting_for))
     except Unavailable as error:
         found = [f"Waiting. {error}"]
     new = [obstacle for obstacle in found if obstacle not in told]

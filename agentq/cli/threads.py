@@ -68,11 +68,9 @@ def append(
     json: options.Json = False,
 ) -> None:
     """Add messages to it without a run."""
-    from agentq.client import checks, imports
-
-    messages = imports.signed(_read_messages(file), checks.who(options.who(by)))
+    messages = _read_messages(file)
     with agentq.Client() as client:
-        added = client.thread(thread, tenant=tenant).append(messages)
+        added = client.thread(thread, tenant=tenant).append(messages, by=options.who(by))
     if json:
         return terminal.show_json(added)
     return terminal.show(f"Added {terminal.counted(len(added), 'message')} to the thread {thread}.")

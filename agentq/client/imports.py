@@ -17,7 +17,8 @@ Messages = Iterable[Message | str | Mapping[str, Any]]
 _MISPLACED = {"user": ["tool_call"], "tool": ["tool_call"], "assistant": ["tool_result", "image", "document"]}
 
 
-def checked(given: Messages) -> list[Message]:
+def checked(given: Messages, by: str | None = None) -> list[Message]:
+    """Each gets `by` as its `appended_by`, in place of any that it had."""
     if isinstance(given, str | bytes | Mapping | BaseModel) or not isinstance(given, Iterable):
         raise InvalidInput('Messages go in a list, as in append([Message.user("Hi.")]).', "messages")
     items = list(given)
@@ -30,12 +31,7 @@ def checked(given: Messages) -> list[Message]:
         if uses > 1 or len(id) > limits.KEY_LENGTH:
             problem = f"The id {id[:40]!r} must name one message, in up to {limits.KEY_LENGTH} characters."
             raise InvalidInput(problem, "messages")
-    return messages
-
-
-def signed(given: Messages, by: str | None) -> list[Message]:
-    """With `by` as the `appended_by` of each, in place of any that it had."""
-    return [message.model_copy(update={"appended_by": by}) for message in checked(given)]
+    return [message.model_copy(update={"appended_by": by}) for message in messages]
 
 
 def _message(number: int, item: Json) -> Message:

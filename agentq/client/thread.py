@@ -46,17 +46,18 @@ class Thread:
             raise InvalidInput("before takes a message's id, such as page[0].id.", "before")
         return threads.history(self._core.store, self.tenant, self.name, limit, before and encodable(before), live)
 
-    def append(self, messages: imports.Messages) -> list[Message]:
+    def append(self, messages: imports.Messages, *, by: str | None = None) -> list[Message]:
         """Adds messages without a run, all or none, and begins the thread if it is new. Gives them with their ids.
 
-        Each is a `Message`, a user's text, or a dict such as `{"role": "assistant", "content": "Hello."}`. Give it
-        an `appended_by` to record who added it.
+        Each is a `Message`, a user's text, or a dict such as `{"role": "assistant", "content": "Hello."}`. `by`
+        becomes the `appended_by` of each.
 
         Raises:
             Conflict: A run of the thread has not ended, or an earlier call appended a message with one of these ids.
             InvalidInput: One is not a message, or together they are over 10,000 or 8 MiB.
         """
-        return threads.append(self._core.store, self.tenant, self.name, imports.checked(messages))
+        checked = imports.checked(messages, self._core.caller.by(by))
+        return threads.append(self._core.store, self.tenant, self.name, checked)
 
     def export(self) -> dict[str, Any]:
         """Its history and the runs that are still kept, as plain JSON."""

@@ -151,6 +151,16 @@ def test_an_imported_conversation_is_what_the_next_turn_continues(local, api):
     assert len(client.thread("t").history()) == 4
 
 
+def test_an_append_records_who_made_it_whatever_its_messages_say(local):
+    thread = local(Agent("a", model=ScriptedModel())).thread("t")
+    forged = {"role": "user", "content": "Hi.", "appended_by": "bob"}
+
+    thread.append(["Hello.", forged], by="ann")
+    thread.append([forged])
+
+    assert [message.appended_by for message in thread.history()] == ["ann", "ann", None]
+
+
 def test_each_id_of_a_long_append_is_kept_and_checked(local):
     thread = local(echoing()).thread("t")
     given = [{"role": "user", "content": "Hi.", "id": f"m{number}"} for number in range(4200)]

@@ -1,12 +1,10 @@
 """Conversations. A thread's name is any text, so it goes in the query: a path would lose `..` or a slash."""
 
-import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 
-from agentq.client import imports
 from agentq.client.thread import AsyncThread
 from agentq.client.views import ThreadPage
 from agentq.llm.messages import Message
@@ -57,9 +55,9 @@ async def thread_history(
 
 @router.post("/history", status_code=201)
 @needs("submit")
-async def append_to_thread(given: Given, named: NamedThread, body: NewMessages) -> list[Message]:
+async def append_to_thread(named: NamedThread, body: NewMessages) -> list[Message]:
     """Adds messages without a run, all or none, and gives them with their ids. Its runs must all have ended."""
-    return await named.append(await asyncio.to_thread(imports.signed, body.messages, given.caller.by(body.by)))
+    return await named.append(body.messages, by=body.by)
 
 
 @router.get("/export")
