@@ -8,11 +8,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from agentq import Client, ConfigError, Unavailable
+from agentq import App, Client, ConfigError, Unavailable
 from agentq.archive import migrations, reading, tables
 from agentq.archive.database import Database
 from agentq.archive.rows import Selection
 from agentq.settings import Settings
+from agentq.testing import local_client
 from tests.archive.kit import leave_redis, store_of
 from tests.support.isolation import ROOT
 from tests.support.runs import echoing
@@ -67,6 +68,13 @@ def test_local_runs_stay_out_of_the_archive_that_the_environment_names(local, mo
     client.submit("echo", "x", thread="t").result(PATIENCE)
 
     assert (len(client.runs().runs), list(tmp_path.iterdir())) == (1, [])
+
+
+def test_a_test_stays_out_of_the_archive_that_its_app_names(tmp_path, sqlite_url):
+    with local_client(App(echoing(), archive_url=sqlite_url)) as client:
+        client.submit("echo", "x", thread="t").result(PATIENCE)
+
+        assert (len(client.runs().runs), list(tmp_path.iterdir())) == (1, [])
 
 
 @pytest.mark.parametrize("url", ["mysql://u:hidden-word@h/d", "archive.db", "sqlite://", "sqlite:///:memory:"])
