@@ -5,6 +5,7 @@ the client, Redis and the worker together, which other work on the machine distu
 longest script is from Redis's slow log, at the larger size. That counts plain commands too, and is in wall time.
 """
 
+import gc
 import re
 import sys
 import time
@@ -53,6 +54,7 @@ def metered(redis):
         cpu = time.process_time() + sum(map(cpu_seconds, pids))
         return time.perf_counter(), cpu, stats["total_commands_processed"], moved
 
+    gc.freeze()  # Or a short operation may pay for a collection of all that earlier ones left.
     redis.slowlog_reset()
     cost, before = Cost([]), totals()
     yield cost
