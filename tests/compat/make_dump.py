@@ -3,7 +3,6 @@
 Run it when `schema.FORMAT` goes up. A released format's dump is never made again, since it stands for users' data.
 """
 
-import hashlib
 import json
 import re
 import sys
@@ -15,7 +14,7 @@ from unittest.mock import patch
 from agentq import Budget, Message, Status
 from agentq.llm.prices import Price
 from agentq.local.redis_server import RedisServer
-from agentq.store import api_keys, prices, schema
+from agentq.store import api_keys, bundling, prices, schema
 from agentq.testing import Fault
 from tests.archive.kit import live_runs
 from tests.compat import dumps
@@ -191,13 +190,12 @@ def with_no_worker(stage, made):
 def dying_before_its_chores(client):
     """Only a run of hundreds of steps leaves chores, so here a script may do no work before it must leave the rest."""
     store = client._core.store
-    evaluate = store.evaluate
+    source = re.sub(r"return effort >= \w+", "return true", bundling.program().source)
 
-    def impatient(source, sha, words, writes):
-        if words[1].startswith('{"names":'):
+    def impatient(words, writes):
+        if words[0] == "transitions/carry_on":
             raise InterruptedError
-        source = re.sub(r"return effort >= \d+", "return true", source)
-        return evaluate(source, hashlib.sha1(source.encode()).hexdigest(), words, writes)
+        return store.redis.eval(source, 0, *words)
 
     with patch.object(store, "evaluate", impatient), suppress(InterruptedError):
         yield
