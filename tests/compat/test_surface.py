@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pytest
+
 from tests.compat.surface import surface
 
 
@@ -13,9 +15,11 @@ def parsed(lines):
     return {name: arguments.split(", ") if arguments else [] for name, _, arguments in entries}
 
 
-def test_all_that_the_first_release_had_is_still_there_and_needs_no_new_argument():
-    """surface-0.1.txt never changes, so making surface.txt again cannot drop a promise."""
-    released, now = parsed(Path(__file__).with_name("surface-0.1.txt").read_text().splitlines()), parsed(surface())
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+def test_all_that_a_release_had_is_still_there_and_needs_no_new_argument(release):
+    """A release's file never changes, so making surface.txt again cannot drop a promise."""
+    released = parsed(Path(__file__).with_name(f"surface-{release}.txt").read_text().splitlines())
+    now = parsed(surface())
 
     assert released.keys() - now.keys() == set()
     for name, arguments in released.items():
