@@ -6,7 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -138,11 +138,8 @@ class Blueprint:
         functions = [defining(node.function) for node in self.nodes.values() if isinstance(node, FunctionNode)]
         files = {code.co_filename for item in functions if (code := getattr(item, "__code__", None))}
         # A node calls more than its own module, so every loaded module that is no library counts too.
-        loaded = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-        own = {file for file in loaded if isinstance(file, str) and not file.startswith(LIBRARIES)}
-        return digest(
-            sorted({*map(_file_digest, files), *map(_module_digest, own)}), list(self.nodes), _JOURNALS, size=6
-        )
+        own = _own_module_digests(tuple(sys.modules))
+        return digest(sorted({*map(_file_digest, files), *own}), list(self.nodes), _JOURNALS, size=6)
 
     def _registries(self, path: str) -> list[ToolRegistry]:
         around: list[ToolRegistry] = []
@@ -163,6 +160,13 @@ def reachable(agents: Mapping[str, Blueprint], start: str) -> list[str]:
             found.append(name)
             ahead += agents[name].handoffs.values()
     return found
+
+
+@lru_cache(maxsize=1)
+def _own_module_digests(names: tuple[str, ...]) -> frozenset[str]:
+    """Kept, since thousands of modules may be loaded, and each agent asks."""
+    files = (getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in names)
+    return frozenset(_module_digest(file) for file in files if isinstance(file, str) and not file.startswith(LIBRARIES))
 
 
 def _file_digest(file: str) -> str:
