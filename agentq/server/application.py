@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
+from starlette.routing import BaseRoute
 
 from agentq.client.callers import STRANGER
 from agentq.client.client import AsyncClient
@@ -77,16 +79,9 @@ def create_app(settings: Settings) -> FastAPI:
         # FastAPI's pages for the OpenAPI document load their scripts from a CDN.
         docs_url=None,
         redoc_url=None,
-        generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    # The guard checks the key. This dependency only describes it in the OpenAPI document.
-    api = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))], responses=problems.RESPONSES)
-    for module in (runs, files, record, streams, controls, threads, frontends, batches, accounts):
-        api.include_router(module.router)
-    app.include_router(callbacks.router, prefix="/v1", responses=problems.RESPONSES)
-    for router in (api, probes.router, *ROUTERS):
-        app.include_router(router)
+    app.routes.extend(_routes())
     app.mount("/static", StaticFiles(packages=[("agentq.server.viewer", "static")]))
     for kind in problems.HANDLED:
         app.add_exception_handler(kind, _explain)
@@ -95,6 +90,20 @@ def create_app(settings: Settings) -> FastAPI:
     if settings.allowed_origins:
         app.add_middleware(Origins, allowed=settings.allowed_origins)
     return app
+
+
+@cache
+def _routes() -> list[BaseRoute]:
+    """They hold no setting and are slow to build, so a process's applications share them."""
+    whole = APIRouter(generate_unique_id_function=lambda route: route.name)
+    # The guard checks the key. This dependency only describes it in the OpenAPI document.
+    api = APIRouter(prefix="/v1", dependencies=[Depends(HTTPBearer(auto_error=False))], responses=problems.RESPONSES)
+    for module in (runs, files, record, streams, controls, threads, frontends, batches, accounts):
+        api.include_router(module.router)
+    whole.include_router(callbacks.router, prefix="/v1", responses=problems.RESPONSES)
+    for router in (api, probes.router, *ROUTERS):
+        whole.include_router(router)
+    return whole.routes
 
 
 async def _explain(request: Request, error: Exception) -> Response:
