@@ -27,11 +27,11 @@ class Worker(Program):
         signals.worker_process_shutdown.connect(telemetry.flush)
 
     def ready(self) -> None:
+        # What is imported lives as long as the worker, and a task's objects are freed by their reference counts.
+        gc.set_threshold(max(gc.get_threshold()[0], 20_000))
         for runtime in self.app.runtimes.values():
             warm_up(runtime)
-        # What was imported lives as long as the worker, and a task's objects are freed by their reference counts.
         gc.freeze()
-        gc.set_threshold(max(gc.get_threshold()[0], 20_000))
         if not issubclass(self.pool_cls, prefork.TaskPool):
             children.mend()
         if threading.current_thread() is threading.main_thread():
