@@ -10,7 +10,7 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from tests.support.fleet import ROOT
+from tests.support import forks
 from tests.support.waiting import PATIENCE, until
 
 
@@ -23,15 +23,19 @@ class Command:
         self._screen, self._terminal = b"", None
         self.temporary = folder / f".{self._mark}.tmp"
         self.temporary.mkdir()
-        own = {"PYTHONPATH": str(ROOT), "TEST_LEDGER": str(folder), "TMPDIR": str(self.temporary), "PYTHONUTF8": "1"}
-        environment = os.environ | own | {"TERM": "xterm", "TEST_MARK": self._mark} | variables
+        own = {"TEST_LEDGER": str(folder), "TEST_MARK": self._mark, "TMPDIR": str(self.temporary)} | variables
+        command, paths = [*program, *map(str, words)], [os.devnull, self._out, self._err]
         with self._out.open("w") as out, self._err.open("w") as err:
             streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
             if terminal:
                 self._terminal, theirs = pty.openpty()
                 termios.tcsetwinsize(theirs, (40, 100))
                 streams |= {"stdin": theirs, "stderr": theirs}
-            self.process = subprocess.Popen([*program, *map(str, words)], cwd=folder, env=environment, **streams)
+                paths[0] = paths[2] = os.ttyname(theirs)
+            if forks.can_fork(command, own):
+                self.process = forks.start(command, own, folder, paths)
+            else:
+                self.process = subprocess.Popen(command, cwd=folder, env=os.environ | own, **streams)
             if terminal:
                 os.close(theirs)
 
@@ -76,7 +80,7 @@ class Command:
         return self.process.returncode
 
     def processes(self):
-        """The command lines, by id, of all that lives and descends from it."""
+        """The command lines, by id, of the programs that it has started and that live, with their descendants."""
         found = {}
         for entry in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):

@@ -141,7 +141,7 @@ def test_run_leaves_nothing_behind_when_it_is_stopped_in_a_tool(tmp_path, number
 
     with Command(tmp_path, "run", "stuck.py", "Go") as command:
         until(lambda: Ledger(tmp_path).count("held g"))
-        assert len(command.processes()) > 1
+        assert command.processes().keys() - {command.process.pid}
         command.process.send_signal(number)
         assert command.wait() == (-number if number == signal.SIGKILL else 128 + number)
 

@@ -10,11 +10,12 @@ from tests.cli.commands import Command
 IN_THE_BACKGROUND = ("sh", "-c", 'trap "" HUP INT QUIT; exec "$@" <&-', "sh", sys.executable, "-m", "agentq")
 ECHO = """
 from agentq import Agent, App
+from agentq.testing import ScriptedModel
 
 def echo(text: str) -> str:
     return text
 
-app = App(Agent("echo", strategy=echo))
+app = App(Agent("echo", strategy=echo, model=ScriptedModel()))
 """
 
 

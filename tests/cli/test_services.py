@@ -24,6 +24,7 @@ from tests.support.waiting import until
 
 CLERK = """
 from agentq import Agent, App, Context, Graph
+from agentq.testing import ScriptedModel
 
 graph = Graph("clerk", input=str, output=str)
 
@@ -32,7 +33,7 @@ def ask(ctx: Context, text: str) -> str:
     return ctx.ask(text)
 
 graph.start.to(ask).to(graph.finish)
-app = App(Agent("clerk", strategy=graph))
+app = App(Agent("clerk", strategy=graph, model=ScriptedModel()))
 """
 
 
@@ -64,7 +65,7 @@ def test_agentq_worker_and_celery_worker_have_the_same_pool_queues_and_concurren
         Command(fleet.folder, "worker", "-A", "tests.apps.shop", "-n", "ours@test", **fleet.environment) as ours,
         Command(fleet.folder, "worker", "tests.apps.shop", *chosen, **fleet.environment) as other,
     ):
-        (theirs,) = fleet.start("tests.apps.shop", fresh=True)
+        (theirs,) = fleet.start("tests.apps.shop")
         until(lambda: len(presence.workers(fleet.store)) == 3)
 
         with App(shop, redis_url=fleet.environment["AGENTQ_REDIS_URL"], namespace=fleet.namespace) as app:
@@ -140,7 +141,7 @@ def test_a_port_in_use_is_named(agentq, words):
 
 def test_dev_refuses_an_app_whose_workers_would_use_another_redis(agentq, tmp_path):
     elsewhere = f"redis://127.0.0.1:{free_port()}"
-    (tmp_path / "agent.py").write_text(CLERK.replace("graph))", f"graph), redis_url={elsewhere!r})"))
+    (tmp_path / "agent.py").write_text(CLERK.replace("Model()))", f"Model()), redis_url={elsewhere!r})"))
 
     outcome = agentq("dev", "--no-flower")
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from agentq import Status
 from agentq.store import catalogue, figures, steps
 from agentq.store.records import Progress
 from agentq.store.schema import FORMAT_2, ROOT_STEP
+from tests.support import forks
 from tests.support.isolation import ROOT
 from tests.support.runs import release, waits_for
 from tests.support.waiting import PATIENCE, until
@@ -29,10 +31,14 @@ print(agentq.__file__, client.submit_many("echo", range(130)).id, *ids)
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def old(tmp_path_factory):
     """The variables with which Python imports version 0.1, and the app as `crowd`."""
-    folder = tmp_path_factory.mktemp("old")
+    return {"PYTHONPATH": str(checkout(tmp_path_factory.getbasetemp() / "old"))}
+
+
+@cache  # Each module that imports the fixture has a copy of it, and each folder would need its own fork server.
+def checkout(folder):
     archive = shutil.which("git") and subprocess.run(
         ["git", "archive", COMMIT, "agentq"], cwd=ROOT, capture_output=True
     )
@@ -41,14 +47,12 @@ def old(tmp_path_factory):
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
     shutil.copy(Path(__file__).with_name("crowd.py"), folder)
-    return {"PYTHONPATH": str(folder)}
+    return folder
 
 
 def run_old_client(fleet, old, program, *arguments):
     command, variables = [sys.executable, "-c", program, *arguments], fleet.environment | old
-    ended = subprocess.run(command, env=variables, cwd=fleet.folder, capture_output=True, text=True, timeout=PATIENCE)
-    assert ended.returncode == 0, ended.stderr
-    return ended.stdout.split()
+    return forks.output_of(command, variables, fleet.folder).split()
 
 
 def outputs(batch):

@@ -42,7 +42,7 @@ def test_a_wait_that_its_worker_begins_after_a_list_was_read_is_in_the_next(flee
         "def ask(ctx: Context, text: str) -> str:\n    return ctx.ask(text, answer=str)\n"
         "app = App(Agent('ask', strategy=ask))\n"
     )
-    fleet.start("asking", environment=old, fresh=True)
+    fleet.start("asking", environment=old)
     run = fleet.client.submit("ask", "Well?")
     until(run.pending)
 

@@ -90,8 +90,9 @@ class Report:
 
 
 class Chaos:
-    def __init__(self, folder, runs, seed, lease=None, say=lambda line: None, archive=True):
+    def __init__(self, folder, runs, seed, lease=None, say=lambda line: None, archive=True, fresh=True):
         self.folder, self.seed, self.lease, self.say = folder, seed, lease, say
+        self.fresh = fresh
         self.archive = folder / "archive.sqlite" if archive else None
         self.random, self.model = random.Random(seed), ChaosModel(seed)
         self.report = Report(lease or Settings.model_fields["lease_seconds"].default, runs)
@@ -102,7 +103,7 @@ class Chaos:
         with ExitStack() as stack:
             self.redis = stack.enter_context(RedisServer(self.folder / "redis", durable=True, options=NO_LOSS))
             api = stack.enter_context(MessagesServer(ScriptedModel(default=self.model.reply), delta_seconds=0.05))
-            self.fleet = fleet = Fleet(self.redis.url, self.folder, fresh=True)
+            self.fleet = fleet = Fleet(self.redis.url, self.folder, fresh=self.fresh)
             stack.callback(fleet.client.close)
             stack.callback(lambda: [worker.kill() for worker in fleet.workers])
             shared = {"files_url": str(self.folder / "files")}

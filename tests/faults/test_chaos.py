@@ -8,7 +8,7 @@ from tests.faults.chaos import FAULTS, Chaos
 
 @pytest.mark.timeout(400)
 def test_a_short_chaos_run_loses_nothing_and_repeats_nothing_recorded(tmp_path):
-    report = Chaos(tmp_path, runs=40, seed=1, lease=2).run()
+    report = Chaos(tmp_path, runs=40, seed=1, lease=2, fresh=False).run()
 
     assert report.is_sound, str(report)
     assert report.faults.keys() == set(FAULTS)

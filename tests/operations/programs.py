@@ -1,8 +1,6 @@
 """Starts the programs that operators run, and asks them things over HTTP."""
 
 import base64
-import os
-import subprocess
 import sys
 import time
 import urllib.error
@@ -13,6 +11,7 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from agentq.local import processes
+from tests.support import forks
 from tests.support.waiting import until
 
 DESK = "tests.operations.desk"
@@ -34,9 +33,7 @@ class Program:
 
 @contextmanager
 def running(command, log, environment, folder=None):
-    with log.open("w") as output:
-        options = {"env": os.environ | environment, "cwd": folder or log.parent}
-        process = processes.start(command, stdout=output, stderr=subprocess.STDOUT, **options)
+    process = forks.launch(command, environment, folder or log.parent, log)
     try:
         yield Program(process, log)
     finally:

@@ -1,9 +1,7 @@
 """A real server on a loopback port, in this process or in one of its own."""
 
 import json
-import os
 import socket
-import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
@@ -15,6 +13,7 @@ from agentq.core import network
 from agentq.local import processes
 from agentq.server.main import configure
 from agentq.settings import Settings
+from tests.support import forks
 from tests.support.waiting import PATIENCE, until
 
 TOKEN = "a-token-for-tests"
@@ -47,10 +46,7 @@ def serving(settings):
 def listening(command, port, folder, environment):
     """Runs a command until the block ends, once it accepts connections on its port."""
     log = folder / f"{port}.log"
-    with log.open("w") as output:
-        process = processes.start(
-            command, env=os.environ | environment, cwd=folder, stdout=output, stderr=subprocess.STDOUT
-        )
+    process = forks.launch(command, environment, folder, log)
 
     def accepts():
         assert process.poll() is None, log.read_text()

@@ -1,7 +1,5 @@
 import itertools
-import os
 import signal
-import subprocess
 import sys
 import uuid
 
@@ -12,9 +10,6 @@ from tests.support import forks
 from tests.support.isolation import ROOT
 from tests.support.ledger import Ledger
 from tests.support.waiting import until
-
-# Any other variable may be one that Python or a library reads as it starts, which a fork is past.
-_READ_LATE = ("AGENTQ_", "ANTHROPIC_", "TEST_")
 
 
 class Worker:
@@ -45,7 +40,7 @@ class Fleet:
 
     def __init__(self, redis_url, folder, *, fresh=False, **settings):
         self.folder = folder
-        self.fresh = fresh or bool(os.environ.get("TEST_FRESH_WORKERS"))
+        self.fresh = fresh
         self.namespace = f"t{uuid.uuid4().hex[:8]}"
         self.ledger = Ledger(folder)
         self.workers = []
@@ -84,16 +79,8 @@ class Fleet:
     def launch(self, module, *options, environment=None, fresh=False):
         name = f"w{next(self._numbers)}@test"
         log = self.folder / f"{name}.log"
-        arguments = ["-q", "-A", module, "worker", "-n", name, *options]
-        own = self.environment | (environment or {})
-        read_early = {name: value for name, value in own.items() if not name.startswith(_READ_LATE)}
-        if fresh or self.fresh or read_early != forks.VARIABLES:
-            with log.open("w") as output:
-                streams = {"stdout": output, "stderr": subprocess.STDOUT}
-                command = [sys.executable, "-m", "celery", *arguments]
-                process = processes.start(command, env=os.environ | own, cwd=self.folder, **streams)
-        else:
-            process = forks.start("celery", arguments, os.environ | own, self.folder, log)
+        command = [sys.executable, "-m", "celery", "-q", "-A", module, "worker", "-n", name, *options]
+        process = forks.launch(command, self.environment | (environment or {}), self.folder, log, fresh or self.fresh)
         self.workers.append(Worker(name, process, log))
         return self.workers[-1]
 

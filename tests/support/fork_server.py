@@ -10,9 +10,9 @@ from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
+from pathlib import Path
 
-# Never an app: each worker imports its own, with its own settings.
-PRELOADED = (
+LIBRARIES = (
     "celery.bin.celery",
     "celery.app.amqp",
     "celery.app.control",
@@ -24,15 +24,13 @@ PRELOADED = (
     "celery.worker.components",
     "celery.worker.consumer",
     "celery.worker.strategy",
-    "agentq.app",
-    "agentq.nodes",
-    "agentq.strategies",
-    "agentq.testing.script",
     "anthropic.resources.messages",
     "httpcore2",
     "genai_prices.data",
     "jsonschema",
 )
+# Never an app: each worker imports its own, with its own settings.
+OWN = ("agentq.llm.claude.adapter", "agentq.nodes", "agentq.strategies", "agentq.testing.script")
 
 
 def serve(requests):
@@ -67,30 +65,55 @@ def watch(child, line):
     os._exit(0)
 
 
-def become(module, arguments, environment, folder, log):
-    """Does what `python -m` would, and leaves the interpreter to end in its usual way."""
-    with open(log, "w") as output:
-        os.dup2(output.fileno(), 1)
-        os.dup2(output.fileno(), 2)
+def redirect(streams):
+    for number, path in enumerate(streams):
+        opened = os.open(path, os.O_NOCTTY | (os.O_WRONLY | os.O_APPEND if number else os.O_RDONLY))
+        os.dup2(opened, number)
+        os.close(opened)
+
+
+def become(arguments, environment, folder):
+    """Does what `python -m` or `python -c` would, and leaves the interpreter to end in its usual way."""
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
-    sys.path[0], sys.argv[1:] = os.getcwd(), arguments
-    runpy.run_module(module, run_name="__main__", alter_sys=True)
+    sys.path.insert(0, os.getcwd())
+    option, program, *rest = arguments
+    sys.argv = [option, *rest]
+    if option == "-m":
+        runpy.run_module(program, run_name="__main__", alter_sys=True)
+    else:
+        exec(program, {"__name__": "__main__"})
+
+
+def preload():
+    for name in LIBRARIES:
+        import_module(name)
+    import agentq.app
+
+    # Tests of compatibility put an earlier version on the path.
+    if Path(agentq.app.__file__).parents[1] == Path(__file__).parents[2]:
+        from agentq.agent import Agent, hosted
+        from agentq.engine.warm_up import build_scripts_and_validators
+
+        for name in OWN:
+            import_module(name)
+        build_scripts_and_validators()
+        hosted([Agent("any")])  # Checking it builds the validators of the default strategy's types.
 
 
 def main():
     gc.disable()
-    for name in PRELOADED:
-        import_module(name)
+    preload()
     # A collection in a fork would otherwise touch, and so copy, every page.
     gc.freeze()
     gc.enable()
     line = serve(Connection(int(sys.argv[1])))
-    request = line.recv()
+    *request, streams = line.recv()
     if child := os.fork():
         watch(child, line)
     os.setsid()
+    redirect(streams)
     with line:
         line.send(os.getpid())
     become(*request)
