@@ -22,8 +22,8 @@ def pytest_configure():
 
 
 def pytest_collection(session):
-    # The workers of xdist have read it by now, and a pytest that a test starts must not.
-    os.environ.pop("PYTEST_ADDOPTS", None)
+    # The workers of xdist have read it by now, and a pytest that a test starts needs only this.
+    os.environ["PYTEST_ADDOPTS"] = "-p no:schemathesis"
     # Settings are read from the current folder, where a developer may keep a `.env` or run `agentq dev`.
     stack = ExitStack()
     session.config.add_cleanup(stack.close)
@@ -34,6 +34,7 @@ def pytest_collection(session):
 def pytest_collection_finish():
     # All of the tests' imports would otherwise be walked in every full collection.
     gc.freeze()
+    gc.set_threshold(20_000)  # As in a worker.
     gc.enable()
 
 

@@ -1,8 +1,11 @@
 """One bad message fails the run that asked it at most, and never the thread."""
 
+import json
+
 import pytest
 
 from agentq import Agent, Context, Document, Image, Message, Reply, RunFailed, ToolResult, nodes
+from agentq.llm.claude import media
 from agentq.llm.messages import ProviderBlock
 from agentq.strategies import ToolCalls, single_run
 from agentq.testing import Fault, MessagesServer, ScriptedModel, call
@@ -214,13 +217,18 @@ def test_one_old_large_image_goes_rather_than_many_small_ones(chat, api):
     assert count(server.requests[-1], "image") == 25
 
 
-def test_past_32_mb_the_oldest_files_go(chat, api):
+def test_past_32_mb_the_oldest_files_go(chat, api, monkeypatch):
+    # The limit and the files are a hundredth of their real sizes.
+    assert media.REQUEST_BYTES == 32_000_000
+    monkeypatch.setattr(media, "REQUEST_BYTES", 320_000)
+
     def scan() -> Document:
-        return unchecked_document(PDF + bytes(5_000_000), "application/pdf")
+        return unchecked_document(PDF + bytes(50_000), "application/pdf")
 
     server = api(ScriptedModel(*[call("scan")] * 6, "Done."))
 
     assert chat(server, tools=[scan])("Go.").result(120) == "Done."
+    assert max(len(json.dumps(request)) for request in server.requests) < media.REQUEST_BYTES
     assert [count(request, "document") for request in server.requests] == [0, 1, 2, 3, 4, 3, 4]
     assert "32 MB" in server.requests[-1]["messages"][2]["content"][0]["content"][0]["text"]
 

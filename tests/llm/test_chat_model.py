@@ -7,8 +7,6 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from pydantic_ai.models.openai import OpenAIChatModel
-from pydantic_ai.providers.openai import OpenAIProvider
 
 from agentq import (
     Agent,
@@ -25,7 +23,7 @@ from agentq import (
     ToolResult,
     ToolSpec,
 )  # fmt: skip
-from agentq.llm.chat import connections, loop
+from agentq.llm.chat import loop
 from agentq.llm.clients import ClientCache
 from agentq.llm.model import is_too_long
 from agentq.llm.omissions import Place
@@ -36,6 +34,14 @@ from tests.support.waiting import PATIENCE, until
 
 UNHEARD = SimpleNamespace(text=lambda delta: None, on_abandon=lambda close: None)
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+
+
+def model_object(server, key):
+    # These take seconds to import, and every process of a test run collects this module.
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    return OpenAIChatModel("mine", provider=OpenAIProvider(base_url=server.url, api_key=key))
 
 
 def complete(model, /, *messages, **fields):
@@ -114,9 +120,9 @@ def test_a_schema_that_the_provider_refuses_goes_into_the_prompt_from_then_on(se
     script = ScriptedModel(Fault(400, message="Unknown parameter: response_format"), default='{"n": 1}')
     server, model = serve("openai-chat", script, fresh=True)
     if as_object:
-        provider = OpenAIProvider(base_url=server.url, api_key=KEY)
-        request.addfinalizer(lambda: loop.submit(provider.client.close()).result(PATIENCE))
-        model = ChatModel(OpenAIChatModel("mine", provider=provider))
+        given = model_object(server, KEY)
+        request.addfinalizer(lambda: loop.submit(given.client.close()).result(PATIENCE))
+        model = ChatModel(given)
 
     assert [complete(model, output_schema=SCHEMA).text for _ in range(2)] == ['{"n": 1}'] * 2
     assert [(bool(sent.output_schema), "integer" in str(sent.system)) for sent in script.requests] == [
@@ -175,7 +181,7 @@ def test_a_missing_key_an_unknown_provider_and_a_missing_region_name_their_fix(s
 
 def test_a_model_object_keeps_its_own_client_which_does_not_retry(serve):
     def with_key(key):
-        return ChatModel(OpenAIChatModel("mine", provider=OpenAIProvider(base_url=server.url, api_key=key)))
+        return ChatModel(model_object(server, key))
 
     server, _ = serve("openai-chat", ScriptedModel(Fault(429, headers={"connection": "close"})))
     model = with_key(KEY)
@@ -222,7 +228,7 @@ def ping() -> str:
 
 
 def test_the_connections_of_accounts_that_were_not_used_lately_are_closed(serve, monkeypatch):
-    monkeypatch.setattr(connections, "_connections", ClientCache(size=2))
+    monkeypatch.setattr("agentq.llm.chat.connections._connections", ClientCache(size=2))
     server, model = serve("openai-chat", ScriptedModel(default="Hi."), fresh=True)
 
     for number in (0, 1, 0, 2, 3, 4):

@@ -24,7 +24,6 @@ from agentq import (
     Usage,
     tool,
 )  # fmt: skip
-from agentq.llm.chat import connections
 from agentq.testing import Fault, ScriptedModel, call, local_client
 from tests.llm import files
 from tests.strategies import every_kind
@@ -32,10 +31,6 @@ from tests.strategies.test_killed_worker import EXPECTED, answer
 from tests.support.ledger import ledger
 from tests.support.runs import failure_of, last_results, waits_for
 from tests.support.waiting import PATIENCE, events_of, until
-
-# The SDKs load in half the time while tests are collected, since the garbage collector is then off.
-for kind in ("openai", "google", "bedrock"):
-    connections.load(kind)
 
 ADAPTERS = ["claude", "openai-chat", "openai", "google", "bedrock"]
 # For claims that depend on the adapter, and not on the API behind it.
