@@ -12,6 +12,7 @@ def mail(): ...
 
 
 from agentq import Agent, App, Context, RunFailed  # noqa: E402
+from agentq.testing import ScriptedModel  # noqa: E402
 
 
 def shout(ctx: Context, text: str) -> str:
@@ -21,5 +22,5 @@ def shout(ctx: Context, text: str) -> str:
     return ctx.ask("Go on?") if text == "hold" else f"{text.upper()}!"
 
 
-app = App(Agent("shout", strategy=shout))
+app = App(Agent("shout", strategy=shout, model=ScriptedModel()))
 assert current_app._get_current_object() is host

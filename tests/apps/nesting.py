@@ -26,4 +26,4 @@ def fan(ctx: Context, text: str) -> int:
 
 
 tags.start.to(fan).to(tags.finish)
-app = App(Agent("outer", tools=[delegate], model=model), Agent("tags", strategy=tags))
+app = App(Agent("outer", tools=[delegate], model=model), Agent("tags", strategy=tags, model=ScriptedModel()))

@@ -1,16 +1,13 @@
 """Deferred calls and a project's own Celery tasks, on worker processes that are killed."""
 
 import json
-import os
-import subprocess
 import sys
 
 import pytest
 
 from agentq import Status
-from agentq.local import processes
 from agentq.local.redis_server import RedisServer
-from tests.support import rabbitmq
+from tests.support import forks, rabbitmq
 from tests.support.fleet import Fleet, Worker
 from tests.support.runs import waits_for
 from tests.support.waiting import PATIENCE, until
@@ -30,20 +27,14 @@ class Office:
     def agents(self, **environment):
         return self.fleet.start(AGENTS, environment=environment)[0]
 
-    def billing(self, pool="solo"):
+    def billing(self, pool="solo", fresh=False):
         """Its one tie to agentq is the `--include`, and Redis's URL."""
-        environment = os.environ | self.fleet.environment
+        environment = dict(self.fleet.environment)
         del environment["AGENTQ_NAMESPACE"]
         options = ["-Q", environment["TEST_BILLING_QUEUE"], "-P", pool, "-c", "1", "-l", "info", "--without-mingle"]
         command = [sys.executable, "-m", "celery", "-A", "tests.apps.billing", "worker", *options, "--without-gossip"]
         log = self.fleet.folder / f"billing-{len(self.fleet.workers)}.log"
-        with log.open("w") as output:
-            process = processes.start(
-                [*command, "--include", "agentq.celery.replies"],
-                env=environment,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-            )
+        process = forks.launch([*command, "--include", "agentq.celery.replies"], environment, log.parent, log, fresh)
         self.fleet.workers.append(Worker(log.stem, process, log))
         return self.fleet.workers[-1]
 
@@ -202,11 +193,10 @@ def test_an_outcome_waits_while_the_agents_redis_is_away(other_redis, tmp_path):
 
 
 def test_a_local_run_hears_from_the_tasks_real_worker(office):
-    office.billing()
+    office.billing(fresh=True)  # It has imported nothing of agentq but what it includes.
     program = f"from {AGENTS} import agent; import sys; print(agent.invoke(sys.argv[1], timeout={PATIENCE}))"
     command = [sys.executable, "-c", program, json.dumps(["send_invoice", INVOICE])]
-    ended = subprocess.run(command, env=os.environ | office.fleet.environment, capture_output=True, text=True)
-    assert ended.stdout.strip() == SENT, ended.stderr
+    assert forks.output_of(command, office.fleet.environment, office.fleet.folder).strip() == SENT
 
 
 def test_a_call_waits_while_its_tasks_broker_is_away(fleet, tmp_path_factory):

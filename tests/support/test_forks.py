@@ -19,7 +19,9 @@ def fork(tmp_path):
 
     def start(source, *arguments, **variables):
         (tmp_path / "program.py").write_text(f"import atexit, os, sys, threading, time\n{source}")
-        started.append(forks.start("program", arguments, os.environ | variables, tmp_path, tmp_path / "log"))
+        (log := tmp_path / "log").touch()
+        command = [sys.executable, "-m", "program", *arguments]
+        started.append(forks.start(command, variables, tmp_path, [os.devnull, log, log]))
         return started[-1]
 
     yield start
@@ -31,6 +33,15 @@ def test_a_fork_has_its_own_arguments_variables_folder_and_session(fork, tmp_pat
 
     assert process.wait(PATIENCE) == 0
     assert (tmp_path / "log").read_text() == f"['-a'] b {tmp_path} {process.pid}\n"
+
+
+def test_a_fork_of_a_program_given_as_text_keeps_its_streams_apart(tmp_path, monkeypatch):
+    monkeypatch.delenv("TEST_FRESH_WORKERS", raising=False)
+    program = "import sys; print(sys.argv, __name__); print('aside', file=sys.stderr); sys.exit(sys.argv[1] == 'fail')"
+
+    assert forks.output_of([sys.executable, "-c", program, "a"], {}, tmp_path) == "['-c', 'a'] __main__\n"
+    with pytest.raises(AssertionError, match="aside"):
+        forks.output_of([sys.executable, "-c", program, "fail"], {}, tmp_path)
 
 
 def test_a_fork_waits_for_its_threads_and_runs_its_exit_handlers(fork, tmp_path):
@@ -53,8 +64,8 @@ def test_a_fork_tells_which_signal_ended_it(fork):
 def test_a_fork_ends_when_its_tests_are_killed(tmp_path):
     (tmp_path / "program.py").write_text("import time; time.sleep(600)")
     source = (
-        "import os, pathlib; from tests.support import forks\n"
-        "print(forks.start('program', [], os.environ, '.', pathlib.Path('log')).pid, flush=True)\n"
+        "import os, sys; from tests.support import forks\n"
+        "print(forks.start([sys.executable, '-m', 'program'], {}, '.', [os.devnull] * 3).pid, flush=True)\n"
         "os.kill(os.getpid(), 9)"
     )
 
