@@ -9,12 +9,23 @@ from tests.support.waiting import PATIENCE
 
 expect.set_options(timeout=PATIENCE * 1000)
 
+# Chromium draws parts of its own window as web pages, and starts a spare process, for each test's context.
+COSTLY = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,SpareRendererForSitePerProcess"
+# The flag replaces Playwright's own, so it repeats the features that disturb tests.
+DISTURBING = "PaintHolding,HttpsUpgrades,OptimizationHints,NetworkTimeServiceQuerying,PreconnectToSearch,AimEnabled"
+FLAGS = [
+    f"--disable-features={COSTLY},{DISTURBING}",
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
 
 # Playwright keeps an event loop running on this thread while it lives, so it must not outlast the module.
 @pytest.fixture(scope="module")
 def browser():
     program = needs("chromium", "chromium-browser")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=FLAGS) as browser:
         yield browser
 
 
@@ -22,7 +33,10 @@ def browser():
 def page(browser):
     """The test fails if a script throws, or a page breaks its own policy or asks another machine for anything."""
     problems, asked = [], []
-    with browser.new_context(viewport={"width": 1280, "height": 900}, locale="en-US") as context:
+    # A page's animations would be drawn sixty times a second.
+    with browser.new_context(
+        viewport={"width": 1280, "height": 900}, locale="en-US", reduced_motion="reduce"
+    ) as context:
         context.set_default_timeout(PATIENCE * 1000)
         context.on("request", lambda request: asked.append(request.url))
         context.on("weberror", lambda error: problems.append(str(error.error)))
