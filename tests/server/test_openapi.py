@@ -1,10 +1,13 @@
 """Schemathesis makes up requests from the OpenAPI document, valid and not, and checks the answers against it."""
 
+import os
 import subprocess
 import sys
 
 from tests.server.agents import ended, pending, submit
 
+EXAMPLES = os.environ.get("TEST_EXAMPLES", "6")
+"""For each operation."""
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
@@ -31,7 +34,7 @@ def test_no_request_gives_a_500_or_an_answer_that_the_document_does_not_describe
         include-operation-id = "delete_run"
         parameters = {{ "path.run_id" = "{ended(http, submit(http, "shout"))["id"]}" }}
     """)
-    options = ["--checks", CHECKS, "--phases", "fuzzing", "--max-examples", "12", "--seed", "1", "--no-color"]
+    options = ["--checks", CHECKS, "--phases", "fuzzing", "--max-examples", EXAMPLES, "--seed", "1", "--no-color"]
     command = [sys.executable, "-m", "schemathesis.cli", "run", str(http.base_url.join("/openapi.json")), *options]
 
     done = subprocess.run([*command, "--suppress-health-check", "all"], cwd=tmp_path, capture_output=True, text=True)

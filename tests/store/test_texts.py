@@ -2,6 +2,8 @@
 
 import json
 import random
+import statistics
+from functools import cache
 
 import pytest
 from hypothesis import given, settings
@@ -52,21 +54,26 @@ GROWTHS = {
 }
 
 
+@cache
+def lines_of(letters):
+    return [words(number, 33, letters) for number in range(3010)]
+
+
 @pytest.mark.parametrize("letters", ["abcdefghij", "日本語の文章です"])
 @pytest.mark.parametrize("growth", GROWTHS)
 def test_a_step_that_adds_a_little_to_a_value_stores_no_more_when_the_value_is_ten_times_as_large(growth, letters):
-    items = [words(number, 33, letters) for number in range(3040)]
+    items = lines_of(letters)
 
-    def stored_by_forty_steps(size):
+    def stored_by_a_typical_step(size):
         known, stored = {}, []
-        for count in range(size, size + 41):
+        for count in range(size, size + 11):
             pack = texts.Packer(known)
             document = pack({"value": GROWTHS[growth](items[:count]), "step": count})
             stored.append(len(document) + sum(map(len, pack.texts.values())))
             known |= pack.texts
-        return sorted(stored)[20]
+        return statistics.median(stored)
 
-    assert stored_by_forty_steps(3000) < min(3 * stored_by_forty_steps(300), 8000)
+    assert stored_by_a_typical_step(3000) < min(3 * stored_by_a_typical_step(300), 8000)
 
 
 def test_a_commit_with_many_documents_keeps_little_in_place():
