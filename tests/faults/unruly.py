@@ -19,6 +19,7 @@ from celery.worker import state
 from agentq import Agent, App, Hooks
 from agentq.celery import supervisor
 from agentq.core.processes import marks
+from agentq.testing import ScriptedModel
 from tests.faults import process_facts
 from tests.support.graphs import line
 from tests.support.ledger import ledger
@@ -171,7 +172,7 @@ class HangsInASweep(Hooks):
 
 def agent(function, name=None, hooks=(), **options):
     graph = line((function, options), output=object)
-    return Agent(name or function.__name__, strategy=graph, hooks=hooks)
+    return Agent(name or function.__name__, strategy=graph, model=ScriptedModel(), hooks=hooks)
 
 
 plain = (ping, aping, leave_a_thread, keep_the_interpreter, wait, leave_daemons, show_processes, ashow_processes)
