@@ -1,7 +1,9 @@
 import gc
 import os
+import weakref
 from contextlib import ExitStack, chdir
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 import certifi
 import pytest
@@ -36,6 +38,26 @@ def pytest_collection_finish():
     gc.freeze()
     gc.set_threshold(20_000)  # As in a worker.
     gc.enable()
+
+
+@pytest.fixture(autouse=True)
+def sessions_of_invoke_are_closed():
+    """Each lasts until its agent is collected, and the embedded worker would go on sweeping it through later tests."""
+    submit, agents = Agent._submit, weakref.WeakKeyDictionary()
+
+    def noting_the_session(agent, *arguments):
+        try:
+            return submit(agent, *arguments)
+        finally:
+            if agent._session:
+                agents[agent._session] = weakref.ref(agent)
+
+    with mock.patch.object(Agent, "_submit", noting_the_session):
+        yield
+    for session, reference in list(agents.items()):
+        if agent := reference():
+            agent._session = None
+        session.close()
 
 
 @pytest.fixture(scope="session")
