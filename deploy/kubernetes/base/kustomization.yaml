@@ -18,4 +18,4 @@ patches:
 images:
   # Set it with `kustomize edit set image agentq=YOUR_IMAGE:TAG`.
   - name: agentq
-    newTag: 0.1.0
+    newTag: 0.2.0
