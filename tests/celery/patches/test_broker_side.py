@@ -236,6 +236,7 @@ def test_the_outbox_writes_a_message_and_its_event_as_kombu_does(broker, queue, 
         (lane,) = admin.keys(f"{queue}*")
         heard = until(lambda: (heard := events.get_message()) and is_ours(heard) and heard, "the event")
         message, event = json.loads(admin.rpop(lane)), json.loads(heard["data"])
+        message["body"] = body_of(message)
         event["body"] = body_of(event) | {"timestamp": 0, "clock": 0}
         for each in (message, event):
             each["properties"]["delivery_tag"] = type(each["properties"]["delivery_tag"])
