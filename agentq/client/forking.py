@@ -20,8 +20,6 @@ def fork(
         isinstance(model, str) and 0 < len(model) <= limits.KEY_LENGTH and model.isprintable()
     ):
         raise InvalidInput(f"model={model!r:.100} is not a model's name. Give the name alone, as text.", "model")
-    if not isinstance(step, str):
-        raise InvalidInput(f'step={step!r:.100} is not the id of a step. Give it as text, such as "2".', "step")
     cursor = runs.document(store, original, field("checkpoint", step)) if step.isascii() else None
     if cursor is None:
         inside = f" It is part of step {step.partition('.')[0]!r}: fork that." if "." in step else ""

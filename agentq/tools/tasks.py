@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 from inspect import Parameter
 from typing import Any
 
@@ -21,7 +22,8 @@ OWN_OPTIONS = {"retries": "autoretry_for", "queue": "its queue, or task_routes",
 
 
 def is_task(item: object) -> bool:
-    return "celery.app.task" in sys.modules and isinstance(item, sys.modules["celery.app.task"].Task)
+    """It imports Celery only where that is in use. A shared task loads its own class only once it is looked at."""
+    return "celery.app" in sys.modules and isinstance(item, import_module("celery.app.task").Task)
 
 
 def check_not_signature(item: object) -> None:

@@ -14,7 +14,7 @@ READ = "import agentq, sys\nprint(*(event.type for event in agentq.Client().get(
 
 
 def test_a_run_of_the_release_gives_what_it_has(fleet):
-    ids = dumps.restore(fleet.store, Path(__file__).with_name("format-1.json"))
+    ids = dumps.restore(fleet.store, Path(__file__).with_name("format-1.json"))["ids"]
     run = fleet.client.get(ids["finished"])
 
     calls, steps = run.model_calls(), run.steps()

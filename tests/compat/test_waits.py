@@ -15,7 +15,7 @@ def waiting(client, code, **filters):
 
 
 def test_the_waits_that_it_stored_are_listed_and_those_that_it_ends_are_not(fleet, old):  # noqa: F811
-    ids, client = dumps.restore(fleet.store, Path(__file__).with_name("format-1.json")), fleet.client
+    ids, client = dumps.restore(fleet.store, Path(__file__).with_name("format-1.json"))["ids"], fleet.client
 
     assert waiting(client, "person") == {ids[name] for name in ("approval", "question", "second turn")}
     assert waiting(client, "person", tenant="acme", thread="talk") == {ids["second turn"]}
@@ -28,7 +28,7 @@ def test_the_waits_that_it_stored_are_listed_and_those_that_it_ends_are_not(flee
 
 def test_the_waits_that_it_began_while_no_newer_worker_was_up_are_listed_once_one_is(fleet):
     assert waiting(fleet.client, "person") == set()
-    ids = dumps.restore(fleet.store, Path(__file__).with_name("format-1.json"))
+    ids = dumps.restore(fleet.store, Path(__file__).with_name("format-1.json"))["ids"]
 
     Sweeper(fleet.store).sweep({"name": "new", "queues": "", "agents": "", "concurrency": 1})
 

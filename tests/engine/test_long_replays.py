@@ -21,11 +21,9 @@ def chatting(ctx: Context, _: str) -> int:
 
 def test_a_replay_builds_no_request_and_does_not_send_its_history_again(start, monkeypatch):
     built, sent = [], []
-    well_formed, pack = calls.well_formed, Committer._pack
+    well_formed, pack = calls.well_formed, Committer.pack
     monkeypatch.setattr(calls, "well_formed", lambda history: built.append(1) or well_formed(history))
-    monkeypatch.setattr(
-        Committer, "_pack", lambda self, progress: sent.extend(progress.history) or pack(self, progress)
-    )
+    monkeypatch.setattr(Committer, "pack", lambda self, progress: sent.extend(progress.history) or pack(self, progress))
 
     run = start(chatting, "go", model=ScriptedModel(default="Yes."))
 

@@ -96,7 +96,7 @@ def test_thread_names_and_idempotency_keys_never_cross_tenants(site):
 
 
 def test_the_threads_batches_and_runs_that_version_0_1_stored_are_their_tenants(fleet):
-    ids = dumps.restore(fleet.store, Path(ROOT, "tests/compat/format-1.json"))
+    ids = dumps.restore(fleet.store, Path(ROOT, "tests/compat/format-1.json"))["ids"]
     with serving(settings_of(fleet.client, api_token=TOKEN)) as http:
         site = Site(fleet.client, http)
         acme, globex, anyones = (site.user("submitter", tenant) for tenant in ("acme", "globex", None))
