@@ -46,7 +46,7 @@ def cpu_seconds(pid):
 @contextmanager
 def metered(redis):
     """Gives a `Cost`, which is filled in when the block ends."""
-    pids = [process.pid for process in psutil.Process().children(recursive=True)]
+    pids = [process.pid for process in psutil.Process().children()]  # Their own children come and go.
 
     def totals():
         stats = redis.info("stats")
