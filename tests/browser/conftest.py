@@ -24,7 +24,7 @@ FLAGS = [
 # Playwright keeps an event loop running on this thread while it lives, so it must not outlast the module.
 @pytest.fixture(scope="module")
 def browser():
-    program = needs("chromium", "chromium-browser")
+    program = needs("chromium-headless-shell", "chromium", "chromium-browser")  # The first takes the least CPU.
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=FLAGS) as browser:
         yield browser
 
