@@ -17,7 +17,7 @@ Messages = Iterable[Message | str | Mapping[str, Any]]
 _MISPLACED = {"user": ["tool_call"], "tool": ["tool_call"], "assistant": ["tool_result", "image", "document"]}
 
 
-def checked(given: Messages, by: str | None = None) -> list[Message]:
+def checked(given: Messages, by: str | None) -> list[Message]:
     """Each gets `by` as its `appended_by`, in place of any that it had."""
     if isinstance(given, str | bytes | Mapping | BaseModel) or not isinstance(given, Iterable):
         raise InvalidInput('Messages go in a list, as in append([Message.user("Hi.")]).', "messages")

@@ -1,4 +1,4 @@
-"""Intersects indexes a page at a time. ZINTER would keep Redis for a second on a batch of a million."""
+"""Intersects indexes a page at a time. One ZINTER would keep Redis for a time that grows with them."""
 
 from collections.abc import Iterator, Sequence
 
