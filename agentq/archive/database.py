@@ -98,10 +98,17 @@ class Database:
                 yield transaction
 
     def purge(self) -> None:
-        """Takes what was deleted out of SQLite's log too. PostgreSQL leaves that to its vacuum."""
+        """Takes what was deleted out of SQLite's file and its log. PostgreSQL leaves that to its own vacuum."""
         if self._is_sqlite:
             with self._reaching(), self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+                # `secure_delete` overwrites a row, but not the copies that it left when pages were split.
+                connection.exec_driver_sql("VACUUM")
+                # A checkpoint waits for readers, but gives up at once if another connection is making one.
+                give_up = time.monotonic() + _SQLITE_BUSY_SECONDS
+                while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy:
+                    if time.monotonic() > give_up:
+                        break
+                    time.sleep(0.05)
 
     def _migrate(self) -> None:
         if self._is_sqlite:

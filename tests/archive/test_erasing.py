@@ -1,5 +1,7 @@
+import sqlite3
 import subprocess
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -107,6 +109,23 @@ def test_a_thread_goes_with_its_runs_and_their_children_and_can_begin_again(arch
     assert len(client.thread("t").history()) == 4
     client.submit("boss", "Again.", thread="t", tenant="acme").result(PATIENCE)
     assert len(thread.history()) == 4
+
+
+def test_an_erasure_clears_the_unused_space_of_sqlites_pages(archiving, sqlite_url, request):
+    client = archiving(sqlite_url, echoing())
+    client.submit("echo", "x", tenant="acme").result(PATIENCE)
+    settle(client)
+    # SQLite leaves such bytes only after some splits of a page, so they are planted.
+    with closing(sqlite3.connect(sqlite_url.removeprefix("sqlite:///"))) as database:
+        database.executescript(
+            f"PRAGMA secure_delete = OFF; CREATE TABLE t (text); INSERT INTO t VALUES ('kept'), ('left {MARKER}');"
+            "DELETE FROM t WHERE text != 'kept'"
+        )
+    assert places_of(MARKER, client, request) == {"archive"}
+
+    client.erase(tenant="acme")
+
+    assert places_of(MARKER, client, request) == set()
 
 
 def test_deleting_an_archived_run_removes_it_from_all_three_and_frees_its_key(archiving, sqlite_url, request):
