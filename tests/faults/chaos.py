@@ -25,6 +25,7 @@ from pathlib import Path
 from agentq import AgentqError, Client, Unavailable
 from agentq.local.redis_server import RedisServer
 from agentq.settings import Settings
+from agentq.store.schema import ARCHIVE_STEP
 from agentq.testing import MessagesServer, ScriptedModel
 from tests.faults import chaos_agents, chaos_audit, chaos_jobs
 from tests.faults.chaos_model import ChaosModel
@@ -55,6 +56,7 @@ class Report:
     from_archive: int = 0
     faults: Counter = field(default_factory=Counter)
     recoveries: list[float] = field(default_factory=list)
+    copy_recoveries: list[float] = field(default_factory=list)
     model_errors: int = 0
     calls: int = 0
     lost: list[str] = field(default_factory=list)
@@ -84,6 +86,7 @@ class Report:
             "keys left without expiry": len(self.leaks),
             "recovery, median": f"{statistics.median(self.recoveries):.1f} s",
             "recovery, worst": f"{max(self.recoveries):.1f} s (lease {self.lease:g} s)",
+            "archive's recovery, worst": f"{max(self.copy_recoveries):.1f} s",
         }
         problems = (*self.lost, *self.wrong, *self.leaks)[:20]
         return "\n".join([*(f"{name:<27}{value}" for name, value in rows.items()), *problems])
@@ -137,9 +140,11 @@ class Chaos:
         struck, owed = time.monotonic(), self.owed()
         for job in jobs + [self.submit(number) for number in numbers[before:]]:
             _patiently(job.meddle)
-        with suppress(AssertionError):
-            until(lambda: owed.intersection_update(self.owed()) or not owed, timeout=PATIENCE)
-        self.report.recoveries.append(time.monotonic() - struck)
+        # A worker that is frozen in a copy keeps SQLite's one write lock until it thaws, so copies are timed apart.
+        of_runs = {address for address in owed if not address.endswith(f" {ARCHIVE_STEP}".encode())}
+        for steps, times in ((of_runs, self.report.recoveries), (owed, self.report.copy_recoveries)):
+            self.wait_for(steps)
+            times.append(time.monotonic() - struck)
         while self.thaws:
             self.thaws.pop().join()
         self.tend()
@@ -167,6 +172,10 @@ class Chaos:
         lanes = _patiently(lambda: store.command("HKEYS", store.key("lanes")))
         indexes = [store.key("leases"), *(store.key("lane", lane.decode()) for lane in lanes)]
         return set(_patiently(lambda: store.command("ZUNION", len(indexes), *indexes)))
+
+    def wait_for(self, steps):
+        with suppress(AssertionError):
+            until(lambda: steps.intersection_update(self.owed()) or not steps, timeout=PATIENCE)
 
     def signal_a_worker(self, sent):
         def all_are_up():
