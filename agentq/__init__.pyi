@@ -1,9 +1,9 @@
 from .agent import Agent as Agent
 from .app import App as App
+from .client.async_client import AsyncClient as AsyncClient
 from .client.batch import AsyncBatch as AsyncBatch
 from .client.batch import Batch as Batch
 from .client.batch_views import BatchInfo as BatchInfo
-from .client.client import AsyncClient as AsyncClient
 from .client.client import Client as Client
 from .client.run import AsyncRun as AsyncRun
 from .client.run import Run as Run

@@ -38,7 +38,7 @@ from agentq.tools.registry import ToolRegistry, Tools
 from agentq.tools.tool import AnyTool, ApprovalRule, EnabledRule, Tool
 
 if TYPE_CHECKING:
-    from agentq.client.client import SubmitOptions
+    from agentq.client.options import SubmitOptions
     from agentq.client.run import Run
     from agentq.local.session import Session
 

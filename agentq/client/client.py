@@ -2,79 +2,34 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
-from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self, TypeVar, Unpack, overload
 
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel
 
 from agentq.client import checks, committing, erasing, files, moments, submission, usage
-from agentq.client.batch import AsyncBatch, Batch, item_id
+from agentq.client.batch import Batch, item_id
 from agentq.client.batch_views import BatchInfo, BatchPage
 from agentq.client.callers import Caller
 from agentq.client.core import Core
 from agentq.client.erasing import Erased
-from agentq.client.following import threaded
 from agentq.client.moments import Moment
-from agentq.client.run import AsyncRun, Run
-from agentq.client.thread import AsyncThread, Thread, listed
+from agentq.client.options import BatchOptions, Inputs, SubmitOptions
+from agentq.client.run import Run
+from agentq.client.thread import Thread, listed
 from agentq.client.usage import UsageRow
 from agentq.client.views import AgentInfo, Page, RunSummary, ThreadPage
 from agentq.core import limits
-from agentq.core.budget import Budget
 from agentq.core.codec import digest
 from agentq.errors import InvalidInput, choices, encodable
-from agentq.files.sources import Source
 from agentq.settings import Settings
 from agentq.store import batches, callbacks, catalogue, finding, indexes, removals, runs, submitting, waiting
 from agentq.store.schema import Status
 
 T = TypeVar("T")
-Inputs = Mapping[str, Any] | Iterable[Any]
-
-
-class _Options(TypedDict, total=False):
-    idempotency_key: str | None
-    """The same key again, for the same tenant, gives the first run. With another input it is a `Conflict`."""
-    tenant: str | None
-    """Whom the run is for. Threads, idempotency keys and long-term memory are kept apart by tenant."""
-    metadata: Mapping[str, str] | None
-    """Labels that the run's code can read, and that `runs()` can filter by."""
-    start_at: datetime | timedelta | float | None
-    """When it may start: a datetime with a time zone, or a time from now. A number is seconds."""
-    deadline: datetime | timedelta | float | None
-    """When it fails with `deadline_exceeded` if it has not ended, given as `start_at` is."""
-    max_steps: int | None
-    """How many node visits it may make, in place of the agent's own limit."""
-    budget: Budget | None
-    """A cap on its model calls, its child runs' included. For a batch it is one cap for all the items."""
-    webhook: str | None
-    """A URL that is told when it ends or needs a person. The workers' `webhook_hosts` must allow its host."""
-    secrets: Mapping[str, str | SecretStr] | None
-    """What its code reads as `ctx.secrets`. They are encrypted under `secrets_key`, and deleted when it ends."""
-    files: Mapping[str, Source] | None
-    """What its code reads as `ctx.files`: by name, bytes, a `Path` or an open file. A batch's items share them."""
-
-
-class BatchOptions(_Options, total=False):
-    """The keywords of `submit_many`."""
-
-    on_progress: Callable[[int], object] | None
-    """Is told how many items have been stored so far."""
-
-
-class SubmitOptions(_Options, total=False):
-    """The keywords of `submit`, `invoke` and `stream`."""
-
-    thread: str | None
-    """The conversation that it continues. A thread's runs take turns, and share one history."""
-    if_busy: submitting.Busy | None
-    """If its thread has unfinished runs: wait (`queue`), raise `Conflict` (`reject`), cancel them (`interrupt`), or
-    join the one in progress at its next model request (`steer`), and then end as that run does."""
 
 
 class Client:
@@ -327,90 +282,6 @@ class Client:
     def _as_caller(self, options: Mapping[str, Any]) -> dict[str, Any]:
         self._core.caller.need("submit")
         return {**options, "tenant": self._core.caller.own(options.get("tenant"))}
-
-
-class AsyncClient:
-    """`Client` for asyncio, with the same arguments. Short calls borrow a thread, and any number of waits share one.
-
-    ```
-    async with AsyncClient() as client:
-        run = await client.submit("shop", "Any A1 left?")
-        print(await run.result(timeout=60))
-    ```
-    """
-
-    def __init__(self, redis_url: str | None = None, **settings: Any) -> None:
-        self._sync = Client(redis_url, **settings)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *unused: object) -> None:
-        await self.close()
-
-    @overload
-    async def submit(
-        self, agent: str, input: Any, *, output: type[T], **options: Unpack[SubmitOptions]
-    ) -> AsyncRun[T]: ...
-    @overload
-    async def submit(
-        self, agent: str, input: Any, *, output: Any = ..., **options: Unpack[SubmitOptions]
-    ) -> AsyncRun[Any]: ...
-    async def submit(
-        self, agent: str, input: Any, *, output: Any = Any, **options: Unpack[SubmitOptions]
-    ) -> AsyncRun[Any]:
-        """Starts a run, as `Client.submit` does. When this returns the run is stored."""
-        return AsyncRun(await asyncio.to_thread(lambda: self._sync.submit(agent, input, output=output, **options)))
-
-    @overload
-    async def submit_many(
-        self, agent: str, inputs: Inputs, *, output: type[T], **options: Unpack[BatchOptions]
-    ) -> AsyncBatch[T]: ...
-    @overload
-    async def submit_many(
-        self, agent: str, inputs: Inputs, *, output: Any = ..., **options: Unpack[BatchOptions]
-    ) -> AsyncBatch[Any]: ...
-    async def submit_many(
-        self, agent: str, inputs: Inputs, *, output: Any = Any, **options: Unpack[BatchOptions]
-    ) -> AsyncBatch[Any]:
-        """Starts one run for each input, as `Client.submit_many` does."""
-        return AsyncBatch(
-            await asyncio.to_thread(lambda: self._sync.submit_many(agent, inputs, output=output, **options))
-        )
-
-    @overload
-    async def get(self, run_id: str, *, output: type[T]) -> AsyncRun[T]: ...
-    @overload
-    async def get(self, run_id: str, *, output: Any = ...) -> AsyncRun[Any]: ...
-    async def get(self, run_id: str, *, output: Any = Any) -> AsyncRun[Any]:
-        """A handle on a stored run. Raises `NotFound` once it has expired."""
-        return AsyncRun(await asyncio.to_thread(lambda: self._sync.get(run_id, output=output)))
-
-    @overload
-    async def batch(self, batch_id: str, *, output: type[T]) -> AsyncBatch[T]: ...
-    @overload
-    async def batch(self, batch_id: str, *, output: Any = ...) -> AsyncBatch[Any]: ...
-    async def batch(self, batch_id: str, *, output: Any = Any) -> AsyncBatch[Any]:
-        """A handle on a stored batch. Raises `NotFound` once it has expired."""
-        return AsyncBatch(await asyncio.to_thread(lambda: self._sync.batch(batch_id, output=output)))
-
-    def thread(self, name: str, *, tenant: str | None = None) -> AsyncThread:
-        """A handle on a conversation. Making it reads nothing, so it is not awaited."""
-        return AsyncThread(self._sync.thread(name, tenant=tenant))
-
-    def _acting_for(self, caller: Caller) -> Self:
-        narrowed = copy.copy(self)
-        narrowed._sync = self._sync._acting_for(caller)
-        return narrowed
-
-    threads = threaded(Client.threads)
-    runs = threaded(Client.runs)
-    usage = threaded(Client.usage)
-    erase = threaded(Client.erase)
-    complete = threaded(Client.complete)
-    batches = threaded(Client.batches)
-    agents = threaded(Client.agents)
-    close = threaded(Client.close)
 
 
 def _keyed(inputs: Inputs) -> list[tuple[str, Any]]:

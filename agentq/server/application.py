@@ -13,8 +13,8 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.routing import BaseRoute
 
+from agentq.client.async_client import AsyncClient
 from agentq.client.callers import STRANGER
-from agentq.client.client import AsyncClient
 from agentq.server import probes, problems
 from agentq.server.access import Guard, is_viewer
 from agentq.server.api import (

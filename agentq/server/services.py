@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 
+from agentq.client.async_client import AsyncClient
 from agentq.client.callers import Caller
-from agentq.client.client import AsyncClient
 from agentq.client.run import AsyncRun
 from agentq.server.credentials import Lock
 from agentq.server.memory import Memory

@@ -22,8 +22,8 @@ TOPICS = {
 LEADING = ("Agent", "App", "Graph", "tool", "Context", "Claude", "ChatModel", "Fallback", "Client", "Run")
 # Users meet these as attributes, results and keywords, and do not import them.
 UNEXPORTED = (
-    "client.client.SubmitOptions",
-    "client.client.BatchOptions",
+    "client.options.SubmitOptions",
+    "client.options.BatchOptions",
     "client.views.Page",
     "client.batch_views.BatchPage",
     "client.views.ThreadPage",

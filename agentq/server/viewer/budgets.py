@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agentq.client import inspection
-from agentq.client.client import AsyncClient
+from agentq.client.async_client import AsyncClient
 from agentq.client.views import BudgetInfo
 from agentq.core.budget import Budget, measures
 from agentq.core.codec import digest
