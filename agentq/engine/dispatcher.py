@@ -24,9 +24,6 @@ from agentq.store.records import Child, Claim, Progress
 from agentq.store.schema import ROOT_STEP, Failure, Question, RunRecord, Status
 from agentq.store.shelf import Shelf
 
-# Repeated messages are counted too, so this is far above the limit for a leased step.
-_CRASH_LIMIT = 12
-
 
 def dispatch(runtime: Runtime, run: str, step: str) -> Summary:
     claim = steps.look(
@@ -72,8 +69,8 @@ class _Dispatch:
 
     def run(self) -> Summary:
         try:
-            if self.claim.step.lost >= _CRASH_LIMIT:
-                raise RunFailed("A condition or a hook keeps hanging or killing its worker.", "step_crashed")
+            if self.claim.step.lost >= failures.HOOK_CRASH_LIMIT:
+                raise RunFailed(failures.HOOK_CRASHES, "step_crashed")
             return self._go_on()
         except Exception as error:
             return self._fail(error)

@@ -21,6 +21,9 @@ log = logging.getLogger("agentq")
 
 # Two lost leases make a step a suspect. Only the losses after those count against it.
 CRASH_LIMIT = 2 + 3
+# For code that has no time-out. A dispatcher counts repeated messages too, so this is far above the other limit.
+HOOK_CRASH_LIMIT = 12
+HOOK_CRASHES = "A condition or a hook keeps hanging or killing its worker."
 BAD_DATA = (
     Unstorable,
     PastLimit,
@@ -42,6 +45,14 @@ def check_fit_to_run(attempt: Attempt) -> None:
         raise RunFailed(
             f"Its worker died {step.lost} times while running it, so it is not tried again.", "step_crashed"
         )
+
+
+def give_up_on_hooks(attempt: Attempt) -> Summary:
+    """Fails the run with no hook called. Those that follow a failed node or a tool call run past `CRASH_LIMIT`."""
+    node, error = attempt.claim.step.node, RunFailed(HOOK_CRASHES, "step_crashed")
+    told = failure(attempt.store.settings, error, f"A step at {node!r}", node, error.code)
+    attempt.commit(lambda progress: attempt.committer.fail(progress, told))
+    return Summary(told.code, failed=True)
 
 
 def retry_if_allowed(attempt: Attempt, error: Exception, retries: int) -> None:

@@ -70,6 +70,8 @@ def _run(attempt: Attempt, in_chord: bool) -> Summary:
         return end_hooks.run(attempt)
     if step.kind == "notice":
         return delivery.run(attempt)
+    if step.lost >= failures.HOOK_CRASH_LIMIT:
+        return failures.give_up_on_hooks(attempt)
     unsealing.check_opened(attempt.runtime, attempt.claim)
     return tool_step.run(attempt, in_chord) if step.kind == "tool" else node_step.run(attempt)
 

@@ -199,6 +199,19 @@ def test_a_condition_that_always_kills_its_worker_fails_its_run_alone(rig):
     assert [neighbour.result(60) for neighbour in neighbours] == [answer("n0"), answer("n1")]
 
 
+@pytest.mark.parametrize("hook", ["after_tool", "on_node_error"])
+def test_a_hook_that_follows_a_steps_work_and_always_kills_its_worker_fails_its_run(rig, hook):
+    rig.configure(lease_seconds=0.5)
+    rig.trap(hook, "kill", times=99)
+    rig.worker(faults="restarts")
+
+    with pytest.raises(RunFailed, match="a hook keeps hanging or killing") as failure:
+        rig.client.submit(hook, "Go.").result(120)
+
+    assert failure.value.code == "step_crashed"
+    assert 0 < rig.ledger.count(hook) <= 12
+
+
 def _long_neighbours(rig):
     rig.worker(faults="restarts")
     for name in ("n0", "n1"):

@@ -11,7 +11,7 @@ from celery import current_task, signals
 from agentq import Agent, App, Context, Hooks, ModelError, Reply, Unavailable
 from agentq.celery.patches.outbox import Outbox
 from agentq.store.connection import Link
-from agentq.testing import ScriptedModel
+from agentq.testing import ScriptedModel, call
 from tests.faults import agents, traps
 from tests.support.ledger import ledger
 
@@ -45,6 +45,18 @@ class ReachesAfterModel(Hooks):
     def after_model(self, ctx, reply):
         if traps.is_set("after the reply"):
             traps.reach("after the reply")
+
+
+class ReachesAfterTheWork(Hooks):
+    def after_tool(self, ctx, result):
+        traps.reach("after_tool")
+
+    def on_node_error(self, ctx, error):
+        traps.reach("on_node_error")
+
+
+def stumble(ctx: Context, unused: str) -> str:
+    raise ValueError("It stumbled.")
 
 
 def talk(ctx: Context, unused: str) -> int:
@@ -107,6 +119,8 @@ app = Victim(
     *agents.build(model, reach, hooks=ReachesAfterModel()),
     Agent("talk", strategy=talk, model=model),
     Agent("census", strategy=census),
+    Agent("on_node_error", strategy=stumble, hooks=ReachesAfterTheWork()),
+    Agent("after_tool", model=ScriptedModel(call("unknown")), hooks=ReachesAfterTheWork()),
 )
 
 if "long-pops" in faults:
