@@ -10,7 +10,7 @@ from agentq import Agent, Client, ConfigError, Context, InvalidInput, Message, N
 from agentq.store import copying, raw_keys, removals
 from tests.archive.kit import boss, leave_redis, live_runs, settle, sql, store_of
 from tests.support.runs import echoing, keys_of
-from tests.support.waiting import PATIENCE, until
+from tests.support.waiting import PATIENCE, events_of, until
 
 MARKER, OTHER = "marker-5f1c", "other-9d2e"
 EVERYWHERE = {"redis", "archive", "files"}
@@ -70,7 +70,7 @@ def test_erasing_a_tenant_leaves_its_marker_nowhere_and_others_as_they_were(arch
         leave_redis(client)
     leave_traces(client, MARKER, 2)
     unfinished = [client.submit("boss", text, tenant=MARKER, thread="busy") for text in ("hold", MARKER)]
-    until(unfinished[0].pending)
+    until(lambda: unfinished[0].pending() and events_of(unfinished[0], "tool_finished"))
     places, others = EVERYWHERE - {None if database else "archive"}, client.runs(tenant=OTHER)
     assert places_of(MARKER, client, request) == places
 
