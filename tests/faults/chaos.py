@@ -17,6 +17,7 @@ import tempfile
 import threading
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -137,17 +138,22 @@ class Chaos:
         for fault in faults:
             getattr(self, fault)()
             self.report.faults[fault] += 1
-        struck, owed = time.monotonic(), self.owed()
-        for job in jobs + [self.submit(number) for number in numbers[before:]]:
-            _patiently(job.meddle)
+        # On a thread of its own, since a submit may have to wait for the archive.
+        with ThreadPoolExecutor(1) as pool:
+            timing = pool.submit(self.time_recovery, time.monotonic(), self.owed())
+            for job in jobs + [self.submit(number) for number in numbers[before:]]:
+                _patiently(job.meddle)
+            timing.result()
+        while self.thaws:
+            self.thaws.pop().join()
+        self.tend()
+
+    def time_recovery(self, struck, owed):
         # A worker that is frozen in a copy keeps SQLite's one write lock until it thaws, so copies are timed apart.
         of_runs = {address for address in owed if not address.endswith(f" {ARCHIVE_STEP}".encode())}
         for steps, times in ((of_runs, self.report.recoveries), (owed, self.report.copy_recoveries)):
             self.wait_for(steps)
             times.append(time.monotonic() - struck)
-        while self.thaws:
-            self.thaws.pop().join()
-        self.tend()
 
     def submit(self, number):
         kinds = [*chaos_jobs.KINDS, *[chaos_jobs.Job] * len(chaos_jobs.KINDS)]
