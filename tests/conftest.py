@@ -7,13 +7,14 @@ from unittest import mock
 
 import certifi
 import pytest
+from redis import Redis
 
 from agentq import Agent, App
 from agentq.local.redis_server import RedisServer
 from agentq.testing import MessagesServer
 from tests.support import isolation
 from tests.support.fleet import Fleet
-from tests.support.leaks import keys_without_expiry
+from tests.support.leaks import keys_without_expiry, remove_keys
 
 
 # Last, so that pytest's own report has read the user's choice of colours.
@@ -61,9 +62,17 @@ def sessions_of_invoke_are_closed():
 
 
 @pytest.fixture(scope="session")
-def redis_url(tmp_path_factory):
+def shared_redis(tmp_path_factory):
     with RedisServer(tmp_path_factory.mktemp("redis")) as server:
-        yield server.url
+        yield server
+
+
+@pytest.fixture(scope="module")
+def redis_url(shared_redis):
+    """Emptied after each module, because a scan for one test's keys walks every key in the database."""
+    yield shared_redis.url
+    with Redis.from_url(shared_redis.url) as redis:
+        redis.flushall()
 
 
 @pytest.fixture
@@ -86,6 +95,8 @@ def local():
 
         yield open_client
         assert [key for client in clients for key in keys_without_expiry(client._core.store)] == []
+    for client in clients:
+        remove_keys(client._core.settings)
 
 
 @pytest.fixture(scope="session")

@@ -74,7 +74,7 @@ def ring_timers(client):
 def is_tidy(client):
     store = client._core.store
     patterns = (store.key("message_batch", "*"), store.key("batched_request", "*"), store.key("gathering", "*"))
-    return not [key for pattern in patterns for key in store.redis.scan_iter(pattern)]
+    return not [key for pattern in patterns for key in store.redis.scan_iter(pattern, 5000)]
 
 
 def test_the_calls_of_many_runs_share_one_batch_hold_no_worker_and_pay_the_batch_price(night):
@@ -314,7 +314,7 @@ def test_runs_with_their_own_keys_have_their_own_batches_and_no_token_is_stored_
     for run in runs.values():
         waits_for(run, WAIT)
     store = client._core.store
-    stored = [store.redis.get(key) for key in store.redis.scan_iter(store.key("batched_request", "*"))]
+    stored = [store.redis.get(key) for key in store.redis.scan_iter(store.key("batched_request", "*"), 5000)]
     assert len(stored) == 2 and not any(b"mcp_servers" in body for body in stored)
 
     server.hold_batches = False
@@ -440,7 +440,7 @@ def test_a_full_batch_takes_no_more_calls(night):
 def test_a_call_whose_batch_redis_has_lost_is_made_again_when_its_timer_rings(night):
     _, client, (run,) = gathered(night, "a", held=False)
     store = client._core.store
-    store.redis.delete(*store.redis.scan_iter(store.key("message_batch", "*")))
+    store.redis.delete(*store.redis.scan_iter(store.key("message_batch", "*"), 5000))
 
     ring_timers(client)
 
@@ -456,7 +456,7 @@ def test_erasing_a_tenant_takes_its_unsent_requests_out_of_redis_at_once(night):
     client.erase(tenant="ann")
 
     store = client._core.store
-    (body,) = (store.redis.get(key) for key in store.redis.scan_iter(store.key("batched_request", "*")))
+    (body,) = (store.redis.get(key) for key in store.redis.scan_iter(store.key("batched_request", "*"), 5000))
     assert b"From bob." in body
     hurry(client)
     assert (kept.result(60), len(server.requests)) == ("Re: From bob.", 1)

@@ -1,5 +1,7 @@
 import json
 
+from redis import Redis
+
 ENDED = ("succeeded", "failed", "cancelled")
 SHARED = (
     "index:",
@@ -42,3 +44,10 @@ def keys_without_expiry(store):
     busy = unfinished or any(run.get("notices") for run in records)
     allowed = SHARED + (WHILE_BUSY if busy else ())
     return [key for key in lasting if not key.startswith(allowed) and not needed & set(key.split(":"))]
+
+
+def remove_keys(settings):
+    """Of a namespace that is done with. Each later scan would otherwise walk them."""
+    with Redis.from_url(settings.redis_url) as redis:
+        if keys := redis.keys(f"{settings.namespace}:*"):
+            redis.unlink(*keys)
