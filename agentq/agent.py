@@ -48,41 +48,25 @@ AnyModel = str | Model | Fallback
 
 
 class AgentOptions(TypedDict, total=False):
+    """`Agent` says what each means."""
+
     description: str
-    """What it does, for the catalogue and for a model that has this agent as a tool."""
     system: str | Callable[[ReadContext], Text] | Callable[[], Text] | None
-    """The system prompt: text, or a function of `()` or `(ctx)` that is called for each request and may be async."""
     model: AnyModel | Callable[[ReadContext], AnyModel | Awaitable[AnyModel]]
-    """The name of a Claude model, a `Model` such as `Claude(...)`, a `Fallback`, or a function of `(ctx)` that gives
-    one of these for each run."""
     tools: Tools
-    """What the model may call: tools, plain functions, `agent.as_tool()` and MCP servers."""
     handoffs: Sequence[Agent[Any] | str]
-    """The agents that the model may pass the conversation to. A name stands for another agent of the same app."""
     hooks: Hooks | Sequence[Hooks]
-    """One `Hooks` instance, or several, which are applied in order."""
     max_steps: int
-    """The most nodes that one run may take, 200 by default. Past it, the run fails with `max_steps`."""
     max_tokens: int
-    """The most tokens in one reply, 16,000 by default."""
     effort: str | None
-    """How hard the model thinks, such as "low" or "high". By default, the model decides."""
     dependencies: Dependencies | None
-    """What `ctx.dependency(Type)` gives: a dict from types to objects, or a container with `get(type)`."""
     memory: MemoryStore | None
-    """Where `ctx.memory` is kept, if not in Redis."""
     budget: Budget | None
-    """Each run's cap on tokens or dollars. A run that reaches it waits for a top-up."""
     retention: float | timedelta | None
-    """How long an ended run is kept, in seconds. By default, the setting `run_retention_seconds`."""
     interrupt_before: Sequence[str]
-    """The paths of the nodes before which a run waits for `run.resume()`."""
     interrupt_after: Sequence[str]
-    """The paths of the nodes after which it does."""
     interrupt_timeout: float | timedelta | None
-    """Seconds after which a run that nobody has resumed is cancelled."""
     id_generator: Callable[[], object] | None
-    """A plain function that makes the ids of messages, and of runs in this process, such as `uuid.uuid4`."""
 
 
 class Agent(Generic[Out]):
