@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -247,3 +248,9 @@ def test_a_task_that_later_calls_share_keeps_its_processes_after_the_call_that_m
     until(tasks[1].done)
 
     assert client.submit("convert", "later").result(PATIENCE) == 0
+
+
+def test_os_system_can_still_be_sent_to_a_process_pool():
+    starts.watch()
+
+    assert pickle.loads(pickle.dumps(os.system)) is os.system

@@ -89,6 +89,7 @@ def _watch_system() -> None:
         finally:
             waiting = False
 
+    system_and_note.__module__ = "os"  # Where pickle finds it, as for `pool.map(os.system, commands)`.
     os.system = system_and_note
 
 
