@@ -61,11 +61,13 @@ def replay(
         AssertionError: With a diff, at the first request, tool call or question that differs from the record. Also
             if today's code leaves out a model call or a tool call.
         RunFailed: The run failed, as the past one may have.
-        InvalidInput: It is not the export of a run, or version 0.1 made the run.
+        InvalidInput: It is not the export of a run, the run is a steer that joined another, or version 0.1 made it.
     """
     __tracebackhide__ = True
     document = export if isinstance(export, Mapping) else _read(export)
     past = PastRun(document)
+    if joined := document.get("joined"):
+        raise InvalidInput(f"This is a steer that joined the run {joined}. Export and replay that run.", "export")
     blueprints, settings = blueprints_of(app if isinstance(app, Sequence) else [app], {})
     # A memory store of the user's own would be written to, and nothing is spent.
     agents = {agent.name: replace(agent, memory=None, budget=None) for agent in blueprints}
@@ -86,6 +88,8 @@ def replay(
             output = run.result()
             if not (problem := player.left_over()):
                 return output
+    if document.get("files") and not files:
+        problem += "\nThe recorded run had files, and this replay was given none. If its nodes read them, pass files=."
     raise AssertionError(problem)
 
 

@@ -213,11 +213,13 @@ def test_steers_and_a_handoff_are_replayed(local):
     triage = Agent("triage", tools=[book], handoffs=[billing], model=model)
     run = (client := local(triage)).submit("triage", "Book it.", thread="t")
     id = next_pending(run).id
-    client.submit("triage", "For three.", thread="t", if_busy="steer")
+    steer = client.submit("triage", "For three.", thread="t", if_busy="steer")
     run.approve(id)
 
     assert replay(triage, exported(run)) == "Paid."
     assert run.model_calls()[1].request.messages[-1].text == "For three."
+    with pytest.raises(InvalidInput, match=f"joined the run {run.id}"):
+        replay(triage, exported(steer))
 
 
 def test_files_are_given_to_a_replay(local, tmp_path):
@@ -230,6 +232,17 @@ def test_files_are_given_to_a_replay(local, tmp_path):
     assert replay(agent, exported(run), files={"a.txt": run.files.read("a.txt")}) == "Ok."
     with pytest.raises(AssertionError, match="Beta"):
         replay(agent, exported(run), files={"a.txt": b"Beta"})
+
+
+def test_a_replay_that_differs_without_the_runs_files_says_to_pass_them(local, tmp_path):
+    def work(ctx: Context, unused: str) -> str:
+        return ctx.llm.call(f"There are {len(ctx.files.list())}.").text
+
+    agent = Agent("job", model=ScriptedModel("Ok."), strategy=work)
+    run = local(agent, files_url=str(tmp_path)).submit("job", "", files={"a.txt": b"Alpha"})
+
+    with pytest.raises(AssertionError, match="pass files="):
+        replay(agent, exported(run))
 
 
 def test_a_replay_says_where_the_record_of_an_unfinished_run_ends(local):
