@@ -51,7 +51,7 @@ def usage(
             (
                 *(getattr(row, name) or "-" for name in names),
                 *(f"{getattr(row, name):,}" for name in ("runs", *_HEADS)),
-                dollars(row.cost_usd),
+                "unknown" if row.unpriced_calls and not row.cost_usd else dollars(row.cost_usd),
             )
             for row in rows
         ]

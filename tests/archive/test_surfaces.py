@@ -46,6 +46,15 @@ def test_the_commands_sum_usage_in_three_forms_and_erase(client, agentq, monkeyp
     assert agentq("erase", "--tenant", "acme", "--thread", "t").out.startswith("Nothing is stored of the thread 't' of")
 
 
+def test_the_usage_table_does_not_show_calls_without_a_price_as_free(local, agentq, monkeypatch):  # noqa: F811
+    client = local(boss())
+    client.submit("boss", "Go.").result(PATIENCE)
+    for name in ("redis_url", "namespace"):
+        monkeypatch.setenv(f"AGENTQ_{name.upper()}", getattr(client._core.settings, name))
+
+    assert agentq("usage").out.split()[-1] == "unknown"
+
+
 def test_an_archived_run_or_batch_is_found_by_its_short_id_and_only_for_its_tenant(client):
     batch = client.submit_many("echo", ["Go."], tenant="acme")
     (item,) = batch.results(PATIENCE)
