@@ -98,6 +98,11 @@ def choices(name: str, known: Iterable[str]) -> str:
     return f"{guess}Known: {', '.join(names) or 'none'}."
 
 
+def to_install(extra: str) -> str:
+    """The end of a message about a missing extra."""
+    return f"Add it with: pip install 'agentq-celery[{extra}]'."
+
+
 def describe(error: BaseException) -> str:
     """One line about an error, with no traceback, that can always be encoded."""
     if isinstance(error, ValidationError):

@@ -17,7 +17,7 @@ from typing import Literal
 from sqlalchemy import URL, ColumnElement, Connection, Table, create_engine, event, exc, func, make_url, select
 
 from agentq.archive import migrations
-from agentq.errors import ConfigError, Unavailable
+from agentq.errors import ConfigError, Unavailable, to_install
 from agentq.settings import Settings
 
 Purpose = Literal["read", "copy", "erase"]
@@ -79,7 +79,7 @@ class Database:
                 json_serializer=partial(json.dumps, ensure_ascii=False),
             )
         except ImportError:
-            raise ConfigError("A PostgreSQL archive needs a driver: install agentq-celery[postgres].") from None
+            raise ConfigError(f"A PostgreSQL archive needs a driver. {to_install('postgres')}") from None
         if self._is_sqlite:
             event.listen(self._engine, "connect", _set_up_sqlite)
 

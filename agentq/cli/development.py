@@ -17,6 +17,7 @@ from agentq.cli.exits import Code, Stop
 from agentq.cli.workers import Workers
 from agentq.client.core import Core
 from agentq.core import network
+from agentq.errors import to_install
 from agentq.local import processes
 from agentq.local.redis_server import RedisServer
 from agentq.operations import flower
@@ -61,8 +62,8 @@ def keep_up(target: str | None, count: int, concurrency: int | None, port: int |
         workers.start([f"dev-{number}" for number in range(1, count + 1)] if app else [])
         hosted = ", ".join(app.runtime.agents) if app else ""
         facts = [
-            ("Redis", f"{_LOOPBACK}:{redis.port}, with its data in {_FOLDER}"),
-            ("Archive", store.archive.address if store.has_archive else "none: install agentq-celery[archive] for one"),
+            ("Redis", f"{_LOOPBACK}:{redis.port}, with its data in {_FOLDER} and its URL in {DEV_URL_FILE}"),
+            ("Archive", store.archive.address if store.has_archive else f"none. {to_install('archive')}"),
             ("Workers", f"{count}, hosting {hosted}" if app else "none: name a module to start some"),
             *([("Flower", _flower_address(monitor, port))] if monitor and port else []),
         ]

@@ -10,6 +10,7 @@ from typer import Exit, Option
 import agentq
 from agentq.cli import options, terminal
 from agentq.cli.exits import Code, Stop
+from agentq.errors import to_install
 
 _SERVER_PACKAGES = ("fastapi", "starlette", "uvicorn", "jinja2", "sse_starlette", "python_multipart", "ag_ui")
 
@@ -66,10 +67,7 @@ def serve(host: options.Host = "127.0.0.1", port: options.Port = 8000) -> None:
     from agentq.settings import Settings
 
     if missing := [package for package in _SERVER_PACKAGES if find_spec(package) is None]:
-        raise Stop(
-            f"`agentq serve` needs the `server` extra ({missing[0]} is missing). "
-            "Add it with: pip install 'agentq-celery[server]'."
-        )
+        raise Stop(f"`agentq serve` needs the `server` extra ({missing[0]} is missing). {to_install('server')}")
     from agentq.server.main import serve
 
     serve(Settings(), host, port)

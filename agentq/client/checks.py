@@ -12,7 +12,8 @@ PAGE_LIMIT = 1000
 def text(value: object, field: str) -> str:
     """An id or a name to look up."""
     if not isinstance(value, str):
-        raise InvalidInput(f"{field} must be the text that agentq gave, and it is {value!r:.60}.", field)
+        example = f' Pass "{value}".' if type(value) is int and 0 <= value < 10**9 else ""
+        raise InvalidInput(f"{field} must be a string, as agentq gave it, and it is {value!r:.60}.{example}", field)
     return encodable(value)
 
 

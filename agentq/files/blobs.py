@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, BinaryIO
 
-from agentq.errors import AgentqError, ConfigError, NotFound, Unavailable, describe
+from agentq.errors import AgentqError, ConfigError, NotFound, Unavailable, describe, to_install
 from agentq.settings import Settings
 
 BLOCK = 5 * 1024 * 1024
@@ -172,7 +172,7 @@ def _system(url: str) -> tuple[Any, str]:
                 _systems[url, os.getpid()] = url_to_fs(url, skip_instance_cache=True, use_listings_cache=False)
             except (ImportError, ValueError) as error:
                 extra = _EXTRAS.get(url.partition("://")[0]) if isinstance(error, ImportError) else None
-                fix = f"Install agentq-celery[{extra}]." if extra else "Give a folder, or an s3://, gs:// or az:// URL."
+                fix = to_install(extra) if extra else "Give a folder, or an s3://, gs:// or az:// URL."
                 raise Unusable(f"files_url, {url}, cannot be used: {describe(error).rstrip('.')}. {fix}") from None
         return _systems[url, os.getpid()]
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any, Protocol
 
 from agentq.core.codec import digest
-from agentq.errors import ConfigError
+from agentq.errors import ConfigError, to_install
 from agentq.llm.messages import Reply
 from agentq.llm.model import ModelRequest, ReplyStream
 
@@ -60,7 +60,7 @@ class ChatModel:
                     "or 'bedrock:NAME'. For a compatible server, write 'openai-chat:NAME' and give base_url."
                 )
             if find_spec("pydantic_ai") is None:
-                raise ConfigError("ChatModel needs the extra `models`: pip install 'agentq-celery[models]'.")
+                raise ConfigError(f"ChatModel needs the `models` extra. {to_install('models')}")
         elif not hasattr(self.model, "request_stream") or isinstance(self.model, type):
             raise ConfigError("ChatModel takes a name such as 'openai:NAME', or an instance of a Pydantic AI model.")
         elif self.base_url is not None or self.api_key is not None:

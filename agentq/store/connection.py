@@ -166,7 +166,7 @@ def reaching(settings: Settings) -> Iterator[None]:
 
 def _advice(error: redis.RedisError, url: redis_url.RedisUrl) -> str:
     if isinstance(error, redis.AuthenticationError):
-        return "Check the user and the password in AGENTQ_REDIS_URL."
+        return "Check the user and the password in its URL, which is usually AGENTQ_REDIS_URL."
     if isinstance(error, NoPrimary):
         return "Check AGENTQ_REDIS_URL and AGENTQ_REDIS_SENTINEL_MASTER."
     if isinstance(error, Demoted):

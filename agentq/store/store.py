@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentq.archive import extra
 from agentq.core.codec import Json
-from agentq.errors import ConfigError, Conflict, NotFound
+from agentq.errors import ConfigError, Conflict, NotFound, to_install
 from agentq.settings import Settings
 from agentq.store import schema, texts, weighing
 from agentq.store.records import Echo, Wakeup
@@ -126,7 +126,7 @@ def _open_archive(settings: Settings) -> "Database":
             "Runs are archived in this namespace, and archive_url is not set here. Give it the same value."
         )
     if not extra.is_installed():
-        raise ConfigError("archive_url needs an extra: install agentq-celery[archive], or [postgres] for PostgreSQL.")
+        raise ConfigError(f"archive_url needs the `archive` extra. {to_install('archive')}")
     from agentq.archive.database import Database
 
     return Database(settings, settings.archive_url)

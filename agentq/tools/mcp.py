@@ -17,7 +17,7 @@ from agentq.core.codec import digest
 from agentq.core.loop import resolve
 from agentq.core.run_context import RunContext
 from agentq.core.signals import RECHECK_SECONDS, NotRun, Park
-from agentq.errors import ConfigError, ToolError, Unavailable, choices
+from agentq.errors import ConfigError, ToolError, Unavailable, choices, to_install
 from agentq.tools.context import ToolContext
 from agentq.tools.parameters import Bound
 from agentq.tools.tool import AnyTool, EnabledRule, Tool
@@ -53,7 +53,7 @@ class McpTools:
         enabled: EnabledRule = True,
     ) -> None:
         if find_spec("mcp") is None:
-            raise ConfigError("MCP tools need the `mcp` package. Install agentq with its extra: agentq-celery[mcp].")
+            raise ConfigError(f"MCP tools need the `mcp` extra. {to_install('mcp')}")
         over_http = isinstance(server, str)
         if not server or (isinstance(server, str) and not re.match(r"https?://[^/\s]", server)):
             raise ConfigError(

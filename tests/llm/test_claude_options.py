@@ -202,7 +202,7 @@ def test_a_clouds_missing_package_is_named_with_its_extra(api, clients, monkeypa
     model = Claude(client=clients["bedrock"](api(ScriptedModel()).url))
     monkeypatch.setitem(sys.modules, "botocore.auth", None)
 
-    with pytest.raises(ModelError, match=r"Install agentq-celery\[bedrock\]"):
+    with pytest.raises(ModelError, match=r"pip install 'agentq-celery\[bedrock\]"):
         model.complete(HELLO, Unheard())
 
 

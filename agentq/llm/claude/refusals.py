@@ -10,7 +10,7 @@ import anthropic
 import httpx2
 
 from agentq.core import retry_after
-from agentq.errors import ModelError, describe
+from agentq.errors import ModelError, describe, to_install
 from agentq.llm.claude.options import Block
 from agentq.llm.claude.wire import Exchange
 from agentq.llm.model import is_too_long
@@ -110,7 +110,7 @@ def translated(client: anthropic.Anthropic) -> Iterator[None]:
     except Exception as error:
         # The SDK wraps a failed import of Google's library in an error of its own.
         if missing := next((cause for cause in (error, error.__cause__) if isinstance(cause, ImportError)), None):
-            advice = "Install agentq-celery[bedrock] or agentq-celery[vertex] on the workers."
+            advice = to_install("vertex" if "Vertex" in type(client).__name__ else "bedrock")
             raise ModelError(f"The {type(client).__name__} client lacks a package: {missing}. {advice}") from None
         if not _is_about_credentials(error):
             raise
