@@ -141,7 +141,9 @@ def server_memory(*words):
     peaks = {}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        fleet = stack.enter_context(Fleet(stack.enter_context(RedisServer(folder / "redis")).url, folder))
+        redis = stack.enter_context(RedisServer(folder / "redis"))
+        # A forked server would hold libraries that a real one never imports.
+        fleet = stack.enter_context(Fleet(redis.url, folder, fresh=True))
         fleet.start("tests.bench.server_memory")
         for name, prepare in loads(fleet.client).items():
             if not words or any(word in name for word in words):

@@ -43,10 +43,10 @@ def serving(settings):
 
 
 @contextmanager
-def listening(command, port, folder, environment):
+def listening(command, port, folder, environment, fresh=False):
     """Runs a command until the block ends, once it accepts connections on its port."""
     log = folder / f"{port}.log"
-    process = forks.launch(command, environment, folder, log)
+    process = forks.launch(command, environment, folder, log, fresh)
 
     def accepts():
         assert process.poll() is None, log.read_text()
@@ -67,7 +67,7 @@ def server_process(fleet, **environment):
     port = network.free_port()
     command = [sys.executable, "-m", "agentq", "serve", "--port", str(port)]
     variables = fleet.environment | {"AGENTQ_API_TOKEN": TOKEN} | environment
-    with listening(command, port, fleet.folder, variables) as process:
+    with listening(command, port, fleet.folder, variables, fleet.fresh) as process:
         yield f"http://127.0.0.1:{port}", process
 
 
