@@ -10,7 +10,6 @@ from typer import Exit, Option
 import agentq
 from agentq.cli import options, terminal
 from agentq.cli.exits import Code, Stop
-from agentq.errors import to_install
 
 _SERVER_PACKAGES = ("fastapi", "starlette", "uvicorn", "jinja2", "sse_starlette", "python_multipart", "ag_ui")
 
@@ -64,6 +63,7 @@ def serve(host: options.Host = "127.0.0.1", port: options.Port = 8000) -> None:
     """Serve the HTTP API, the run viewer and the metrics."""
     from importlib.util import find_spec
 
+    from agentq.errors import to_install
     from agentq.settings import Settings
 
     if missing := [package for package in _SERVER_PACKAGES if find_spec(package) is None]:

@@ -54,7 +54,7 @@ def test_a_fork_may_give_its_step_another_input(shop):
         run.fork(events_of(run, "tool_started")[0].step)
     with pytest.raises(NotFound, match="node_started"):
         run.fork("99")
-    with pytest.raises(InvalidInput, match='step must be a string.* Pass "2"'):
+    with pytest.raises(InvalidInput, match=r'step must be a string.* Pass "2"'):
         run.fork(2)
 
 
