@@ -27,6 +27,14 @@ def tab_to(page, words, most):
     pytest.fail(f"{most} Tabs did not reach {words!r}.")
 
 
+def skip_to_the_content(page):
+    tab_to(page, "Skip to the content", 1)
+    page.keyboard.press("Enter")
+    # A Tab that comes before the browser has followed the link goes to the header.
+    expect(page.locator("main:target")).to_be_attached()
+    expect(page.get_by_role("link", name="Skip to the content")).not_to_be_focused()
+
+
 def test_the_short_ids_that_the_lists_show_are_found(office, page):
     run, batch = office.waiting("clerk", "1"), office.client.submit_many("broken", ["a"])
 
@@ -113,8 +121,7 @@ def test_an_approver_signs_in_and_works_through_their_tenants_inbox_by_keyboard_
     expect(page.locator(".pending pre")).to_have_text(['{"amount": 2}', '{"amount": 1}'])
     name = page.locator("#me b").inner_text()
 
-    tab_to(page, "Skip to the content", 1)
-    page.keyboard.press("Enter")
+    skip_to_the_content(page)
     tab_to(page, "Approve", 5)
     page.keyboard.press("Enter")
     expect(page.locator(".pending")).to_have_count(1)
@@ -132,8 +139,7 @@ def test_the_next_page_is_within_three_tabs(office, page):
     runs = [office.client.submit("broken", "Later.", start_at=3600, metadata={"list": "long"}) for _ in range(51)]
     office.go("/?metadata=list=long")
 
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
+    skip_to_the_content(page)
     tab_to(page, "Older", 2)
     expect(page.get_by_role("link", name="Older")).to_be_in_viewport()
     page.keyboard.press("Enter")
