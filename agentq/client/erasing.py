@@ -15,6 +15,7 @@ from agentq.core.chunks import chunks
 from agentq.core.codec import digest
 from agentq.errors import Conflict
 from agentq.files import removal
+from agentq.files.blobs import Blobs
 from agentq.store import (
     api_keys,
     controls,
@@ -154,13 +155,14 @@ class _Eraser:
     runs: set[int] = field(default_factory=set)
     """Their sequence numbers."""
     groups: dict[GroupKind, set[str]] = field(default_factory=lambda: {"thread": set(), "batch": set()})
-    files: int = 0
+    files: dict[str, int] = field(default_factory=dict)
+    """How many stored versions each folder had."""
     memories: int = 0
     keys: int = 0
 
     def report(self) -> Erased:
         threads, batches = len(self.groups["thread"]), len(self.groups["batch"])
-        others = {"files": self.files, "memories": self.memories, "api_keys": self.keys}
+        others = {"files": sum(self.files.values()), "memories": self.memories, "api_keys": self.keys}
         return Erased(runs=len(self.runs), threads=threads, batches=batches, **others)
 
     def tenant(self, tenant: str) -> None:
@@ -192,6 +194,7 @@ class _Eraser:
         store = self.store
         family = _family(tops, lambda parent: _all(store, indexes.names(parent=parent), runs.live_page))
         results = remains.celery_results(store, family)
+        self._count_files(run.files for run in family)  # A worker may remove them as soon as their run is gone.
         scripts.erase_runs(store, run_ids=[run.id for run in tops])
         self._note(family, results)
 
@@ -205,7 +208,14 @@ class _Eraser:
                 archive.erasing.remove_folders(transaction, [run.files for run in page if run.files])
 
     def folders(self, folders: Iterable[str | None]) -> None:
-        self.files += sum(removal.remove(self.store, folder) for folder in folders if folder)
+        for folder in filter(None, folders):
+            self._count_files([folder])
+            removal.remove(self.store, folder)
+
+    def _count_files(self, folders: Iterable[str | None]) -> None:
+        for folder in folders:
+            if folder and folder not in self.files:
+                self.files[folder] = Blobs(self.store.settings).count(folder)
 
     def _note(self, removed: Sequence[RunRecord], results: Sequence[str]) -> None:
         self.has_found |= bool(removed)

@@ -96,17 +96,18 @@ class Blobs:
         with self._explaining(name):
             self._system.cp_file(f"{self._root}/{folder}/{id}", self._new_path(to_folder, id))
 
-    def remove(self, folder: str) -> int:
-        """Gives how many it had."""
+    def count(self, folder: str) -> int:
+        with self._explaining():
+            return len(self._system.find(f"{self._root}/{folder}"))
+
+    def remove(self, folder: str) -> None:
         path = f"{self._root}/{folder}"
         with self._explaining():
-            count = len(self._system.find(path))
             with suppress(FileNotFoundError):
                 self._system.rm(path, recursive=True)
             # S3 reports a refusal for each object, and s3fs drops those reports. Some servers list an empty folder.
             if any(left.rstrip("/") != path for left in self._system.find(path)):
                 raise PermissionError("it does not let files be deleted")
-        return count
 
     def _altered(self, name: str) -> Missing:
         return Missing(

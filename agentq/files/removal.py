@@ -15,12 +15,11 @@ log = logging.getLogger("agentq")
 _PAGE = 100
 
 
-def remove(store: Store, folder: str) -> int:
-    """Removes it whoever owns it, and gives how many stored versions it had."""
+def remove(store: Store, folder: str) -> None:
+    """Removes it whoever owns it."""
     # The bytes go first, so that after a crash something still leads to the rest.
-    count = Blobs(store.settings).remove(folder)
+    Blobs(store.settings).remove(folder)
     scripts.forget_folder(store, folder=folder)
-    return count
 
 
 def tidy(store: Store, folders: Iterable[str | None]) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from agentq import Agent, Client, ConfigError, Context, InvalidInput, Message, NotFound
-from agentq.store import copying, raw_keys, removals
+from agentq.files import removal
+from agentq.store import copying, raw_keys, removals, scripts
 from tests.archive.kit import boss, leave_redis, live_runs, settle, sql, store_of
 from tests.support.runs import echoing, keys_of
 from tests.support.waiting import PATIENCE, events_of, until
@@ -109,6 +110,19 @@ def test_a_thread_goes_with_its_runs_and_their_children_and_can_begin_again(arch
     assert len(client.thread("t").history()) == 4
     client.submit("boss", "Again.", thread="t", tenant="acme").result(PATIENCE)
     assert len(thread.history()) == 4
+
+
+def test_an_erasure_counts_the_files_that_a_worker_was_quicker_to_remove(local, monkeypatch):
+    client, erase_runs = local(*AGENTS), scripts.erase_runs
+    client.submit("boss", MARKER, tenant=MARKER, files={"in.txt": b"text"}).result(PATIENCE)
+
+    def then_a_sweep(store, run_ids):
+        erase_runs(store, run_ids=run_ids)
+        removal.remove_due(store)
+
+    monkeypatch.setattr(scripts, "erase_runs", then_a_sweep)
+
+    assert client.erase(tenant=MARKER).files == 2
 
 
 def test_an_erasure_clears_the_unused_space_of_sqlites_pages(archiving, sqlite_url, request):
