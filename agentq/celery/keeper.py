@@ -106,12 +106,8 @@ class Keeper:
         if self._has_left:
             return False
         store, failed = runtime.keeper_store, worker_state.has_failed()
-        presence = {
-            "name": runtime.worker,
-            "queues": " ".join(() if self.hand_back_at or failed else self._app.amqp.queues.consume_from),
-            "agents": " ".join(runtime.agents),
-            "concurrency": self._worker.concurrency,
-        }
+        queues = () if self.hand_back_at or failed else self._app.amqp.queues.consume_from
+        presence = runtime.presence(queues, self._worker.concurrency)
         first = runtime.sweeper is None
         if runtime.sweeper is None:
             # Before the first sweep, so that a worker which is listed has its agents listed too.

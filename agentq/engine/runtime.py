@@ -147,6 +147,11 @@ class Runtime:
         for attempt in list(self.attempts.values()):
             attempt.revoke()
 
+    def presence(self, queues: Iterable[str], concurrency: int) -> dict[str, str | int]:
+        """What a sweep records of this worker."""
+        agents = " ".join(self.agents)
+        return {"name": self.worker, "queues": " ".join(queues), "agents": agents, "concurrency": concurrency}
+
     def close(self) -> None:
         self.giving_up.set()
         self.store.close()

@@ -27,6 +27,7 @@ from agentq.graph.blueprint import Blueprint
 from agentq.local.redis_server import RedisServer
 from agentq.settings import Settings
 from agentq.store import catalogue, end_hooks, indexes, runs
+from agentq.store.sweeps import Sweeper
 
 _hosts: dict[int, EmbeddedHost] = {}
 _starting = threading.Lock()
@@ -47,6 +48,9 @@ class Session:
         self.runtime.worker = "local"
         self.runtime.end_hook_retries = 2  # A script waits for them.
         catalogue.publish(self.runtime.keeper_store, self.runtime.listings.values())
+        # Until the worker's own next sweep, a run would say that no worker takes its queue.
+        self.runtime.sweeper = Sweeper(self.runtime.keeper_store)
+        self.runtime.sweeper.sweep(self.runtime.presence([host.settings.namespace], host.settings.concurrency))
         host.runtimes[settings.namespace] = self.runtime
         self.client = Client.__new__(Client)  # Its constructor would read the settings again.
         self.client._core = Core(settings, self._new_run_id)

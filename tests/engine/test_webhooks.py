@@ -10,7 +10,7 @@ from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 from agentq import Agent, Context, InvalidInput, RunFailed, Status
 from agentq.engine.notices import delivery, webhooks
 from agentq.operations import metrics
-from agentq.store import catalogue, fleet, runs
+from agentq.store import catalogue, runs
 from tests.operations.programs import samples
 from tests.support.runs import echoing, failure_of, release, serving
 from tests.support.waiting import PATIENCE, events_of, until
@@ -97,7 +97,6 @@ def test_by_default_no_webhook_is_allowed_and_the_worker_checks_for_itself(local
 
     # As if the host had been taken off the list while the run was under way.
     store = client._core.store
-    until(lambda: fleet.workers(store), "the worker having published its own listing")
     earlier = catalogue.read(store, "echo").model_copy(update={"webhook_hosts": [receiver.host]})
     catalogue.publish(store, [earlier])
     run = client.submit("echo", "x", webhook=receiver.url)

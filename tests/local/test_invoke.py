@@ -16,6 +16,7 @@ from agentq import (
     StorageKey,
     tool,
 )
+from agentq.store import fleet as presences
 from agentq.testing import ScriptedModel, call
 from tests.support.waiting import until
 
@@ -50,6 +51,11 @@ def test_two_variants_of_an_agent_are_not_taken_for_one():
     tools = [base.replace(system=name).as_tool(name=name) for name in ("french", "german")]
     with pytest.raises(ConfigError, match="Two agents"):
         App(Agent("boss", tools=tools))
+
+
+def test_a_local_worker_is_listed_at_once_so_no_run_asks_for_one_to_be_started(local):
+    for _ in range(5):
+        assert [worker.queues for worker in presences.workers(local(Agent("a"))._core.store)] == ["local"]
 
 
 def test_agents_that_are_gone_keep_no_connection(local):
