@@ -33,7 +33,7 @@ def usage(
     json: options.Json = False,
 ) -> None:
     """Sum runs, tokens and cost."""
-    from agentq.client.usage import as_csv, dimensions
+    from agentq.client.usage import as_csv, dimensions, known_cost
 
     if csv and json:
         raise Stop("Choose --csv or --json, not both.")
@@ -51,7 +51,7 @@ def usage(
             (
                 *(getattr(row, name) or "-" for name in names),
                 *(f"{getattr(row, name):,}" for name in ("runs", *_HEADS)),
-                "unknown" if row.unpriced_calls and not row.cost_usd else dollars(row.cost_usd),
+                "unknown" if (cost := known_cost(row)) is None else dollars(cost),
             )
             for row in rows
         ]

@@ -47,6 +47,11 @@ class UsageRow(BaseModel):
     """The calls that `cost_usd` leaves out, because their model's price was not known."""
 
 
+def known_cost(row: UsageRow) -> float | None:
+    """None if no call had a price, so that the row does not look free."""
+    return None if row.unpriced_calls and not row.cost_usd else row.cost_usd
+
+
 def read(
     store: Store,
     by: str | Sequence[str],

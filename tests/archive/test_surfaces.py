@@ -7,9 +7,11 @@ from datetime import date
 
 import pytest
 
+from agentq import Agent
 from agentq.core.money import dollars
 from agentq.server.viewer import chart
 from agentq.store import short_ids
+from agentq.testing import ScriptedModel
 from tests.archive.kit import PRICES, boss, leave_redis, lose_redis
 from tests.cli.conftest import agentq  # noqa: F401
 from tests.server.serving import serving, settings_of
@@ -82,6 +84,21 @@ def test_the_server_gives_usage_shows_archived_runs_and_erases(client):
         assert http.post("/v1/erase", json={}).status_code == 422
         assert http.post("/v1/erase", json={"tenant": SLY}).json()["runs"] == 2
         assert http.get(f"/v1/runs/{run.id}").status_code == 404
+
+
+def test_a_row_whose_calls_had_no_price_does_not_look_free(local, agentq, monkeypatch):  # noqa: F811
+    client = local(boss(), Agent("odd", model=ScriptedModel("Done.", name="rare")), prices=PRICES)
+    for name in ("boss", "odd"):
+        client.submit(name, "Go.", tenant=name).result(PATIENCE)
+    monkeypatch.setenv("AGENTQ_REDIS_URL", client._core.settings.redis_url)
+    monkeypatch.setenv("AGENTQ_NAMESPACE", client._core.settings.namespace)
+
+    costs = {line.split()[0]: line.split()[-1] for line in agentq("usage").out.splitlines()}
+
+    assert (costs["boss"][0], costs["odd"]) == ("$", "unknown")
+    with serving(settings_of(client)) as http:
+        pages = [http.get(f"/usage?tenant={name}").text for name in ("boss", "odd")]
+    assert [("$" in page, ">no price<" in page) for page in pages] == [(True, False), (False, True)]
 
 
 def test_a_chart_stays_within_its_frame_however_many_days_and_tenants():

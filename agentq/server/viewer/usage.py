@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from agentq.archive.rows import Dimension
 from agentq.client import moments
-from agentq.client.usage import UsageRow
+from agentq.client.usage import UsageRow, known_cost
 from agentq.errors import InvalidInput
 from agentq.server.api import accounts
 from agentq.server.permissions import needs
@@ -60,6 +60,7 @@ async def usage_page(
     measure, first = _MEASURES[show], _day(moments.millis(since, "since"))
     last = min(_day(moments.millis(until, "until") - 1), today) if until else today
     points = ((row.day or first, getattr(row, by) or f"(no {by})", measure(row)) for row in daily)
+    total = UsageRow(cost_usd=sum(row.cost_usd for row in rows), unpriced_calls=sum(row.unpriced_calls for row in rows))
     return rendering.page(
         request,
         "usage.html",
@@ -68,10 +69,11 @@ async def usage_page(
         chart=chart.draw(points, first, last),
         frame=chart,
         rows=sorted(rows, key=measure, reverse=True)[:_SHOWN_ROWS],
+        known_cost=known_cost,
         hidden=max(len(rows) - _SHOWN_ROWS, 0),
-        cost=sum(row.cost_usd for row in rows),
+        cost=known_cost(total),
         tokens=sum(map(_MEASURES["tokens"], rows)),
-        unpriced=sum(row.unpriced_calls for row in rows),
+        unpriced=total.unpriced_calls,
     )
 
 
