@@ -46,23 +46,23 @@ def test_the_short_ids_that_the_lists_show_are_found(office, page):
 
 
 def test_the_filters_agree_with_the_rows_after_back_and_are_kept_by_a_tab(office, page):
-    for tenant in ("acme", "globex"):
+    for tenant in ("north", "south"):
         office.waiting("clerk", "1", tenant=tenant)
     office.go("/")
     field, labels = page.get_by_label("Tenant"), page.locator("td.labels")
-    for tenant in ("acme", "globex"):
+    for tenant in ("north", "south"):
         field.fill(tenant)
         field.press("Enter")
         expect(labels).to_have_text([f"tenant {tenant}"])
 
     page.go_back()
-    expect(labels).to_have_text(["tenant acme"])
-    expect(field).to_have_value("acme")
+    expect(labels).to_have_text(["tenant north"])
+    expect(field).to_have_value("north")
 
-    field.fill("globex")
+    field.fill("south")
     page.get_by_label("Waiting for").select_option("person")
     page.get_by_role("link", name="Waiting").click()
-    expect(labels).to_have_text(["tenant globex"])
+    expect(labels).to_have_text(["tenant south"])
     expect(page.get_by_label("Waiting for")).to_have_value("person")
 
     page.get_by_label("Since").fill("last week")

@@ -148,14 +148,15 @@ def test_mcp_calls_fan_out_over_one_connection_a_worker_and_a_killed_server_fail
     assert (again.result(PATIENCE), events_of(again, "step_retried")) == ("4", [])
 
 
-def test_a_dead_workers_reservation_is_released(crowd):
+def test_a_dead_workers_reservation_is_released(fleet):
+    fleet.start(APP, count=2)  # Not the crowd, whose other tests need all of its workers.
     # The first call's reservation takes the whole budget, so the second waits for it.
-    batch = crowd.client.submit_many("one", ["dead"] * 2, budget=Budget(tokens=200))
-    (caller,) = until(lambda: crowd.ledger.entries("call dead"))
+    batch = fleet.client.submit_many("one", ["dead"] * 2, budget=Budget(tokens=200))
+    (caller,) = until(lambda: fleet.ledger.entries("call dead"))
     until(lambda: batch.counts()[Status.WAITING] == 1)
 
-    crowd.worker_with(caller["pid"]).kill()
-    crowd.ledger.open("dead")
+    fleet.worker_with(caller["pid"]).kill()
+    fleet.ledger.open("dead")
 
     assert [item.output for item in batch.results(PATIENCE)] == ["Done."] * 2
     assert batch.run("0").info().budgets[0].spent_tokens == 320

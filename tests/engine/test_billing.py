@@ -81,9 +81,13 @@ def test_a_call_whose_worker_is_killed_is_paid_for_by_the_takeover(fleet, api):
     until(lambda: "".join(event.text for event in events_of(run, "text_delta")) == HALF)
 
     worker.kill()
+    # The bill is saved about once a second, so it may lack the last pieces of text.
+    (saved,) = (step.open_bill.usage for step in runs.steps(run._store, run.id) if step.open_bill)
     fleet.start("tests.apps.shop", environment=server.environment)
 
-    assert (run.result(90), spent(run)) == ("Whole.", (2000, 57))
+    assert saved["input_tokens"] == 1000
+    assert 0 < saved["output_tokens"] <= 50
+    assert (run.result(90), spent(run)) == ("Whole.", (2000, saved["output_tokens"] + 7))
 
 
 def test_a_model_of_ones_own_that_fails_after_some_text_is_paid_for_by_estimate(submit):

@@ -172,7 +172,8 @@ def test_with_acks_late_a_kill_on_both_sides_loses_nothing(fleet, broker, reques
     agents.kill()
     office.ledger.open("go")
     office.agents()
-    fleet.environment["TEST_REDELIVERY"] = "0.5"  # On Redis, the next worker would otherwise wait an hour.
+    # On Redis, a worker looks for lost messages as it starts and then every 100 s, and takes only those this old.
+    fleet.environment["TEST_REDELIVERY"] = "0.001"
     office.billing()
     assert (run.result(PATIENCE), office.ledger.count("send_invoice")) == (SENT, 2)
     assert office.call("flaky", failures=3).result(PATIENCE) == "ConnectionError: The bank is away."
