@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 import certifi
+import hypothesis
 import pytest
 from redis import Redis
 
@@ -22,6 +23,13 @@ from tests.support.leaks import keys_without_expiry, remove_keys
 def pytest_configure():
     isolation.reset_variables()
     isolation.reset_signals()
+    # Its tables of characters and constants take seconds to build, so every process and later run shares them.
+    hypothesis.configuration.set_hypothesis_home_dir(isolation.ROOT / ".hypothesis")
+    # It has fixed examples and no deadlines, so a busy machine fails no test.
+    hypothesis.settings.register_profile(
+        "steady", hypothesis.settings.get_profile("ci"), suppress_health_check=list(hypothesis.HealthCheck)
+    )
+    hypothesis.settings.load_profile("steady")
 
 
 def pytest_collection(session):

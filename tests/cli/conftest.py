@@ -39,7 +39,7 @@ def agentq(monkeypatch, capfd, tmp_path):
         monkeypatch.setattr(sys, "argv", ["agentq", *map(str, words)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
         handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
-        variables, hook = dict(os.environ), sys.excepthook
+        variables, hook, modules = dict(os.environ), sys.excepthook, set(sys.modules)
         capfd.readouterr()
         try:
             with pytest.raises(SystemExit) as ended:
@@ -51,8 +51,8 @@ def agentq(monkeypatch, capfd, tmp_path):
                 del os.environ[name]
             os.environ |= variables
             sys.excepthook = hook
-            for name, module in list(sys.modules.items()):
-                if module and str(vars(module).get("__file__")).startswith(str(tmp_path)):
+            for name in sys.modules.keys() - modules:
+                if (module := sys.modules[name]) and str(vars(module).get("__file__")).startswith(str(tmp_path)):
                     del sys.modules[name]
         return Outcome(ended.value.code, *capfd.readouterr())
 

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from pydantic import (
     BaseModel,
@@ -126,7 +126,7 @@ def containers(items):
 
 
 @seed(20300107)
-@settings(max_examples=300, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=300)
 @given(st.recursive(LEAVES, containers, max_leaves=4), st.data())
 def test_any_value_of_any_type_comes_back_as_it_was(typed, data):
     annotation, strategy = typed

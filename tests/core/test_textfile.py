@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from agentq import InvalidInput
@@ -9,7 +9,6 @@ MARK = "\ufeff"
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters=f"\0\r{MARK}"))
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(TEXTS, st.sampled_from(["\n", "\r\n", "\r"]))
 def test_any_text_is_read_back_from_each_unicode_form_with_any_line_ends(text, line_end):
     saved = text.replace("\n", line_end)

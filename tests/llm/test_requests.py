@@ -40,7 +40,7 @@ def body(history):
     return wire.Exchange(ModelRequest(model="m", messages=well_formed(history))).body
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
+@settings(max_examples=200)
 @given(histories())
 def test_any_history_makes_a_valid_request_that_the_next_request_begins_with(history):
     request = body(history)
@@ -50,7 +50,7 @@ def test_any_history_makes_a_valid_request_that_the_next_request_begins_with(his
     assert following["messages"][:-2] == request["messages"]
 
 
-@settings(derandomize=True, deadline=None, max_examples=100)
+@settings(max_examples=100)
 @given(histories(), histories())
 def test_a_sequel_is_what_its_messages_add_to_any_request(history, added):
     assert sequel([Message.assistant("A reply."), *added])

@@ -24,7 +24,7 @@ def words(number, count, letters="abcdefghij"):
     return " ".join("".join(chance.choices(letters, k=5)) for _ in range(count))
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60)
 @given(st.text(min_size=1, max_size=30), st.integers(1, 3000), st.integers(0, 300), st.booleans())
 def test_any_value_comes_back_and_no_text_has_a_mark(unit, repeats, rows, numbered):
     value = {"text": unit * repeats, "rows": [f"{row * numbered}{unit * (row % 40)}" for row in range(rows)]}

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 
-from hypothesis import HealthCheck, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
@@ -353,14 +353,7 @@ class Machine(RuleBasedStateMachine):
 def test_no_order_of_transitions_commits_a_step_twice_revives_a_run_or_strands_one(redis_url):
     listing = App(Agent("a"), tenant_concurrency=1).runtime.listings["a"]
     seen = Counter()
-    options = settings(
-        max_examples=int(os.environ.get("TEST_EXAMPLES", 60)),
-        stateful_step_count=50,
-        derandomize=True,
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
+    options = settings(max_examples=int(os.environ.get("TEST_EXAMPLES", 60)), stateful_step_count=50)
 
     run_state_machine_as_test(lambda: Machine(redis_url, listing, seen), settings=options)
 

@@ -28,6 +28,7 @@ LIBRARIES = (
     "httpcore2",
     "genai_prices.data",
     "jsonschema",
+    "pytest",
 )
 # Never an app: each worker imports its own, with its own settings.
 OWN = ("agentq.llm.claude.adapter", "agentq.nodes", "agentq.strategies", "agentq.testing.script")
