@@ -1,5 +1,6 @@
 """The agents that the benchmarks' workers host. Every model here is scripted."""
 
+import os
 import time
 
 from agentq import Agent, App, Message, Reply, ToolCall
@@ -29,8 +30,8 @@ def job(rounds=ROUNDS, calls=CALLS, tool="instant", seconds=0):
 
 
 def long_text(label):
-    """2 KB that no other turn has, so that a reply and a result make a 4 KB turn."""
-    return f"{label} ".ljust(2048, "x")
+    """Half a turn, since a reply and a result make one. No other turn has the same text."""
+    return f"{label} ".ljust(int(os.environ.get("TEST_TURN_BYTES", 4096)) // 2, "x")
 
 
 def instant() -> str:
