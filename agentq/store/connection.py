@@ -17,14 +17,17 @@ from agentq.core.limits import PastLimit
 from agentq.errors import Unavailable
 from agentq.settings import Settings
 from agentq.store.bundling import program
-from agentq.store.failover.one_address import OneAddress, replica_count
+from agentq.store.failover.one_address import OneAddress
 from agentq.store.failover.primary import Primary
+from agentq.store.failover.replicas import answering_count, replica_count
 from agentq.store.failover.sentinels import NoPrimary, Sentinels
 from agentq.store.patches import Demoted, Pool, converse, packed, pipelined
 
 RedisClient = redis.Redis
 
 _CONFIRM_SECONDS = 2
+# Longer than a primary takes to see that a replica has hung up.
+_SPARE_SECONDS = 0.1
 # The lowest that Redis's limits on a request can be set.
 _ALWAYS_TAKEN = 1024 * 1024
 # Nearly all writes are scripts. These are the rest.
@@ -51,13 +54,9 @@ class Link:
         self._primary = primary_of(settings)
         self.redis = connect(settings, connections)
         self._replicas = settings.redis_replicas
-        self._confirmation = (
-            # WAIT covers only what its own connection has written, and a write that is repeated changes nothing.
-            # A message is replicated as a write is, so it stands for all that came before it.
-            packed("PUBLISH", f"{settings.namespace}:replicas", "")
-            + packed("WAIT", self._replicas, _CONFIRM_SECONDS * 1000)
-            + packed("INFO", "replication")
-        )
+        # WAIT covers only what its own connection has written, and a write that is repeated changes nothing.
+        # A message is replicated as a write is, so it stands for all that came before it.
+        self._marker = packed("PUBLISH", f"{settings.namespace}:replicas", "")
 
     def close(self) -> None:
         self.redis.close()
@@ -109,24 +108,36 @@ class Link:
         def exchange(connection: AbstractConnection) -> Any:
             connection.connect()
             generation = self._primary.generation
-            connection.send_packed_command([command + self._confirmation])
-            try:
-                reply, _, copies = (connection.read_response() for _ in range(3))
-            except redis.ResponseError:
-                connection.disconnect()  # The other replies are still to come.
-                raise
-            try:
-                replicas = replica_count(connection.read_response())
-            except redis.ResponseError:  # INFO may be forbidden.
-                replicas = None
-            self._primary.vouch(generation, replicas)
+            (reply, _, copies), info = _wait(connection, [command, self._marker], self._replicas, _CONFIRM_SECONDS)
+            self._primary.vouch(generation, replica_count(info))
             if copies < self._replicas:
                 raise Unconfirmed(
                     f"{copies} of {self._replicas} replicas confirmed a write within {_CONFIRM_SECONDS} s"
                 )
+            # A spare that lacks the write may have been promoted this instant, and the primary may still list it.
+            if copies < (answering := answering_count(info)):
+                _, info = _wait(connection, [], answering, _SPARE_SECONDS)
+                self._primary.vouch(generation, replica_count(info))
             return reply
 
         return converse(self.redis.connection_pool, exchange)
+
+
+def _wait(
+    connection: AbstractConnection, commands: list[bytes], replicas: int, seconds: float
+) -> tuple[list[Any], bytes]:
+    """Gives the replies to the commands and to WAIT, and then that to INFO, in one round trip."""
+    commands = [*commands, packed("WAIT", replicas, round(seconds * 1000))]
+    connection.send_packed_command([b"".join([*commands, packed("INFO", "replication")])])
+    try:
+        replies = [connection.read_response() for _ in commands]
+    except redis.ResponseError:
+        connection.disconnect()  # The other replies are still to come.
+        raise
+    try:
+        return replies, connection.read_response()
+    except redis.ResponseError:  # INFO may be forbidden.
+        return replies, b""
 
 
 def primary_of(settings: Settings) -> Primary:

@@ -23,10 +23,10 @@ PASSES = 3
 def replica_wait():
     """The agent loop with redis_replicas=1, as a ratio to the same loop with 0.
 
-    Both fleets use one Redis and one replica, and take short turns, because a machine's speed drifts.
+    Both fleets use one Redis and two replicas, and take short turns, because a machine's speed drifts.
     """
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), ExitStack() as stack:
-        primary, _ = replicated(stack, Path(folder), 1, durable=True)
+        primary, *_ = replicated(stack, Path(folder), 2, durable=True)
         clients = [_client_of_a_fleet(stack, primary, wait) for wait in (0, 1)]
         _seconds(clients, 1, lambda client: _run(client, 30))
         burst = _seconds(clients, 6, lambda client: _run(client, 100))

@@ -13,6 +13,7 @@ from agentq import Client, Unavailable
 from agentq.core import network
 from agentq.settings import DEV_URL_FILE, Settings
 from agentq.store.connection import primary_of
+from agentq.store.failover.replicas import answering_count
 from tests.faults.agents import answer
 from tests.faults.failovers import KINDS, drill
 from tests.faults.rig import logged
@@ -169,6 +170,57 @@ def test_while_no_replica_confirms_nothing_is_accepted_or_committed_and_all_goes
     assert run.result(60) == answer("a", "b")
     assert replica.admin.exists(rig.store.key("run", submit().id))
     assert rig.repeats() == {} and events_of(run, "step_retried") == []
+
+
+def test_a_write_outlives_a_promotion_that_the_old_primary_has_not_heard_of(own_servers, tmp_path, monkeypatch):
+    monkeypatch.setattr("agentq.store.connection._SPARE_SECONDS", 3)  # The test is slower than a network.
+    old, staying = replicated(own_servers, tmp_path, 1)
+    link, address = Address(own_servers, old), Address(own_servers, old)
+    new = Node(own_servers, tmp_path / "new", "--replicaof", "127.0.0.1", str(link.port))
+    store = own_servers.enter_context(Client(address.url, redis_replicas=1))._core.store
+    until(lambda: store.command("SET", "early", 1) and old.admin.wait(2, 100) == 2)
+    of_the_new = max(int(client["id"]) for client in old.admin.client_list("replica"))
+
+    link.mute()
+    new.admin.replicaof("NO", "ONE")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(store.command, "SET", "late", 1)
+        until(lambda: staying.admin.exists("late"))
+        old.admin.client_kill_filter(_id=of_the_new)
+        address.node = new
+
+    assert new.admin.exists("late")
+
+
+def test_a_frozen_spare_replica_refuses_no_write_and_is_soon_not_waited_for(own_servers, tmp_path):
+    primary, _, spare = replicated(own_servers, tmp_path, 2)
+    store = own_servers.enter_context(Client(primary.url, redis_replicas=1))._core.store
+
+    def waits_of_a_write():
+        primary.admin.config_resetstat()
+        store.command("SET", "written", 1)
+        return primary.admin.info("commandstats")["cmdstat_wait"]["calls"]
+
+    spare.process.send_signal(signal.SIGSTOP)
+
+    until(lambda: waits_of_a_write() == 1, "the spare being passed over", SOONER_THAN_A_TIME_OUT)
+    assert primary.replicas() == 2
+
+
+@pytest.mark.parametrize(
+    ("spare", "answering"),
+    [
+        ("slave1:ip=10.0.0.3,port=6379,state=online,offset=90,lag=2", 2),
+        ("slave1:ip=10.0.0.3,port=6379,state=online,offset=90,lag=12", 1),
+        ("slave1:ip=10.0.0.3,port=6379,state=wait_bgsave,offset=0,lag=0", 1),
+        ("", 2),
+    ],
+    ids=["idle", "frozen", "loading", "hanging up"],
+)
+def test_a_spare_is_waited_for_unless_the_primary_lists_it_as_silent(spare, answering):
+    lines = ["connected_slaves:2", "slave0:ip=10.0.0.2,port=6379,state=online,offset=99,lag=0,io-thread=0", spare]
+
+    assert answering_count("\r\n".join(lines).encode()) == answering
 
 
 def test_the_private_redis_of_agentq_dev_is_asked_for_no_replica(tmp_path, monkeypatch):

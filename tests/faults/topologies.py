@@ -79,7 +79,8 @@ class Address:
         self.node = node
         self._peers, self._muted = {}, set()
         self._server = stack.enter_context(closing(socket.create_server(("127.0.0.1", 0), backlog=128)))
-        self.url = f"redis://:{PASSWORD}@127.0.0.1:{self._server.getsockname()[1]}/0"
+        self.port = self._server.getsockname()[1]
+        self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
         self._stopped = threading.Event()
         thread = threading.Thread(target=self._relay)
         thread.start()

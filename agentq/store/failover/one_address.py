@@ -12,18 +12,13 @@ import redis
 from redis.connection import AbstractConnection
 
 from agentq.store.failover.primary import Primary
+from agentq.store.failover.replicas import replica_count
 
 _TICK = 0.5
 _PATIENCE = 1.0
 # A new connection costs a handshake. So one is made at every tick only for a while after a sign of a failover.
 _DIAL_SECONDS = 3
 _ALERT_SECONDS = 15
-
-
-def replica_count(info: bytes) -> int | None:
-    """From the reply to INFO."""
-    found = re.search(rb"connected_slaves:(\d+)", info)
-    return int(found[1]) if found else None
 
 
 class _Probe:
