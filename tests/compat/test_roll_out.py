@@ -5,7 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
-import tarfile
+import zipfile
 from functools import cache
 from pathlib import Path
 
@@ -40,12 +40,12 @@ def old(tmp_path_factory):
 @cache  # Each module that imports the fixture has a copy of it, and each folder would need its own fork server.
 def checkout(folder):
     archive = shutil.which("git") and subprocess.run(
-        ["git", "archive", COMMIT, "agentq"], cwd=ROOT, capture_output=True
+        ["git", "archive", "--format=zip", COMMIT, "agentq"], cwd=ROOT, capture_output=True
     )
     if not archive or archive.returncode:
         pytest.skip("The project's history is not here.")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
+    with zipfile.ZipFile(io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder)
     shutil.copy(Path(__file__).with_name("crowd.py"), folder)
     return folder
 
